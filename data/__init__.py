@@ -1,0 +1,1 @@
+"""The bundled prices; see README.md beside this file."""
