@@ -1,0 +1,40 @@
+"""Scores and tests on NumPy arrays, usable without GluonTS objects."""
+
+from gluonts_eval.stats.accuracy import clark_west, diebold_mariano, diebold_mariano_points, sensitivity
+from gluonts_eval.stats.auc import delong
+from gluonts_eval.stats.multiplicity import adjust_p_values, model_confidence_set
+from gluonts_eval.stats.multivariate import energy_score, variogram_score
+from gluonts_eval.stats.result import TestResult
+from gluonts_eval.stats.scores import (
+    crps_parts,
+    crps_quantiles,
+    crps_samples,
+    crps_weighted,
+    interval_score,
+    pinball_loss,
+)
+from gluonts_eval.stats.stability import fluctuation, giacomini_white
+from gluonts_eval.stats.tails import es_backtest, var_backtest
+
+__all__ = [
+    "TestResult",
+    "adjust_p_values",
+    "clark_west",
+    "crps_parts",
+    "crps_quantiles",
+    "crps_samples",
+    "crps_weighted",
+    "delong",
+    "diebold_mariano",
+    "diebold_mariano_points",
+    "energy_score",
+    "es_backtest",
+    "fluctuation",
+    "giacomini_white",
+    "interval_score",
+    "model_confidence_set",
+    "pinball_loss",
+    "sensitivity",
+    "var_backtest",
+    "variogram_score",
+]

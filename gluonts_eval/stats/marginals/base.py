@@ -1,0 +1,117 @@
+"""What every kind of forecast can say about its cells."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.kernel import scan
+
+GRID_SIZE = 500
+
+
+def pinball(observed: Array, quantiles: Array, levels: Array | float) -> Array:
+    error = observed - quantiles
+    return np.maximum(levels * error, (levels - 1) * error)
+
+
+class Marginals(ABC):
+    """Forecasts of an array of cells, beside the outcomes. Levels add a last axis."""
+
+    def __init__(self, observed: Array) -> None:
+        self.observed = observed
+
+    @abstractmethod
+    def quantile(self, levels: Array) -> Array: ...
+
+    @abstractmethod
+    def probability_above(self, threshold: Array) -> Array: ...
+
+    @property
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def pit_range(self) -> tuple[Array, Array]:
+        """The ends of the range over which each outcome's PIT is spread evenly."""
+
+    def crps_at(self, outcomes: Array) -> Array:
+        """The CRPS that other outcomes would have given."""
+        return scan(outcomes, self.ensemble, presorted=True).crps
+
+    @cached_property
+    def crps(self) -> Array:
+        return self.crps_at(self.observed)
+
+    @cached_property
+    def crps_at_median(self) -> Array:
+        return self.crps_at(self.median)
+
+    @property
+    def crps_fair(self) -> Array:
+        return self.crps
+
+    @cached_property
+    def median(self) -> Array:
+        return self.quantile(np.array([0.5]))[..., 0]
+
+    @cached_property
+    def ensemble(self) -> Array:
+        """Sorted values of equal weight that stand for the forecast where no closed form does."""
+        return self.quantile((np.arange(GRID_SIZE) + 0.5) / GRID_SIZE)
+
+    @property
+    def variance(self) -> Array:
+        return self.ensemble.var(axis=-1, dtype=np.float64)
+
+    @property
+    def draws(self) -> float:
+        """How many random draws the forecast rests on: infinite when it is exact."""
+        return np.inf
+
+    @property
+    def variance_of_mean(self) -> Array | float:
+        """The sampling noise in `mean`."""
+        return self.variance / self.draws if np.isfinite(self.draws) else 0.0
+
+    def pinball(self, levels: Array, *, fair: bool = False) -> Array:
+        """Pinball loss. `fair` removes the penalty for estimating a quantile from few samples."""
+        return pinball(self.observed[..., None], self.quantile(levels), levels)
+
+    def covered(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
+        """The least and the most of a hit that a calibrated forecast could claim, given ties."""
+        return self._inside(lower, upper, closed=False), self._inside(lower, upper, closed=True)
+
+    def crps_weighted(self, lower: float, upper: float, *, fair: bool) -> Array:
+        """CRPS with weight only on thresholds between `lower` and `upper`."""
+        clipped = np.clip(self.ensemble, np.float64(lower), np.float64(upper))
+        result = scan(np.clip(self.observed, lower, upper), clipped, presorted=True)
+        return result.crps_fair if fair and np.isfinite(self.draws) else result.crps
+
+    def crps_parts(self) -> tuple[Array, Array, Array]:
+        """CRPS as (too high, too low, spread). The spread is what an outcome at the median would cost."""
+        spread = self.crps_at_median
+        with np.errstate(invalid="ignore"):
+            miss = np.where(np.isinf(spread), 0, np.maximum(self.crps - spread, 0))
+        return miss * (self.observed < self.median), miss * (self.observed > self.median), spread
+
+    def shortfall(self, tail: float, *, upper: bool) -> Array:
+        """The mean of the outermost share `tail` of the forecast."""
+        # Squared nodes crowd towards the end, where the quantile function is steep.
+        nodes, weights = np.polynomial.legendre.leggauss(24)
+        root = (nodes + 1) / 2
+        levels = tail * root**2
+        with np.errstate(invalid="ignore"):
+            return self.quantile(1 - levels if upper else levels) @ (weights * root)
+
+    def _inside(self, lower: Array, upper: Array, *, closed: bool) -> Array:
+        before = np.less_equal if closed else np.less
+        return before(lower, self.observed) & before(self.observed, upper)
+
+    def _share_of_pit(self, level: float) -> Array:
+        """How much of each PIT range lies in the central interval."""
+        low, high = self.pit_range
+        inside = np.minimum(high, (1 + level) / 2) - np.maximum(low, (1 - level) / 2)
+        return np.clip(inside / np.maximum(high - low, 1e-300), 0, 1)

@@ -1,0 +1,66 @@
+"""Forecasts given as a named distribution with parameters."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.marginals.base import Marginals
+
+# SciPy's name for each family, and its parameters in stored order.
+FAMILIES = {
+    "norm": ("loc", "scale"),
+    "t": ("df", "loc", "scale"),
+    "laplace": ("loc", "scale"),
+    "poisson": ("mu",),
+    "nbinom": ("n", "p"),
+}
+COUNTS = ("poisson", "nbinom")
+
+
+class Parametric(Marginals):
+    def __init__(self, observed: Array, parameters: Array, family: str) -> None:
+        import scipy.stats
+
+        super().__init__(observed)
+        self.family = family
+        self._parameters = list(np.moveaxis(parameters.astype(np.float64), -1, 0))
+        self._law = getattr(scipy.stats, family)
+
+    @property
+    def mean(self) -> Array:
+        return self._law.mean(*self._parameters)
+
+    @property
+    def variance(self) -> Array:
+        return self._law.var(*self._parameters)
+
+    def quantile(self, levels: Array) -> Array:
+        return self._law.ppf(levels, *(parameter[..., None] for parameter in self._parameters))
+
+    def probability_above(self, threshold: Array) -> Array:
+        return self._law.sf(threshold, *self._parameters)
+
+    @cached_property
+    def pit_range(self) -> tuple[Array, Array]:
+        high = self._law.cdf(self.observed, *self._parameters)
+        if self.family in COUNTS:
+            return self._law.cdf(np.ceil(self.observed) - 1, *self._parameters), high
+        return high, high
+
+    def covered(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
+        low, high = self.pit_range
+        share = np.where(high > low, self._share_of_pit(level), self._inside(lower, upper, closed=True))
+        return share, share
+
+    def crps_at(self, outcomes: Array) -> Array:
+        if self.family == "norm":
+            import properscoring
+
+            return properscoring.crps_gaussian(outcomes, *self._parameters)
+        if self.family in COUNTS:
+            # The closed forms overflow at means of a few hundred.
+            return super().crps_at(outcomes)
+        import scoringrules
+
+        return getattr(scoringrules, f"crps_{self.family}")(outcomes, *self._parameters, backend="numpy")

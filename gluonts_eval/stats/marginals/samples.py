@@ -1,0 +1,106 @@
+"""Forecasts given as samples."""
+
+import math
+from functools import cache, cached_property
+
+import numpy as np
+
+from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.kernel import scan
+from gluonts_eval.stats.marginals.base import Marginals, pinball
+
+
+def samples_needed(level: float) -> int:
+    """The fewest samples whose range reaches the quantile at `level`."""
+    return math.ceil(1 / min(level, 1 - level) - 1 - 1e-9)
+
+
+class SortedSamples(Marginals):
+    def __init__(self, observed: Array, samples: Array, threads: int | None = None) -> None:
+        super().__init__(observed)
+        result = scan(observed, samples, full=True, threads=threads)
+        self.size = samples.shape[-1]
+        self.crps, self._fair, self._mean = result.crps, result.crps_fair, result.mean
+        self.ensemble, self.below = result.ordered, result.below
+        self.crps_at_median = result.crps_at_median
+
+    @property
+    def crps_fair(self) -> Array:
+        return self._fair
+
+    @property
+    def mean(self) -> Array:
+        return self._mean
+
+    @property
+    def draws(self) -> float:
+        return self.size
+
+    @property
+    def variance(self) -> Array:
+        return super().variance * self.size / max(self.size - 1, 1)
+
+    @cached_property
+    def ties(self) -> Array:
+        """How many samples equal the outcome. Only cells that have one are searched."""
+        following = np.take_along_axis(self.ensemble, np.minimum(self.below, self.size - 1)[..., None], -1)
+        tied = following[..., 0] == self.observed
+        counts = np.zeros_like(self.below)
+        counts[tied] = (self.ensemble[tied] == self.observed[tied][:, None]).sum(axis=-1)
+        return counts
+
+    @cached_property
+    def pit_range(self) -> tuple[Array, Array]:
+        return self.below / (self.size + 1), (self.below + self.ties + 1) / (self.size + 1)
+
+    def order_statistics(self, positions: Array) -> Array:
+        return self.ensemble[..., positions].astype(np.float64)
+
+    def quantile(self, levels: Array) -> Array:
+        """At position level * (S + 1), where a calibrated forecast covers exactly its level."""
+        position = np.clip(np.round(levels * (self.size + 1), 9) - 1, 0, self.size - 1)
+        low = self.order_statistics(np.floor(position).astype(int))
+        high = self.order_statistics(np.ceil(position).astype(int))
+        with np.errstate(invalid="ignore"):
+            return low + (position % 1) * (high - low)
+
+    def probability_above(self, threshold: Array) -> Array:
+        return (self.ensemble > threshold[..., None]).mean(axis=-1)
+
+    def covered(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
+        hit = self._inside(lower, upper, closed=True)
+        share = np.where(self.ties > 0, self._share_of_pit(level), hit) if self.ties.any() else hit
+        return share, share
+
+    def pinball(self, levels: Array, *, fair: bool = False) -> Array:
+        loss = super().pinball(levels)
+        for column, level in enumerate(levels):
+            if fair and self.size >= max(3, samples_needed(level)):
+                positions, weights = _noise_free_weights(self.size, float(level))
+                near = pinball(self.observed[..., None], self.order_statistics(positions), level)
+                loss[..., column] = near @ weights
+        return loss
+
+    def shortfall(self, tail: float, *, upper: bool) -> Array:
+        # Given the VaR, the samples beyond it and a breaching outcome are draws from the same tail.
+        count = min(max(math.floor(tail * (self.size + 1)), 1), self.size)
+        weights = np.clip(tail * (self.size + 1) - np.arange(1, count + 1), 1e-9, 1)
+        outer = self.order_statistics(self.size - 1 - np.arange(count) if upper else np.arange(count))
+        return outer @ weights / weights.sum()
+
+
+@cache
+def _noise_free_weights(size: int, level: float) -> tuple[Array, Array]:
+    """Weights on order statistics whose mixed true level has mean `level` and no variance.
+
+    The i-th of S samples sits at a Beta(i, S + 1 - i) level. That scatter adds about 1/S to the pinball
+    loss; mixing neighbours' losses with these weights cancels it.
+    """
+    ranks = np.arange(1, size + 1)
+    centre = ranks / (size + 1)
+    distance = (centre - level) / math.sqrt(level * (1 - level) / size)
+    near = np.sort(np.argsort(np.abs(distance))[: max(3, int((np.abs(distance) < 4).sum()))])
+    offset = (centre - level)[near]
+    moments = np.stack([np.ones(len(near)), offset, offset**2 + (centre * (1 - centre))[near] / (size + 2)])
+    windowed = moments * np.exp(-(distance[near] ** 2) / 4)
+    return near, np.linalg.solve(windowed @ moments.T, [1.0, 0.0, 0.0]) @ windowed

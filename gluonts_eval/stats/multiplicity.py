@@ -1,0 +1,82 @@
+"""Many comparisons at once: adjusted p-values and the model confidence set."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gluonts_eval.errors import InputError, require_choice, require_count
+from gluonts_eval.stats.accuracy import ROUNDING, require_terms
+from gluonts_eval.stats.arrays import Array, as_floats
+from gluonts_eval.stats.inference import clustered_mean
+
+ADJUSTMENTS = {"holm": "holm", "bonferroni": "bonferroni", "bh": "fdr_bh", "by": "fdr_by", "none": None}
+
+
+def adjust_p_values(p_values: ArrayLike, *, method: str = "holm") -> Array:
+    """By "holm", "bonferroni", "bh" (Benjamini-Hochberg), "by" (Benjamini-Yekutieli) or "none".
+
+    NaN stays NaN, and does not count as a test.
+
+    >>> adjust_p_values([0.01, 0.04, np.nan])
+    array([0.02, 0.04,  nan])
+    """
+    require_choice("adjust", method, ADJUSTMENTS)
+    adjusted = as_floats(p_values, "p_values").astype(np.float64)
+    tested = ~np.isnan(adjusted)
+    if tested.sum() > 1 and method != "none":
+        from statsmodels.stats.multitest import multipletests
+
+        adjusted[tested] = multipletests(adjusted[tested], method=ADJUSTMENTS[method])[1]
+    return adjusted
+
+
+def model_confidence_set(
+    losses: ArrayLike,
+    *,
+    horizon: int = 1,
+    method: str = "cosine",
+    block_size: int | None = None,
+    bootstrap: str = "stationary",
+    draws: int = 10_000,
+    seed: int = 0,
+) -> Array:
+    """Each model's p-value, from `losses` (time, model). The 90% set is those above 0.1.
+
+    Models are eliminated one by one (Hansen, Lunde and Nason, 2011). "cosine" tests each step with the
+    default Diebold-Mariano test. "R" and "max" are the published statistics, with arch's block bootstrap.
+
+    >>> losses = np.random.default_rng(0).normal(size=(200, 3)) + [0, 0, 1]
+    >>> model_confidence_set(losses) > 0.1
+    array([ True,  True, False])
+    """
+    require_choice("method", method, ("cosine", "R", "max"))
+    require_count("horizon", horizon)
+    table = as_floats(losses, "losses").astype(np.float64)
+    if table.ndim != 2 or len(table) < 2 or not np.isfinite(table).all():
+        raise InputError(
+            f"losses has shape {table.shape}. It needs a finite loss for each origin (rows) and model "
+            "(columns); average losses alone do not show how sure a ranking is."
+        )
+    distinct, copies = np.unique(table, axis=1, return_inverse=True)
+    if distinct.shape[1] == 1:
+        return np.ones(table.shape[1])
+    if method == "cosine":
+        return eliminate(table.T, np.ones(len(table)), require_terms(len(table), horizon))
+    from arch.bootstrap import MCS
+
+    block = block_size or max(2 * horizon, round(len(table) ** (1 / 3)))
+    procedure = MCS(distinct, 0.1, draws, block, method, bootstrap, seed=seed)
+    procedure.compute()
+    return procedure.pvalues.sort_index().to_numpy()[copies.ravel(), 0]
+
+
+def eliminate(sums: Array, counts: Array, terms: int) -> Array:
+    """Confidence-set p-values from each model's loss per origin; each step is Bonferroni over its pairs."""
+    pairs = clustered_mean(sums[:, None] - sums, counts, terms)
+    noise = ROUNDING * np.abs(sums).sum(axis=-1).max() / counts.sum()
+    worse = np.where(pairs.estimate > noise, pairs.p_value(), 1.0)
+    p_values, left, largest = np.ones(len(sums)), list(range(len(sums))), 0.0
+    while len(left) > 1:
+        evidence = worse[np.ix_(left, left)].min(axis=1)
+        largest = max(largest, min(1.0, evidence.min() * len(left) * (len(left) - 1) / 2))
+        p_values[left.pop(int(evidence.argmin()))] = largest
+    return p_values
