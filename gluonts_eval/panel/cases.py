@@ -1,0 +1,113 @@
+"""The table of cases, one row an (item, origin), and what each case's past says about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gluonts_eval.panel.forecasts import Forecasts
+from gluonts_eval.panel.periods import label, ticks
+from gluonts_eval.stats.arrays import Array
+
+PAST_COLUMNS = ["scale", "volatility", "usual_volatility", "last"]
+RECENT_STEPS, USUAL_STEPS = 24, 720
+
+
+@dataclass(frozen=True)
+class About:
+    """What holds for a whole panel."""
+
+    steps: tuple[int, ...]
+    unit: str = ""
+    is_return: bool = False
+    cumulative: bool = False
+    lead_time: int = 0
+    excluded: Mapping[str, int] = field(default_factory=dict)
+    """Why cases were left out, and how many."""
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """Models that have no forecasts here, and why."""
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    palette: tuple[str, ...] = ()
+    """The model names whose order fixes the colours, so that a subset keeps them."""
+
+
+class Contents(NamedTuple):
+    cases: pd.DataFrame
+    observed: Array
+    forecasts: Mapping[str, Forecasts]
+    about: About
+
+
+def case_table(items: Any, origins: Any, past: Array, length: Any, group: Any = "") -> pd.DataFrame:
+    """`length` is the number of steps forecast; `group` names the multivariate series an item belongs to."""
+    table = pd.DataFrame({"item": items, "origin": origins, **dict(zip(PAST_COLUMNS, past.T, strict=True))})
+    return table.assign(length=length, group=group)
+
+
+def name_case(cases: pd.DataFrame, row: int) -> str:
+    return f"{cases['item'].iloc[row]} at {label(cases['origin'].iloc[row])}"
+
+
+@cache
+def seasonal_lag(freq: str) -> int:
+    from gluonts.time_feature import get_seasonality
+
+    return get_seasonality(freq)
+
+
+def describe_past(values: Array, known: Array, freq: str, is_return: bool) -> Array:
+    """The PAST_COLUMNS after each count of `known` values of one series; NaN where there is no past.
+
+    The scale is the mean absolute return, or else the mean absolute seasonal difference, as in MASE.
+    Volatility is the mean absolute return, or else the mean absolute change.
+    """
+    values = np.where(np.isfinite(values), values, np.nan).astype(np.float64)
+    known = np.clip(known, 0, len(values))
+    moves = np.abs(values) if is_return else _changes(values, 1)
+    scale = _trailing_mean(moves, known, len(values))
+    if not is_return:
+        lag = seasonal_lag(freq)
+        scale = np.where(known > lag, _trailing_mean(_changes(values, lag), known, len(values)), scale)
+    padded = np.r_[np.nan, values]
+    latest = np.maximum.accumulate(np.where(np.isnan(padded), 0, np.arange(len(padded))))
+    recent, usual = (_trailing_mean(moves, known, steps) for steps in (RECENT_STEPS, USUAL_STEPS))
+    return np.stack([scale, recent, usual, padded[latest[known]]], axis=-1)
+
+
+def past_from_windows(cases: pd.DataFrame, observed: Array, about: About) -> Array:
+    """`describe_past` where the only history is the outcomes of each item's earlier windows."""
+    past, times = np.empty((len(cases), len(PAST_COLUMNS))), ticks(cases["origin"])
+    for rows in cases.groupby("item", sort=False).indices.values():
+        starts = (times[rows] - times[rows].min()).astype(int)
+        series = np.full(starts.max() + observed.shape[1], np.nan)
+        seen = np.isfinite(observed[rows])
+        series[(starts[:, None] + np.arange(observed.shape[1]))[seen]] = observed[rows][seen]
+        past[rows] = describe_past(series, starts - about.lead_time, cases["origin"].array.freqstr, about.is_return)
+    return past
+
+
+def regimes(volatility: Array, usual: Array) -> Array:
+    """Turbulent where recent volatility is above the usual."""
+    return np.where(np.isnan(volatility), "unknown", np.where(volatility > usual, "turbulent", "calm"))
+
+
+def overlap(times: Array, lead: int) -> int:
+    """How many windows start within one window's `lead`, itself included. `times` are sorted and distinct."""
+    within = np.searchsorted(times, times + lead) - np.arange(len(times))
+    return int(np.sort(within)[int(0.9 * len(within))])
+
+
+def _changes(values: Array, lag: int) -> Array:
+    changes = np.full(len(values), np.nan)
+    changes[lag:] = np.abs(values[lag:] - values[:-lag])
+    return changes
+
+
+def _trailing_mean(values: Array, stops: Array, steps: int) -> Array:
+    totals, counts = np.r_[0, np.nancumsum(values)], np.r_[0, np.cumsum(~np.isnan(values))]
+    starts = np.maximum(stops - steps, 0)
+    with np.errstate(invalid="ignore"):
+        return (totals[stops] - totals[starts]) / (counts[stops] - counts[starts])

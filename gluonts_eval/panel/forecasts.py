@@ -1,0 +1,132 @@
+"""One model's forecasts for a panel's cases: what form they take, and where the numbers come from."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.marginals import Marginals, Parametric, QuantileCurve, SortedSamples, samples_needed
+
+MOST_NOTES = 5
+
+
+@dataclass(frozen=True)
+class Form:
+    """How to read the last axis of values shaped (case, step, `width`).
+
+    It holds samples; or rising quantiles, then the mean if `width` leaves room; or a family's parameters.
+    """
+
+    kind: Literal["samples", "quantiles", "distribution"]
+    width: int
+    levels: tuple[float, ...] = ()
+    family: str = ""
+    paths: bool = False
+    """Whether sample i of every step belongs to one path."""
+    joint: bool = False
+    """Whether sample i of every item in a group belongs to one draw."""
+    unbounded_levels: tuple[float, ...] = ()
+    members: int = 1
+    """For an ensemble over seeds: sample i came from member i % members."""
+
+    def __str__(self) -> str:
+        if self.kind == "samples":
+            noun = ("joint " if self.joint else "") + ("path" if self.paths else "sample")
+            return f"{self.width} {noun}{'s' if self.width > 1 else ''}"
+        if self.kind == "quantiles":
+            return f"{len(self.levels)} quantiles from {self.levels[0]:g} to {self.levels[-1]:g}"
+        return f"a {self.family} distribution"
+
+    def marginals(self, observed: Array, values: Array, threads: int | None = None) -> Marginals:
+        if self.kind == "samples":
+            return SortedSamples(observed, values, threads)
+        if self.kind == "distribution":
+            return Parametric(observed, values, self.family)
+        count = len(self.levels)
+        mean = values[..., count] if self.width > count else None
+        return QuantileCurve(observed, values[..., :count], np.array(self.levels), mean)
+
+    def lacks(self, *levels: float) -> str:
+        """Why the quantiles at `levels` are not the model's own claim; empty if they are."""
+        needed = max(map(samples_needed, levels))
+        if self.kind == "samples" and self.width < needed:
+            return f"needs {needed} samples"
+        absent = [level for level in levels if round(level, 9) not in self.levels]
+        if self.kind == "quantiles" and absent:
+            return (
+                f"needs the {' and '.join(f'{level:g}' for level in absent)} quantile{'s' if len(absent) > 1 else ''}"
+            )
+        return ""
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Form":
+        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+        return cls(**values)
+
+
+class Source(Protocol):
+    """Values shaped (case, step, width), which need not be in memory until read."""
+
+    def take(self, rows: Array) -> "Source": ...
+
+    def read(self) -> Array: ...
+
+
+def take_rows(values: Array, rows: Array) -> Array:
+    """A view where the rows are consecutive, else a copy."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and np.all(np.diff(rows) == 1):
+        return values[rows[0] : rows[-1] + 1]
+    return values[rows]
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    values: Array
+
+    def __post_init__(self) -> None:
+        self.values.flags.writeable = False
+
+    def take(self, rows: Array) -> "InMemory":
+        return InMemory(take_rows(self.values, rows))
+
+    def read(self) -> Array:
+        return self.values
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """`function(values, *per_case)` of another source, computed only for the cases that are read."""
+
+    source: Source
+    function: Callable[..., Array]
+    per_case: tuple[Array, ...] = ()
+
+    def take(self, rows: Array) -> "Derived":
+        return Derived(self.source.take(rows), self.function, tuple(array[rows] for array in self.per_case))
+
+    def read(self) -> Array:
+        return self.function(self.source.read(), *self.per_case)
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    form: Form
+    source: Source
+    notes: tuple[str, ...] = ()
+    """What a reader of this model's figures should know, such as a fit that did not converge."""
+    crossed: int = 0
+    """The cells whose quantiles had crossed, and were sorted, when the forecasts were first read."""
+
+    def take(self, rows: Array) -> "Forecasts":
+        return replace(self, source=self.source.take(rows))
+
+    @property
+    def remarks(self) -> list[str]:
+        more = [f"And {len(self.notes) - MOST_NOTES} more such notes."] if len(self.notes) > MOST_NOTES else []
+        crossed = [f"Quantiles crossed in {self.crossed:,} cells and were sorted."] if self.crossed > 0 else []
+        return [*self.notes[:MOST_NOTES], *more, *crossed]

@@ -1,0 +1,121 @@
+"""Regular time grids: from timestamps to GluonTS's periods."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.frequencies import to_offset
+
+from gluonts_eval.errors import InputError
+from gluonts_eval.stats.arrays import Array
+
+DAY = pd.Timedelta(days=1)
+MOST_GRID_CELLS = 50_000_000
+_MONTHS = {1: "M", 3: "Q", 12: "Y"}
+_UNITS = {"B": "business day", "W": "week", "M": "month", "Q": "quarter", "Y": "year"}
+_PERIOD_NAMES = {"MS": "M", "ME": "M", "QS": "Q", "QE": "Q", "YS": "Y", "YE": "Y"}
+
+
+def without_zone(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """UTC clock times. Stamps that all lie at local midnight name days, and keep their dates."""
+    if times.tz is None:
+        return times
+    local = times.tz_localize(None)
+    return local if len(local) > 1 and local.is_normalized else times.tz_convert(None)
+
+
+def to_periods(index: pd.Index, freq: str | None = None) -> pd.PeriodIndex:
+    """Periods for an index of times, which may have gaps and need not be sorted."""
+    if isinstance(index, pd.PeriodIndex):
+        return index
+    if not isinstance(index, pd.DatetimeIndex) or index.hasnans:
+        raise InputError(
+            f"Expected a time for every row; got an index of {index.dtype} starting {list(index[:2])}. "
+            "Convert it with pd.to_datetime, and drop rows without a time."
+        )
+    times = without_zone(index)
+    if freq is None and isinstance(index.freq, pd.offsets.BusinessDay):
+        freq = index.freqstr
+    return times.to_period(_PERIOD_NAMES.get(freq, freq) if freq else infer_step(times))
+
+
+def infer_step(times: pd.DatetimeIndex) -> str:
+    """The period frequency that the closest two times suggest."""
+    times = times.unique().sort_values()
+    if len(times) < 2:
+        raise InputError("One time does not show how long a step is. Use a PeriodIndex, or give more rows.")
+    step = (times[1:] - times[:-1]).min()
+    if step >= 28 * DAY:
+        months = int(np.diff(times.year * 12 + times.month).min())
+        if months and (times.day.min() == times.day.max() or times.day.min() >= 25 or times.day.max() <= 4):
+            return _MONTHS.get(months, f"{months}M")
+    if step == 7 * DAY:
+        return "W-" + (times[0] - DAY).day_name()[:3].upper()
+    if step == DAY and times.dayofweek.max() < 5 and times[-1] - times[0] >= 7 * DAY:
+        return "B"
+    return to_offset(step).freqstr
+
+
+def grid_positions(periods: pd.PeriodIndex, step: int, what: str, columns: int = 1) -> Array:
+    """Each period's place on the regular grid that starts at the earliest."""
+    if periods.has_duplicates:
+        raise InputError(f"{what} has two rows for {periods[periods.duplicated()][0]}. Keep one row a period.")
+    positions, off_grid = np.divmod(periods.asi8 - periods.asi8.min(), step)
+    if off_grid.any():
+        raise InputError(
+            f"{what} has a row at {periods[off_grid.argmax()]}, off the grid of {periods.freqstr} steps that "
+            f"starts at {periods.min()}. Resample it to one step length."
+        )
+    if (positions.max() + 1) * columns > MOST_GRID_CELLS:
+        raise InputError(
+            f"{what} runs from {periods.min()} to {periods.max()} in steps of {periods.freqstr}, which is over "
+            f"the limit of {MOST_GRID_CELLS:,} values. Look for a stray date."
+        )
+    return positions
+
+
+def on_grid(frame: pd.DataFrame, what: str) -> pd.DataFrame:
+    """The frame on an unbroken PeriodIndex, with NaN where rows were absent."""
+    periods = to_periods(frame.index)
+    length = grid_positions(periods, periods.freq.n, what, frame.shape[1]).max() + 1
+    return frame.set_axis(periods).reindex(pd.period_range(periods.min(), periods=length))
+
+
+def ticks(origins: pd.Series) -> Array:
+    """Origins counted in steps."""
+    return origins.array.asi8 / origins.array.freq.n
+
+
+def cycle_length(freq: pd.DateOffset) -> int:
+    """Steps in the shortest cycle of the calendar: a day, a week or a year."""
+    if isinstance(freq, pd.offsets.Tick):
+        steps = (DAY if pd.Timedelta(freq) < DAY else 7 * DAY) / pd.Timedelta(freq)
+    else:
+        steps = {"B": 5, "M": 12, "Q": 4}.get(freq.name[0], 1) / freq.n
+    return int(steps) if steps == int(steps) else 1
+
+
+def default_stride(horizon: int, freq: pd.DateOffset) -> int:
+    """The shortest stride without overlap whose origins walk through the whole season."""
+    return next(stride for stride in range(horizon, 2 * horizon + 1000) if math.gcd(stride, cycle_length(freq)) == 1)
+
+
+def steps_needed(horizon: int, windows: int, stride: int) -> int:
+    return horizon + (windows - 1) * stride
+
+
+def step_name(step: pd.Timedelta | pd.DateOffset | str) -> str:
+    """A step in words, such as "15 minutes"."""
+    offset = to_offset(step + "S" if isinstance(step, str) else step)
+    if isinstance(offset, pd.offsets.Tick):
+        length = pd.Timedelta(offset)
+        unit = next((u for u in ("day", "hour", "minute") if not length % pd.Timedelta(1, u)), "second")
+        count = length / pd.Timedelta(1, unit)
+    else:
+        count, unit = offset.n, _UNITS.get(offset.name[0], offset.name)
+    return f"{count:g} {unit}{'s' if count != 1 else ''}"
+
+
+def label(period: pd.Period) -> str:
+    """A period as text; a week is named by its first day."""
+    return str(period).split("/")[0]

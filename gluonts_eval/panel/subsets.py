@@ -1,0 +1,110 @@
+"""Choosing some of a panel's models, cases and steps."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.panel.cases import Contents, name_case
+from gluonts_eval.panel.forecasts import Derived
+from gluonts_eval.panel.periods import label, to_periods
+from gluonts_eval.stats.arrays import Array
+
+CHUNK_VALUES_PER_MODEL, CHUNK_VALUES = 2**21, 2**24
+# The verbs' own working arrays weigh about as much as this many samples a cell.
+LEAST_WIDTH = 100
+
+
+def take(contents: Contents, rows: Array) -> Contents:
+    cases, observed, forecasts, about = contents
+    models = {name: model.take(rows) for name, model in forecasts.items()}
+    return Contents(cases.iloc[rows].reset_index(drop=True), observed[rows], models, about)
+
+
+def select(contents: Contents, models: Any, items: Any, start: Any, end: Any, horizon: Any) -> Contents:
+    cases, observed, forecasts, about = contents
+    if models is not None:
+        forecasts = {name: forecasts[name] for name in _among("model", _listed(models), list(forecasts))}
+    if horizon is not None:
+        steps = sorted({int(step) for step in _among("step", _listed(horizon), about.steps)})
+        pick = partial(np.take, indices=[about.steps.index(step) for step in steps], axis=1)
+        forecasts = {name: replace(model, source=Derived(model.source, pick)) for name, model in forecasts.items()}
+        observed, about = pick(observed), replace(about, steps=tuple(steps))
+    keep = np.ones(len(cases), bool)
+    if items is not None:
+        names = _among("item", [str(item) for item in _listed(items)], cases["item"].unique().tolist())
+        keep &= cases["item"].isin(names).to_numpy()
+    if start is not None:
+        keep &= cases["origin"].array.end_time >= _span(start)[0]
+    if end is not None:
+        keep &= cases["origin"].array.start_time <= _span(end)[1]
+    if not keep.any():
+        raise InputError(
+            f"No case is left. The origins run from {label(cases['origin'].min())} to "
+            f"{label(cases['origin'].max())}; widen the selection."
+        )
+    narrowed = Contents(cases, observed, forecasts, about)
+    return narrowed if keep.all() else take(narrowed, np.flatnonzero(keep))
+
+
+def chunks(contents: Contents) -> list[Array]:
+    """No chunk splits a stored part, or the items of a joint draw."""
+    cases, observed, forecasts, _ = contents
+    widths = [max(model.form.width, LEAST_WIDTH) for model in forecasts.values()]
+    size = max(1, min(CHUNK_VALUES_PER_MODEL // max(widths), CHUNK_VALUES // sum(widths)) // observed.shape[1])
+    if "part" in cases:
+        keys = cases["part"].to_numpy()
+    elif any(model.form.joint for model in forecasts.values()):
+        keys = cases.groupby(["group", "origin"], sort=False).ngroup().to_numpy()
+    else:
+        keys = np.arange(len(cases))
+    order = np.argsort(keys, kind="stable")
+    starts = np.flatnonzero(np.r_[True, np.diff(keys[order]) != 0])
+    return np.split(order, starts[np.unique(starts // size, return_index=True)[1]][1:])
+
+
+def labels_for(cases: pd.DataFrame, labels: Any) -> Array:
+    """One label a case, as text."""
+    freq = cases["origin"].array.freqstr
+    if isinstance(labels, pd.Series) and not isinstance(labels.index, pd.RangeIndex):
+        index, keys = labels.index, pd.Index(cases["origin"])
+        times = to_periods(index.get_level_values(-1), freq)
+        if index.nlevels == 2:
+            times = pd.MultiIndex.from_arrays([index.get_level_values(0).astype(str), times])
+            keys = pd.MultiIndex.from_frame(cases[["item", "origin"]])
+        if times.has_duplicates:
+            raise InputError(f"There are two labels for {times[times.duplicated()][0]}. Give one.")
+        labels = labels.astype(object).set_axis(times).reindex(keys)
+    values = np.asarray(labels, dtype=object).ravel()
+    if len(values) != len(cases):
+        raise InputError(f"There are {len(values)} labels for {len(cases)} cases. Give a Series indexed by origin.")
+    if pd.isna(values).any():
+        raise InputError(f"There is no label for {name_case(cases, int(pd.isna(values).argmax()))}. Label every case.")
+    return values.astype(str)
+
+
+def _listed(choice: Any) -> list[Any]:
+    return list(choice) if isinstance(choice, Iterable) and not isinstance(choice, str) else [choice]
+
+
+def _among(noun: str, chosen: list[Any], known: Sequence[Any]) -> list[Any]:
+    if not chosen or (unknown := set(chosen) - set(known)):
+        wrong = name_some(sorted(map(repr, unknown))) if chosen else "at all in this selection"
+        raise InputError(f"The panel has no {noun} {wrong}. Choose from {name_some(known, 12)}.")
+    return chosen
+
+
+def _span(moment: Any) -> tuple[pd.Timestamp, pd.Timestamp]:
+    """Text such as "2023-09" stands for the whole month, as in pandas."""
+    try:
+        stamp = moment.start_time if isinstance(moment, pd.Period) else pd.Timestamp(moment)
+        if stamp.tz is None and isinstance(moment, str | pd.Period):
+            return pd.Period(moment).start_time, pd.Period(moment).end_time
+    except ValueError as error:
+        raise InputError(f'{moment!r} is not a time. Write it like "2023-09-02 14:00".') from error
+    stamp = stamp if stamp.tz is None else stamp.tz_convert(None)
+    return stamp, stamp
