@@ -1,0 +1,47 @@
+"""The plot of outcomes against VaR."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gluonts_eval.errors import InputError, require_choice
+from gluonts_eval.verbs import plotting
+from gluonts_eval.verbs.wording import level_name
+
+if TYPE_CHECKING:
+    from gluonts_eval.tail_risk.result import Risk
+
+
+def outcomes_against_var(result: "Risk", item: object, level: float | None, ax: Axes | None) -> Figure:
+    panel, style = result.panel, result.style
+    levels = sorted({known for _, known in result.limits})
+    if not levels:
+        raise InputError("No model resolves these VaR levels. Draw more samples, or lower the levels.")
+    item, level = panel.items[0] if item is None else str(item), levels[-1] if level is None else level
+    require_choice("level", level, levels)
+    panel.select(items=item)
+    rows = np.flatnonzero(panel.column("item") == item)
+    rows = rows[np.argsort(panel.column("origin").array.asi8[rows])]
+    # Each time is drawn once: a window gives way where the next one starts.
+    steps = np.array(panel.about.steps)
+    times = panel.column("origin").array[np.repeat(rows, len(steps))] + np.tile(steps - 1, len(rows))
+    kept = np.flatnonzero(times.asi8 < np.r_[np.minimum.accumulate(times.asi8[::-1])[::-1][1:], np.inf])
+    times, outcomes = times[kept], panel.observed[rows].ravel()[kept] * style.factor
+
+    ax = plotting.canvas(ax)
+    x = plotting.positions(ax, times)
+    ax.plot(x, outcomes, ".", color="#999999", markersize=3, rasterized=len(x) > 1500)
+    models = [model for model, known in result.limits if known == level]
+    for model in models:
+        var, colour = result.limits[model, level][rows].ravel()[kept] * style.factor, plotting.colour(style, model)
+        ax.plot(x, np.where(np.isfinite(var), var, np.nan), color=colour, lw=1)
+        breached = outcomes > var if result.upper else outcomes < var
+        ax.plot(x[breached], outcomes[breached], plotting.marker(style, model), color=colour, mfc="none", markersize=7)
+    ax.set_title(
+        plotting.plain(f"{item}: outcomes (dots), {level_name(level)} VaR (lines), breaches (rings)", 70), fontsize=10
+    )
+    plotting.legend(ax, style, models)
+    quantity = "Sum over the horizon" if panel.about.cumulative else "Outcome"
+    return plotting.label_panels([ax], "Time", plotting.plain(style.axis(quantity), 34))
