@@ -1,0 +1,32 @@
+"""Models worth comparing, as ordinary GluonTS estimators and predictors. torch loads on first use."""
+
+from typing import TYPE_CHECKING, Any
+
+from gluonts_eval.models.baselines import Bootstrap, Ewma, SeasonalNaive
+from gluonts_eval.models.dropout import MonteCarloDropout
+from gluonts_eval.models.ensemble import Ensemble
+from gluonts_eval.models.garch import Garch
+from gluonts_eval.models.networks import DeepAR, QuantileNetwork
+
+if TYPE_CHECKING:
+    from gluonts_eval.models.mixture import GaussianMixtureOutput
+
+__all__ = [
+    "Bootstrap",
+    "DeepAR",
+    "Ensemble",
+    "Ewma",
+    "Garch",
+    "GaussianMixtureOutput",
+    "MonteCarloDropout",
+    "QuantileNetwork",
+    "SeasonalNaive",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "GaussianMixtureOutput":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from gluonts_eval.models.mixture import GaussianMixtureOutput
+
+    return GaussianMixtureOutput

@@ -1,0 +1,92 @@
+"""Monte Carlo dropout: forecasting with a network's dropout left on (Gal and Ghahramani, 2016)."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gluonts.model.estimator import Estimator
+from gluonts.model.forecast import SampleForecast
+from gluonts.model.predictor import Predictor
+
+from gluonts_eval.errors import InputError, require_count
+from gluonts_eval.models.baselines import Entry
+from gluonts_eval.models.prediction import forecast_one, lean
+from gluonts_eval.models.randomness import generator
+from gluonts_eval.models.training import train
+from gluonts_eval.panel.forecast_objects import FORM_KEY
+
+
+def MonteCarloDropout(model: Any, passes: int = 5) -> Any:
+    """Around a trained torch predictor, a predictor; around an estimator, an estimator.
+
+    Each forecast pools `passes` runs of the network, each with other units dropped.
+    """
+    require_count("passes", passes)
+    return DropoutPredictor(model, passes) if hasattr(model, "predict") else DropoutEstimator(model, passes)
+
+
+class DropoutEstimator(Estimator):
+    def __init__(self, estimator: Estimator, passes: int) -> None:
+        super().__init__(lead_time=estimator.lead_time)
+        self.estimator, self.passes, self.prediction_length = estimator, passes, estimator.prediction_length
+
+    def train(self, training_data: Iterable[Entry], validation_data: Any = None, **_: Any) -> "DropoutPredictor":
+        trained, notes = train(self.estimator, list(training_data), int(generator().integers(2**62)))
+        predictor = DropoutPredictor(trained, self.passes)
+        predictor.training_notes = notes
+        return predictor
+
+
+class DropoutPredictor(Predictor):
+    def __init__(self, predictor: Any, passes: int) -> None:
+        if not hasattr(predictor, "prediction_net") or not _dropout_layers(predictor.prediction_net):
+            raise InputError(
+                "This predictor has no dropout to leave on. Train a torch network that has some, "
+                "such as DeepAR with dropout_rate above 0 and at least two layers."
+            )
+        super().__init__(predictor.prediction_length, predictor.lead_time)
+        self.predictor, self.passes, self.training_notes = predictor, passes, list[str]()
+
+    def predict(self, dataset: Iterable[Entry], num_samples: int | None = None, **_: Any) -> Iterator[SampleForecast]:
+        noisy = copy.copy(lean(self.predictor))
+        network = noisy.prediction_net = copy.deepcopy(self.predictor.prediction_net).eval()
+        for layer in _dropout_layers(network):
+            layer.train()
+        # GluonTS calls eval() before every prediction, which would switch dropout off again.
+        network.eval = lambda: network
+        total = num_samples or 100
+        counts = [len(range(k, total, self.passes)) for k in range(min(self.passes, total))]
+        for entry in dataset:
+            parts = [forecast_one(noisy, entry, count) for count in counts]
+            paths = isinstance(parts[0], SampleForecast)
+            if not paths and not hasattr(parts[0], "to_sample_forecast"):
+                raise InputError("Dropout pools samples, and this network gives quantiles. Use a distribution output.")
+            samples = [
+                (part if paths else part.to_sample_forecast(n)).samples for part, n in zip(parts, counts, strict=True)
+            ]
+            yield SampleForecast(
+                np.concatenate(samples), parts[0].start_date, parts[0].item_id, {FORM_KEY: {"paths": paths}}
+            )
+
+    def serialize(self, path: Path) -> None:
+        super().serialize(path)
+        (path / f"passes-{self.passes}").mkdir()
+        self.predictor.serialize(path / f"passes-{self.passes}")
+
+    @classmethod
+    def deserialize(cls, path: Path, **options: Any) -> "DropoutPredictor":
+        [folder] = path.glob("passes-*")
+        return cls(Predictor.deserialize(folder, **options), int(folder.name.removeprefix("passes-")))
+
+
+def _dropout_layers(network: Any) -> list[Any]:
+    from torch import nn
+
+    return [
+        layer
+        for layer in network.modules()
+        if (isinstance(layer, nn.Dropout) and layer.p)
+        or (isinstance(layer, nn.RNNBase) and layer.dropout and layer.num_layers > 1)
+    ]

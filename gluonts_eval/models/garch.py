@@ -1,0 +1,108 @@
+"""GARCH(1,1) with Student-t shocks: the baseline that a model of returns has to beat."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from gluonts.core.component import validated
+from gluonts.model.estimator import Estimator
+
+from gluonts_eval.models.baselines import Entry, PathPredictor
+from gluonts_eval.stats.arrays import Array
+
+FEWEST_RETURNS, FEWEST_PER_PHASE, FILTER_LENGTH = 100, 20, 2000
+# Typical values, in units of the series' variance, for a series that cannot be fitted.
+TYPICAL = {"omega": 0.002, "alpha": 0.06, "beta": 0.938, "nu": 5.0}
+Fit = dict[str, Any]
+
+
+class Garch(Estimator):
+    """One zero-mean fit for each series. `seasonal` first divides out the hour's and the weekday's usual size."""
+
+    @validated()
+    def __init__(self, prediction_length: int, seasonal: bool = False) -> None:
+        super().__init__()
+        self.prediction_length, self.seasonal = prediction_length, seasonal
+
+    def train(self, training_data: Iterable[Entry], validation_data: Any = None, **_: Any) -> "GarchPredictor":
+        named = [
+            e
+            for e in training_data
+            if e.get("item_id") is not None and np.isfinite(e["target"]).sum() >= FEWEST_RETURNS
+        ]
+        fits = {str(entry["item_id"]): _fit(entry, self.seasonal) for entry in named}
+        return GarchPredictor(self.prediction_length, fits, self.seasonal)
+
+
+class GarchPredictor(PathPredictor):
+    """A series that training did not see, or that has no id, is fitted on its own history at each forecast."""
+
+    @validated()
+    def __init__(self, prediction_length: int, fits: dict, seasonal: bool = False) -> None:
+        super().__init__(prediction_length)
+        self.fits, self.seasonal = fits, seasonal
+
+    def paths(
+        self, entry: Entry, history: Array, shape: tuple[int, int], rng: np.random.Generator
+    ) -> tuple[Array, str]:
+        fit = self.fits.get(str(entry.get("item_id"))) or _fit(entry, self.seasonal)
+        omega, alpha, beta, nu = (fit[name] for name in TYPICAL)
+        first = np.flatnonzero(np.isfinite(history))[-FILTER_LENGTH:][0]
+        sizes = _sizes(fit, entry["start"] + int(first), len(history) - first + shape[1])
+        past = history[first:] / sizes[: -shape[1]]
+        squares = past[np.isfinite(past)][::-1] ** 2
+        variance = np.full(shape[0], (omega + alpha * squares) @ beta ** np.arange(len(squares)) + beta ** len(squares))
+        paths = rng.standard_t(nu, shape) * np.sqrt((nu - 2) / nu)
+        for step in range(shape[1]):
+            paths[:, step] *= np.sqrt(variance)
+            variance = omega + alpha * paths[:, step] ** 2 + beta * variance
+        return paths * sizes[-shape[1] :], fit["note"]
+
+
+def _fit(entry: Entry, seasonal: bool) -> Fit:
+    from arch import arch_model
+
+    history, name = np.asarray(entry["target"], float), entry.get("item_id", "a series")
+    seen = np.isfinite(history)
+    fit: Fit = {"scale": 1.0, "phases": _phase_sizes(entry["start"], history) if seasonal else {}}
+    returns = (history / _sizes(fit, entry["start"], len(history)))[seen]
+    # arch does not converge on raw returns, whose variance is near 1e-5.
+    fit["scale"] = max(float(np.sqrt(np.mean(returns**2))), 1e-150)
+    if len(returns) < FEWEST_RETURNS or not returns.any():
+        return (
+            fit
+            | TYPICAL
+            | {
+                "note": (
+                    f"GARCH could not be fitted to the short or flat history of {name}; typical parameters stood in."
+                )
+            }
+        )
+    # The optimiser sometimes stalls where alpha + beta = 1, which is where crypto sits. Another unit frees it.
+    for unit in (1, 3, 10):
+        with warnings.catch_warnings():
+            model = arch_model(returns * unit / fit["scale"], mean="Zero", dist="t", rescale=False)
+            result = model.fit(disp="off", show_warning=False)
+        if not result.convergence_flag:
+            parameters = dict(zip(TYPICAL, map(float, result.params), strict=True))
+            return fit | parameters | {"omega": parameters["omega"] / unit**2, "note": ""}
+    return fit | TYPICAL | {"note": f"The GARCH fit for {name} did not converge; typical parameters stood in."}
+
+
+def _phase_sizes(start: pd.Period, history: Array) -> dict[str, list[float]]:
+    periods, size = pd.period_range(start, periods=len(history)), pd.Series(np.abs(history))
+    phases = {}
+    for field, count in {"hour": 24, "dayofweek": 7}.items():
+        groups = size.groupby(getattr(periods, field).to_numpy())
+        relative = (groups.mean() / size.mean()).where((groups.count() >= FEWEST_PER_PHASE) & (groups.mean() > 0))
+        phases[field] = relative.reindex(range(count)).fillna(1.0).tolist()
+    return phases
+
+
+def _sizes(fit: Fit, start: pd.Period, length: int) -> Array:
+    sizes = np.full(length, fit["scale"])
+    for field, factors in fit["phases"].items():
+        sizes *= np.array(factors)[getattr(pd.period_range(start, periods=length), field)]
+    return sizes
