@@ -1,0 +1,201 @@
+"""Which rows and columns of a sheet hold the times, the prices and the assets' names."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.io.numerals import MISSING, looks_like_number
+from gluonts_eval.io.times import CLOCK, looks_like_time
+
+Column = str | int
+TIME_NAMES = (
+    "open time",
+    "time open",
+    "datetime",
+    "date time",
+    "date",
+    "timestamp",
+    "time",
+    "unix",
+    "ds",
+    "snapped at",
+    "datum",
+)
+ASSET_NAMES = (
+    "symbol",
+    "ticker",
+    "asset",
+    "pair",
+    "coin",
+    "instrument",
+    "market",
+    "item id",
+    "unique id",
+    "item",
+    "series",
+    "name",
+)
+PRICE_WORDS = ("close", "closing", "schluss", "schlusskurs", "adj close", "last", "price", "kurs", "c")
+_FILLER = {"price", "last", "usd", "usdt", "eur", "in"}
+_NOT_A_PRICE = re.compile(
+    r"\b(open|high|low|bid|ask|vol|volume|cap|change|return|trades|count|hoch|tief|time|date|unix|timestamp)\b"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    first_row: int
+    names: list[str]
+    time: int
+    clock: int | None
+    """A separate column for the time of day."""
+    asset: int | None
+    prices: dict[int, str | None]
+    """Each price column, with the asset that its heading names, if it does."""
+
+
+def find_layout(
+    head: list[list[str]], time: Column | None, price: Column | None, asset: Column | None, positive: bool
+) -> Layout:
+    first = next((n for n, row in enumerate(head) if _is_data(row, head[n + 1 :])), None)
+    if first is None:
+        raise InputError(
+            f"none of its first {len(head)} rows has a date and a price. Check that it is a table of prices."
+        )
+    body = [row for row in head[first:] if len(row) == len(head[first]) and any(row)]
+    columns = [[cell for cell in column if cell.lower() not in MISSING] for column in zip(*body, strict=True)]
+    names, tickers = _headings(head[:first], columns)
+    words = [_words(name) for name in names]
+
+    time_column = _chosen("time_column", time, names) if time is not None else _time_column(words, columns)
+    clocks = [n for n, cells in enumerate(columns) if _mostly(cells, lambda cell: re.fullmatch(CLOCK, cell))]
+    clock = clocks[0] if clocks and not any(":" in cell for cell in columns[time_column]) else None
+    named = [words.index(name) for name in ASSET_NAMES if name in words]
+    asset_column = _chosen("asset_column", asset, names) if asset is not None else next(iter(named), None)
+    others = [n for n in range(len(columns)) if n not in (time_column, clock, asset_column)]
+    if price is not None:
+        prices: dict[int, str | None] = {
+            _chosen("price_column", price, names): None if positive or isinstance(price, int) else price
+        }
+    elif any(names):
+        numeric = [n for n in others if names[n] and (not columns[n] or _mostly(columns[n], looks_like_number))]
+        prices = _named_prices(names, words, numeric, tickers)
+    else:
+        prices = {_unnamed_price([n for n in others if _mostly(columns[n], looks_like_number)], body): None}
+    if asset_column is not None and len(prices) > 1:
+        raise InputError(
+            f'it has assets in "{names[asset_column]}" and several value columns. Choose one with price_column=.'
+        )
+    return Layout(first, names, time_column, clock, asset_column, prices)
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _mostly(cells: list[str], test: object) -> bool:
+    return sum(bool(test(cell)) for cell in cells) > len(cells) / 2  # type: ignore[operator]
+
+
+def _is_data(row: list[str], later: list[list[str]]) -> bool:
+    """A time and a number or gap; and not a title such as "Exported, 2024-01-31" with a header below it."""
+    times = [n for n, cell in enumerate(row) if looks_like_time(cell) or _is_day_number(n, cell)]
+    if (
+        not times
+        or len(row) < 2
+        or not any(looks_like_number(c) or c.lower() in MISSING for n, c in enumerate(row) if n != times[0])
+    ):
+        return False
+    following = next((other for other in later if any(other)), row)
+    return any(looks_like_time(cell) or looks_like_number(cell) for cell in following)
+
+
+def _is_day_number(column: int, cell: str) -> bool:
+    return column == 0 and re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", cell) is not None
+
+
+def _headings(above: list[list[str]], columns: list[list[str]]) -> tuple[list[str], list[str]]:
+    """Each column's name and, where yfinance puts one under it, its ticker."""
+    width, filled = len(columns), sum(map(bool, columns))
+    rows = [(row + [""] * width)[:width] for row in above if any(row)]
+    by_label = {row[0].lower(): row for row in rows}
+    if "ticker" in by_label and "price" in by_label and any(by_label["price"][1:]):
+        return ["Date", *by_label["price"][1:]], ["", *by_label["ticker"][1:]]
+    # The header is the fullest line above the data: titles have fewer cells, and a row of units comes after it.
+    full = [row for row in rows[-2:] if sum(map(bool, row)) >= max(filled - 1, 1) and any(row[1:])]
+    known = [row for row in full if any(_words(cell) in TIME_NAMES + PRICE_WORDS for cell in row)]
+    names = (known or full or [[""] * width])[-1]
+    # pandas writes a two-level column to Parquet as the text of a tuple.
+    pairs = [re.fullmatch(r"\('(.*)', '(.*)'\)", name) for name in names]
+    return [p[1] if p else n for p, n in zip(pairs, names, strict=True)], [p[2] if p else "" for p in pairs]
+
+
+def _chosen(option: str, choice: Column, names: list[str]) -> int:
+    folded = [name.lower() for name in names]
+    if str(choice).strip().lower() in folded:
+        return folded.index(str(choice).strip().lower())
+    if str(choice).isdigit() and 1 <= int(choice) <= len(names):
+        return int(choice) - 1
+    raise InputError(
+        f"{option}={choice!r} is not among its columns: {name_some(filter(None, names), 15) or 'they have no names'}. "
+        "A number counts from 1."
+    )
+
+
+def _time_column(words: list[str], columns: list[list[str]]) -> int:
+    timely = [n for n, cells in enumerate(columns) if _mostly(cells, looks_like_time)]
+    by_name = [n for name in TIME_NAMES for n, word in enumerate(words) if word == name]
+    written = [n for n in timely if not _mostly(columns[n], looks_like_number)]
+    epochs = [n for n in timely if n == 0 or re.search("time|date|unix|epoch|^ts?$", words[n])]
+    candidates = [n for n in by_name if n in timely] + written + epochs + by_name
+    if not candidates:
+        raise InputError("no column clearly holds the times. Name it with time_column=.")
+    return candidates[0]
+
+
+def _named_prices(names: list[str], words: list[str], numeric: list[int], tickers: list[str]) -> dict[int, str | None]:
+    for word in PRICE_WORDS:
+        own = set(word.split())
+        exact = [n for n in numeric if own <= set(words[n].split()) <= own | _FILLER]
+        # As in "BTC close" and "ETH close".
+        tagged = {
+            n: re.sub(rf"(?i){word}", "", names[n]).strip(" _-:.()/")
+            for n in numeric
+            if len(word) > 1 and word in words[n].split() and not _NOT_A_PRICE.search(words[n])
+        }
+        if len(exact) == 1 or (exact and len({tickers[n] for n in exact}) == len(exact)):
+            return {n: tickers[n] or None for n in exact}
+        if exact or len(set(tagged.values())) < len(tagged):
+            break
+        if tagged and not any(re.search(r"\b(adj|adjusted|prev|previous)\b", words[n]) for n in tagged):
+            return dict(tagged)
+    else:
+        distinct = len({names[n] for n in numeric}) == len(numeric)
+        if numeric and distinct and not any(_NOT_A_PRICE.search(words[n]) for n in numeric):
+            return {n: None if words[n] in ("value", "y", "target") else names[n] for n in numeric}
+    raise InputError(
+        f"no column is clearly the closing price among {name_some(filter(None, names), 15)}. Name it with "
+        "price_column=."
+    )
+
+
+def _unnamed_price(numeric: list[int], body: list[list[str]]) -> int:
+    if len(numeric) == 1:
+        return numeric[0]
+    # Exchanges put the close fourth. That is believed only if a high and a low stand before it.
+    rows = [[re.sub(r"[^\d.]", "", row[n].replace(",", ".")) for n in numeric[:4]] for row in body]
+    bars = np.array([row for row in rows if all(re.fullmatch(r"\d+\.?\d*", cell) for cell in row)], float)
+    if bars.ndim == 2 and bars.shape[1] == 4:
+        highest, lowest = ((bars == end(axis=1, keepdims=True)).all(axis=0) for end in (bars.max, bars.min))
+        if (
+            highest[1]
+            and (lowest[0] or lowest[2])
+            and np.median(bars.max(axis=1) / np.maximum(bars.min(axis=1), 1e-300)) < 1.5
+        ):
+            return numeric[3]
+    raise InputError(
+        "it has no header, and its columns are not open, high, low and close. Give the price's column number with "
+        "price_column=."
+    )
