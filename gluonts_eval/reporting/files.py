@@ -1,0 +1,91 @@
+"""`report`: writing the page and its data files."""
+
+import json
+import math
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gluonts_eval.errors import InputError
+from gluonts_eval.evaluation import Evaluation, evaluate
+from gluonts_eval.panel import Panel
+from gluonts_eval.panel.store import write_atomically
+
+FORMAT = "gluonts-eval report"
+
+
+def report(
+    panel: Panel | Evaluation, path: str | PathLike[str], *, title: str = "Forecast evaluation", **options: Any
+) -> Path:
+    """Write one offline HTML page, and beside it NAME.json and a NAME-TABLE.csv for each table.
+
+    Give a panel, with any options of `evaluate`, or the result of `evaluate`. An earlier report at
+    `path` is replaced. Returns the page's path.
+    """
+    from gluonts_eval.reporting.page import render
+
+    page = Path(path) / "report.html" if Path(path).is_dir() else Path(path)
+    data = page.with_suffix(".json")
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{page} is not the name of a web page. End it in .html.")
+    earlier = _tables_of_earlier_report(data)
+    if isinstance(panel, Evaluation) and options:
+        raise InputError(f"{', '.join(options)} cannot change a finished evaluation. Give them to evaluate().")
+    result = panel if isinstance(panel, Evaluation) else evaluate(panel, **options)
+    tables = result.tables()
+    sheets = {name: page.with_name(f"{page.stem}-{name}.csv") for name in {*tables, *earlier}}
+    if foreign := [sheet for name, sheet in sheets.items() if name not in earlier and sheet.exists()]:
+        raise InputError(f"{foreign[0]} is not from a report, and would be overwritten. Give the report another name.")
+
+    about = result.panel.about
+    document = {
+        "format": FORMAT,
+        "unit": about.unit,
+        "is_return": about.is_return,
+        "answers": result.answers,
+        "notes": result.notes,
+    }
+    document |= {"provenance": about.provenance, "tables": {name: _records(table) for name, table in tables.items()}}
+    html = render(result, title, data.name)
+    write_atomically(data, json.dumps(document, allow_nan=False).encode())
+    for name, sheet in sheets.items():
+        if name in tables:
+            write_atomically(sheet, tables[name].map(_as_text).to_csv(index=False).encode("utf-8-sig"))
+        else:
+            sheet.unlink(missing_ok=True)
+    write_atomically(page, html.encode())
+    return page
+
+
+def _tables_of_earlier_report(data: Path) -> list[str]:
+    if not data.exists():
+        return []
+    try:
+        earlier = json.loads(data.read_bytes())
+        if earlier["format"] == FORMAT:
+            return [name for name in earlier["tables"] if name.replace("-", "").isalpha()]
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise InputError(f"{data} is not from a report, and would be overwritten. Give the report another name.")
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """JSON has neither NaN nor infinity: the one becomes null and the other text."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, float) and not math.isfinite(value):
+            return None if math.isnan(value) else str(value)
+        return value
+
+    return [{key: plain(value) for key, value in row.items()} for row in table.to_dict("records")]
+
+
+def _as_text(cell: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+    return (
+        f"'{cell}"
+        if isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n"))
+        else cell
+    )

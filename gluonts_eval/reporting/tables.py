@@ -1,0 +1,151 @@
+"""Results as tables of text, in the display unit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from gluonts_eval.comparison import Comparison
+from gluonts_eval.evaluation import Evaluation
+from gluonts_eval.tail_risk import Risk
+from gluonts_eval.verbs.wording import Style, figure, level_name, percent
+
+MOST_ROWS = 60
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    headings: list[str]
+    rows: list[list[str]]
+    folded: bool = False
+
+
+def _table(caption: str, frame: pd.DataFrame, columns: dict[str, Callable[[Any], str]], folded: bool = False) -> Table:
+    if len(frame) > MOST_ROWS:
+        caption += f" (the first {MOST_ROWS} of {len(frame):,} rows; the CSV file has all)"
+    return Table(
+        caption,
+        list(columns),
+        [[cell(row) for cell in columns.values()] for row in frame[:MOST_ROWS].itertuples()],
+        folded,
+    )
+
+
+def _between(low: float, high: float, show: Callable[[float], str]) -> str:
+    return "n/a" if pd.isna(low) else f"{show(low)} to {show(high)}"
+
+
+def _p(value: float) -> str:
+    return "n/a" if pd.isna(value) else "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _ratio(value: float) -> str:
+    return "n/a" if pd.isna(value) else f"{value:.2f}"
+
+
+def scores(result: Evaluation) -> Table:
+    style = result.scores.style
+    columns: dict[str, Callable[[Any], str]] = {
+        "Model": lambda row: row.model,
+        style.axis("Fair CRPS"): lambda row: style.number(row.crps_fair),
+        style.axis("Error of the median"): lambda row: style.number(row.mae),
+    }
+    if "crps_best_seed" in result.scores.table:
+        columns[style.axis("Single seeds")] = lambda row: _between(
+            row.crps_best_seed, row.crps_worst_seed, style.number
+        )
+    if "crps_sum" in result.scores.table:
+        columns[style.axis("CRPS of the sum of series")] = lambda row: style.number(row.crps_sum)
+    if result.total:
+        sums = result.total.scores.table.set_index("model")["crps_fair"]
+        columns[style.axis("CRPS of the horizon's sum")] = lambda row: style.number(sums.get(row.model, float("nan")))
+    table = result.scores.table.sort_values("crps_fair")
+    if result.comparison:
+        board = result.comparison.leaderboard.set_index("model")
+        table = table.set_index("model").loc[board.index].reset_index()
+        if result.comparison.loss != "fair CRPS":
+            columns[style.axis("Pinball loss")] = lambda row: style.number(board["loss"][row.model])
+        columns["Could be the best (90% set)"] = lambda row: "yes" if board["in_confidence_set"][row.model] else "no"
+    return _table("Average scores, best first. Lower is better.", table, columns)
+
+
+def pairs(comparison: Comparison) -> Table:
+    style = comparison.style
+
+    def gaps(row: Any) -> list[str]:
+        return style.gaps(row.difference, row.ci_low, row.ci_high, beside=row.loss)
+
+    columns = {
+        "Model": lambda row: row.model,
+        "Against": lambda row: row.baseline,
+        style.axis("Difference"): lambda row: gaps(row)[0],
+        "95% interval": lambda row: "n/a" if pd.isna(row.ci_low) else " to ".join(gaps(row)[1:]),
+        "Windows won": lambda row: percent(row.win_rate, 0),
+        "Adjusted p": lambda row: _p(row.p_adjusted),
+        "Verdict": lambda row: row.verdict,
+    }
+    return _table(f"Every pair, by {comparison.loss}", comparison.table, columns, len(comparison.table) > 10)
+
+
+def coverage(caption: str, table: pd.DataFrame, style: Style) -> Table:
+    columns = {
+        "Model": lambda row: row.model,
+        "Interval": lambda row: level_name(row.level),
+        "Held": lambda row: percent(row.coverage_untied),
+        "95% interval": lambda row: _between(row.ci_low, row.ci_high, percent),
+        style.axis("Width"): lambda row: style.number(row.width),
+        "This check alone": lambda row: row.verdict,
+    }
+    return _table(caption, table, columns, True)
+
+
+def risk(caption: str, result: Risk) -> Table:
+    columns = {
+        "Model": lambda row: row.model,
+        "Level": lambda row: level_name(row.level),
+        result.style.axis("Mean VaR"): lambda row: result.style.number(row.var),
+        "Breaches": lambda row: "n/a" if pd.isna(row.breaches) else f"{row.breaches:,.0f}",
+        "Expected": lambda row: f"{row.expected:,.1f}",
+        "Ratio, 95% interval": lambda row: _between(row.ci_low, row.ci_high, _ratio),
+        "Depth ratio": lambda row: _ratio(row.es_ratio),
+        "This check alone": lambda row: row.verdict,
+    }
+    return _table(caption, result.table, columns)
+
+
+def items(result: Evaluation) -> Table:
+    style, table = result.scores.style, result.items
+    caption, order = "Each series", pd.factorize(table["item"])[0]
+    if len(table) > MOST_ROWS:
+        caption, order = (
+            "Series whose coverage is furthest from its level",
+            -(table["coverage_untied"] - table["level"]).abs().fillna(0),
+        )
+    columns = {
+        "Series": lambda row: row.item,
+        "Model": lambda row: row.model,
+        style.axis("Fair CRPS"): lambda row: style.number(row.crps_fair),
+        "Scale-free CRPS": lambda row: figure(row.crps_scaled, digits=3),
+        "Interval held": lambda row: (
+            "n/a" if pd.isna(row.level) else f"{percent(row.coverage_untied)} of {level_name(row.level)}"
+        ),
+        "Outcomes": lambda row: f"{row.n:,}",
+        "Missing": lambda row: f"{row.n_missing:,}",
+    }
+    return _table(caption, table.assign(order=order).sort_values("order", kind="stable"), columns)
+
+
+def models(result: Evaluation) -> Table:
+    provenance = result.panel.about.provenance
+    seconds, settings = provenance.get("seconds", {}), provenance.get("models", {})
+    frame = pd.DataFrame({"model": result.panel.models, "form": map(str, result.panel.forms.values())})
+    columns: dict[str, Callable[[Any], str]] = {"Model": lambda row: row.model, "Forecasts": lambda row: row.form}
+    if settings:
+        columns["Class"] = lambda row: settings.get(row.model, {}).get("class", "n/a")
+        for stage in ("training", "prediction"):
+            columns[f"{stage.title()} (s)"] = lambda row, stage=stage: (
+                f"{seconds[row.model][stage]:,.1f}" if row.model in seconds else "n/a"
+            )  # type: ignore[misc]
+    return _table("Models", frame, columns)
