@@ -1,0 +1,1 @@
+"""Measurements and simulation studies. `make bench` runs them and writes their tables into docs/."""
