@@ -53,8 +53,8 @@ def name_shape(levels: Array, observed: Array, significant: Array) -> Shape:
         share = f"{percent(observed[middle])} of outcomes fell below its {point}"
         return Shape("too high" if bias > 0 else "too low", share, ratio)
     # The tails are at fault where the centre shows under half of their error, or errs the other way.
-    for tails, least, explained in ((outer, 0.04, 0.5), (extreme, 0.07, 0)):
-        if abs(np.log(tails.slope)) > least and np.log(centre.slope) / np.log(tails.slope) < explained:
+    for tails, explained in ((outer, 0.5), (extreme, 0)):
+        if abs(np.log(tails.slope)) > 0.04 and np.log(centre.slope) / np.log(tails.slope) < explained:
             detail = (
                 f"{percent(tails.below + tails.above)} of outcomes fell outside {tails.words}, "
                 f"while {percent(1 - centre.below - centre.above)} fell inside {centre.words}"

@@ -100,7 +100,7 @@ class Evaluator(stock.Evaluator):
         if items[UNFORECAST].any():
             strict = copy.copy(self)
             strict.aggregation_strategy = stock.aggregate_no_nan
-            worst, _ = stock.Evaluator.get_aggregate_metrics(strict, items[items[UNFORECAST] > 0])
+            worst, _ = super(Evaluator, strict).get_aggregate_metrics(items[items[UNFORECAST] > 0])
             totals |= dict.fromkeys(self.custom_eval_fn or (), np.float64(np.nan))
             totals |= {key: value for key, value in worst.items() if value == np.inf} | {
                 "MAE_Coverage": np.float64(np.inf)

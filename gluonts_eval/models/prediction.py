@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from gluonts_eval.errors import InputError
 
 
@@ -20,7 +22,8 @@ def lean(predictor: Any) -> Any:
 
 def forecast_one(predictor: Any, entry: dict[str, Any], num_samples: int) -> Any:
     options = {"num_samples": num_samples} if _takes_sample_count(type(predictor).predict) else {}
-    forecasts = list(predictor.predict([dict(entry)], **options))
+    given = dict(entry) if _network(predictor) is None else in_single_precision(entry)
+    forecasts = list(predictor.predict([given], **options))
     if len(forecasts) != 1:
         raise InputError(
             f"{type(predictor).__name__} gave {len(forecasts)} forecasts for one series. It must give one."
@@ -30,10 +33,18 @@ def forecast_one(predictor: Any, entry: dict[str, Any], num_samples: int) -> Any
 
 def context_length(predictor: Any) -> int | None:
     """How many recent steps a network takes its scale from; None for other predictors."""
+    return getattr(getattr(_network(predictor), "model", None), "context_length", None)
+
+
+def in_single_precision(entry: dict[str, Any]) -> dict[str, Any]:
+    """As GluonTS's own datasets give entries; several of its networks fail on float64."""
+    return entry | {k: v.astype(np.float32) for k, v in entry.items() if isinstance(v, np.ndarray) and v.dtype == float}
+
+
+def _network(predictor: Any) -> Any:
+    """The torch network of a predictor, or of the one that it wraps."""
     inner = getattr(predictor, "predictor", None) or next(iter(getattr(predictor, "members", None) or [None]))
-    if inner is not None:
-        return context_length(inner)
-    return getattr(getattr(getattr(predictor, "prediction_net", None), "model", None), "context_length", None)
+    return getattr(predictor, "prediction_net", None) if inner is None else _network(inner)
 
 
 @cache

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from gluonts_eval.models.prediction import in_single_precision
 from gluonts_eval.models.randomness import isolated, set_seed
 
 MOST_CACHED_VALUES = 50_000_000
@@ -21,7 +22,7 @@ def train(estimator: Any, dataset: Sequence[dict[str, Any]], seed: int) -> tuple
         set_seed(seed)
         base = getattr(sys.modules.get("gluonts.torch.model.estimator"), "PyTorchLightningEstimator", ())
         if isinstance(estimator, base):
-            return _train_network(estimator, dataset)
+            return _train_network(estimator, [in_single_precision(entry) for entry in dataset])
         predictor = estimator.train(dataset)
         return predictor, list(getattr(predictor, "training_notes", ()))
 

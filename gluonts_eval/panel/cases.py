@@ -55,7 +55,8 @@ def name_case(cases: pd.DataFrame, row: int) -> str:
 def seasonal_lag(freq: str) -> int:
     from gluonts.time_feature import get_seasonality
 
-    return get_seasonality(freq)
+    # pandas wants the offset's name here, not the period's: "ME" for "M".
+    return get_seasonality(pd.PeriodDtype(freq).freq.freqstr)
 
 
 def describe_past(values: Array, known: Array, freq: str, is_return: bool) -> Array:

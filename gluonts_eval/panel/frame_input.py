@@ -140,7 +140,7 @@ def _spread_values(frame: pd.DataFrame, columns: dict[str, str], keys: pd.DataFr
 def _find_models(columns: pd.Index, wanted: Sequence[str] | None) -> dict[str, tuple[Form, list[str]]]:
     quantiles: dict[str, dict[float, str]] = defaultdict(dict)
     samples: dict[str, dict[int, str]] = defaultdict(dict)
-    order = []
+    order, with_intervals = [], set()
     for column in columns:
         text = f"model-q{column}" if re.fullmatch(r"0\.\d+", str(column)) else str(column)
         match = _COLUMN.fullmatch(text)
@@ -150,6 +150,7 @@ def _find_models(columns: pd.Index, wanted: Sequence[str] | None) -> dict[str, t
         elif match["sample"]:
             samples[name][int(match["sample"])] = column
         elif match["side"]:
+            with_intervals.add(name)
             half = float(match["width"]) / 200
             quantiles[name][round(0.5 - half if match["side"] == "lo" else 0.5 + half, 9)] = column
         else:
@@ -163,6 +164,9 @@ def _find_models(columns: pd.Index, wanted: Sequence[str] | None) -> dict[str, t
             names = [column for _, column in sorted((samples.get(name) or grid).items())]
             found[name] = (Form("samples", len(names), paths=True), names)
         else:
+            # statsforecast gives a point forecast beside its intervals, and no median.
+            if MEAN in grid and name in with_intervals:
+                grid.setdefault(0.5, grid[MEAN])
             levels = tuple(as_levels(sorted(set(grid) - {MEAN}), f'The levels of "{name}"').tolist())
             found[name] = (Form("quantiles", len(grid), levels), [grid[level] for level in sorted(grid)])
     return found

@@ -1,5 +1,7 @@
 """The area under the ROC curve, and DeLong's test."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
@@ -39,7 +41,9 @@ def delong(labels: ArrayLike, score_a: ArrayLike, score_b: ArrayLike, *, alterna
     details = {"auc_a": float(aucs[0]), "auc_b": float(aucs[1]), "covariance": covariance}
     details |= {"ci_a": tuple(intervals[0]), "ci_b": tuple(intervals[1])}
     about = {"method": "DeLong", "null": "a and b have the same AUC.", "n": len(a), "n_missing": missing}
-    return studentized(aucs[0] - aucs[1], error, np.inf, alternative, details=details, **about)
+    result = studentized(aucs[0] - aucs[1], error, np.inf, alternative, details=details, **about)
+    # Scores that rank alike give a statistic of zero, which pROC reads one-sidedly as one half.
+    return replace(result, p_value=0.5) if result.statistic == 0 and alternative != "two-sided" else result
 
 
 def placements(positive: Array, score: Array) -> Array:

@@ -22,7 +22,11 @@ def adjust_p_values(p_values: ArrayLike, *, method: str = "holm") -> Array:
     require_choice("adjust", method, ADJUSTMENTS)
     adjusted = as_floats(p_values, "p_values").astype(np.float64)
     tested = ~np.isnan(adjusted)
-    if tested.sum() > 1 and method != "none":
+    if method == "holm":
+        # statsmodels' Holm runs the garbage collector, which takes longer than a comparison once torch is loaded.
+        order = np.argsort(adjusted, axis=None)[: tested.sum()]
+        adjusted.flat[order] = np.minimum(np.maximum.accumulate(adjusted.flat[order] * np.arange(len(order), 0, -1)), 1)
+    elif tested.sum() > 1 and method != "none":
         from statsmodels.stats.multitest import multipletests
 
         adjusted[tested] = multipletests(adjusted[tested], method=ADJUSTMENTS[method])[1]

@@ -4,6 +4,7 @@ import math
 from functools import cache, cached_property
 
 import numpy as np
+from scipy.special import betaincinv, ndtr, ndtri
 
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.kernel import scan
@@ -91,16 +92,19 @@ class SortedSamples(Marginals):
 
 @cache
 def _noise_free_weights(size: int, level: float) -> tuple[Array, Array]:
-    """Weights on order statistics whose mixed true level has mean `level` and no variance.
+    """Weights on neighbouring order statistics whose mixed pinball loss is that of the exact quantile.
 
-    The i-th of S samples sits at a Beta(i, S + 1 - i) level. That scatter adds about 1/S to the pinball
-    loss; mixing neighbours' losses with these weights cancels it.
+    The i-th of S samples sits at a Beta(i, S + 1 - i) level, and that scatter adds about 1/S to the loss.
+    The weights cancel it exactly for a Gaussian forecast, and to first order for any smooth one.
     """
     ranks = np.arange(1, size + 1)
-    centre = ranks / (size + 1)
-    distance = (centre - level) / math.sqrt(level * (1 - level) / size)
-    near = np.sort(np.argsort(np.abs(distance))[: max(3, int((np.abs(distance) < 4).sum()))])
-    offset = (centre - level)[near]
-    moments = np.stack([np.ones(len(near)), offset, offset**2 + (centre * (1 - centre))[near] / (size + 2)])
-    windowed = moments * np.exp(-(distance[near] ** 2) / 4)
-    return near, np.linalg.solve(windowed @ moments.T, [1.0, 0.0, 0.0]) @ windowed
+    distance = (ranks / (size + 1) - level) / math.sqrt(level * (1 - level) / size)
+    near = np.sort(np.argsort(np.abs(distance))[: max(4, int((np.abs(distance) < 2).sum()))])
+    scattered = ndtri(betaincinv(ranks[near, None], size - near[:, None], (np.arange(400) + 0.5) / 400))
+
+    def expected_loss(z: Array) -> Array:
+        return z * (ndtr(z) - level) + np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+
+    excess = expected_loss(scattered).mean(axis=1) - expected_loss(ndtri(level))
+    conditions = np.stack([np.ones(len(near)), distance[near], excess])
+    return near, np.linalg.lstsq(conditions, [1.0, 0.0, 0.0])[0]

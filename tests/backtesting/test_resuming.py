@@ -1,0 +1,201 @@
+import multiprocessing
+import signal
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+
+import gluonts_eval as ge
+from gluonts_eval.backtesting import tasks
+from gluonts_eval.backtesting.ledger import claim
+from gluonts_eval.panel import store
+from tests.backtesting import crashing
+from tests.helpers import ROOT, assert_same_forecasts, returns, tiny_deepar
+
+RUN = {"prediction_length": 4, "windows": 8, "refit_every": 4, "num_samples": 10, "progress": False}
+MODELS = {"garch": ge.models.Garch(4), "ewma": ge.models.Ewma(4)}
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Counts the fits and forecasts that are really made."""
+    counts = {"train": 0, "forecast_one": 0}
+
+    def counting(name, function):
+        def counted(*arguments):
+            # Checking a stored model draws two samples.
+            counts[name] += name == "train" or arguments[-1] != 2
+            return function(*arguments)
+
+        return counted
+
+    for name in counts:
+        monkeypatch.setattr(tasks, name, counting(name, getattr(tasks, name)))
+
+    def since_last_asked():
+        found = list(counts.values())
+        counts.update(dict.fromkeys(counts, 0))
+        return found
+
+    return since_last_asked
+
+
+# The renames, in order: manifest, cases, manifest, a fit's record and folder, a part and its receipt, ...
+@pytest.mark.parametrize(
+    ("moment", "network", "left"),
+    [
+        (1, False, [2, 32]),
+        (3, False, [2, 32]),
+        (5, False, [2, 32]),
+        (7, False, [1, 32]),
+        (12, False, [0, 16]),
+        (16, False, [0, 8]),
+        (8, True, [1, 24]),
+    ],
+)
+def test_a_killed_run_does_only_what_is_left_and_ends_the_same(moment, network, left, tmp_path, work):
+    command = [sys.executable, "-m", "tests.backtesting.crashing", tmp_path, str(moment), *["network"] * network]
+    assert subprocess.run(command, cwd=ROOT, timeout=200).returncode == -signal.SIGKILL
+    resumed = crashing.backtest(tmp_path, network)
+    assert work() == left
+    assert_same_forecasts(resumed, crashing.backtest(None, network))
+
+
+def test_a_new_model_or_new_data_adds_only_the_new_work(tmp_path, work):
+    data = returns()
+    ge.backtest({"garch": MODELS["garch"]}, data[:-17], out=tmp_path, **RUN)
+    assert work() == [2, 16]
+    ge.backtest(MODELS, data[:-17], out=tmp_path, **RUN)
+    assert work() == [0, 16]
+    extended = ge.backtest(MODELS, data[:-2], out=tmp_path, **RUN)
+    assert work() == [1, 12]
+    assert_same_forecasts(ge.load(tmp_path), extended)
+    assert_same_forecasts(ge.backtest(MODELS, data[:-2], **RUN | {"windows": 11}), extended)
+
+
+def test_a_model_left_behind_by_an_extension_is_named_and_still_opens(tmp_path):
+    ge.backtest(MODELS, returns()[:-10], out=tmp_path, **RUN)
+    ge.backtest({"ewma": MODELS["ewma"]}, returns(), out=tmp_path, **RUN)
+    assert (len(ge.load(tmp_path)), list(ge.load(tmp_path).failures)) == (20, ["garch"])
+    assert len(ge.load(tmp_path, models=["garch", "ewma"])) == 16
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "seed=0, and this call has 1"),
+        ({"windows": 9}, "windows=8"),
+        ({"data": returns().mask(lambda frame: frame == frame.iloc[5, 1], 0.0)}, 'past data of "b" differs'),
+        ({"data": returns()[1:]}, 'past data of "a" differs'),
+        ({"data": returns()[["a"]]}, "b came or went"),
+        ({"models": {"ewma": ge.models.Ewma(4, decay=0.9)}}, "decay=0.97, and now has 0.9"),
+        ({"models": {"ewma": ge.models.Bootstrap(4)}}, "class=Ewma"),
+    ],
+)
+def test_changes_are_never_mixed_in(change, message, tmp_path):
+    call = {"models": {"ewma": MODELS["ewma"]}, "data": returns(), "out": tmp_path} | RUN
+    ge.backtest(**call)
+    before = (tmp_path / "manifest.json").read_bytes()
+    with pytest.raises(ge.InputError, match=message):
+        ge.backtest(**call | change)
+    assert (tmp_path / "manifest.json").read_bytes() == before
+
+
+def test_networks_are_recognised_by_their_settings_and_weights(deepar):
+    import copy
+
+    from gluonts_eval.backtesting.identity import describe
+
+    other = copy.deepcopy(deepar)
+    assert describe(other) == describe(deepar)
+    next(other.prediction_net.parameters()).data += 1
+    assert describe(other) != describe(deepar)
+    assert describe(tiny_deepar()) == describe(tiny_deepar())
+    assert all(
+        describe(tiny_deepar(**change)) != describe(tiny_deepar())
+        for change in ({"epochs": 2}, {"output": ("gaussian")})
+    )
+
+
+def test_one_failure_keeps_the_rest_and_can_be_mended(tmp_path):
+    class Broken(ge.models.Ewma):
+        def paths(self, *_):
+            raise RuntimeError("boom")
+
+    with pytest.warns(UserWarning, match='"bad" failed'):
+        panel = ge.backtest({"bad": Broken(4), **MODELS}, returns(), out=tmp_path, **RUN)
+    assert dict(panel.failures) == dict(ge.load(tmp_path).failures) == {"bad": "RuntimeError: boom"}
+    assert "bad failed and is left out" in ge.evaluate(panel).notes[0]
+    ge.backtest({"bad": ge.models.Bootstrap(4)}, returns(), out=tmp_path, **RUN)
+    assert ge.load(tmp_path).models == ("bad", "garch", "ewma")
+
+
+def test_a_failed_write_loses_nothing_and_damage_is_redone(tmp_path, monkeypatch, work):
+    first = ge.backtest(MODELS, returns()[:-10], out=tmp_path, **RUN).in_memory()
+
+    def disk_full(*_):
+        raise OSError("No space left on device")
+
+    for name in ("os.fsync", "write_part"):
+        with monkeypatch.context() as patch:
+            patch.setattr(f"{store.__name__}.{name}", disk_full)
+            with pytest.raises(OSError, match="No space"):
+                ge.backtest(MODELS, returns(), out=tmp_path, **RUN)
+        assert_same_forecasts(ge.load(tmp_path), first)
+    ge.backtest(MODELS, returns(), out=tmp_path, **RUN)
+    work()
+    (tmp_path / "forecasts" / "001" / "000000.parquet").write_text("scribble")
+    assert_same_forecasts(ge.backtest(MODELS, returns(), out=tmp_path, **RUN).select(end=first.origins[-1]), first)
+    assert work() == [0, 8]
+
+
+def test_a_folder_in_use_or_holding_something_else_is_refused(tmp_path):
+    with claim(tmp_path / "run"):
+        command = [sys.executable, "-m", "tests.backtesting.crashing", tmp_path / "run", "0"]
+        assert "Another process is writing" in subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stderr
+    crashing.backtest(None).save(tmp_path / "saved")
+    for folder, message in {tmp_path: "never overwritten", tmp_path / "saved": "holds a saved panel"}.items():
+        with pytest.raises(ge.InputError, match=message):
+            crashing.backtest(folder)
+
+
+@pytest.mark.parametrize("kind", ["threads", "processes"])
+def test_results_do_not_depend_on_the_workers(kind, tmp_path):
+    pool = ThreadPoolExecutor(3) if kind == "threads" else ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))
+    alone = crashing.backtest(None, True)
+    with pool:
+        panel = crashing.backtest(tmp_path, True, executor=pool)
+        assert_same_forecasts(panel, alone)
+        repaired = ge.recalibrate(panel, method="isotonic", warm_up=3, executor=pool)
+        assert ge.evaluate(repaired, executor=pool).summary == ge.evaluate(repaired).summary
+
+
+@pytest.mark.slow
+def test_a_dask_cluster_survives_the_death_of_a_worker(tmp_path):
+    from distributed import Client
+
+    (fuse := tmp_path / "fuse").touch()
+    models = {"fitted": tiny_deepar(), "ewma": crashing.KillsItsWorker(str(fuse))}
+    with Client(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address=("127.0.0.1:0"),
+    ) as client:
+        panel = crashing.backtest(tmp_path / "run", models=models, executor=client.get_executor())
+        pd.testing.assert_frame_equal(ge.score(panel, executor=client.get_executor()).table, ge.score(panel).table)
+        command = [
+            sys.executable,
+            "-m",
+            ("gluonts_eval"),
+            "report",
+            tmp_path / "run",
+            "--scheduler",
+            client.scheduler.address,
+        ]
+        assert "Which model is best?" in subprocess.check_output(command, text=True)
+    assert not fuse.exists()
+    assert_same_forecasts(panel, crashing.backtest(None, True))

@@ -1,0 +1,130 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gluonts_eval as ge
+from gluonts_eval.cli import main
+from gluonts_eval.cli.defaults import choose_windows
+from tests.helpers import assert_same_forecasts, returns
+
+OWN_MODELS = """
+import gluonts_eval as ge
+
+class Narrow(ge.models.Ewma):
+    def paths(self, *arguments):
+        return 0.2 * super().paths(*arguments)[0], ""
+
+class Broken(ge.models.Ewma):
+    def paths(self, *arguments):
+        raise RuntimeError("boom")
+"""
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs the command in a folder with prices.csv, and gives its status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    np.exp(returns(700).cumsum()).to_csv("prices.csv")
+    (tmp_path / "own_models.py").write_text(OWN_MODELS)
+
+    def run(line, report=False):
+        monkeypatch.setattr(sys, "argv", ["gluonts-eval", *line.split()])
+        if not report:
+            monkeypatch.setattr("gluonts_eval.cli.verdict.report", lambda result, page: page)
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, " ".join("".join(capsys.readouterr()).split())
+
+    return run
+
+
+def test_from_a_file_to_a_report_and_again_without_torch(command, tmp_path):
+    status, said = command(
+        ("backtest prices.csv --out run --epochs 1 --samples 100 --horizon 3 --windows 25"), report=True
+    )
+    assert (status, ge.load("run").models) == (0, ("deepar", "garch", "ewma"))
+    assert all(phrase in said for phrase in ("Bars of 1 hour", "Which model is best?", "bps", "report.html"))
+    code = "import sys; from gluonts_eval.cli import main\ntry: main()\nfinally: print('torch' in sys.modules)"
+    assert subprocess.check_output(
+        [sys.executable, "-c", code, "report", "run", "--out", ("again.html")], text=True
+    ).endswith("False\n")
+    first, again = (json.loads((tmp_path / name).read_text()) for name in ("run/report.json", "again.json"))
+    assert first == again
+
+
+def test_fail_on_and_a_failing_model_set_the_exit_status(command):
+    line = "backtest prices.csv --models ewma --horizon 3 --windows 40 --samples 100"
+    assert command(f"{line} --model bootstrap --fail-on worse --fail-on miscalibrated")[0] == 0
+    assert command(f"{line} --model own_models:Narrow")[0] == 0
+    for check, reason in {
+        "worse": "Narrow is worse than ewma",
+        "miscalibrated": ("Narrow, intervals: too narrow"),
+    }.items():
+        status, said = command(f"report runs/backtest --fail-on {check}")
+        assert (status, f"Failed check: {reason}" in said) == (3, True)
+    status, said = command(f"{line} --model own_models:Broken")
+    assert (status, "Broken failed and is left out (RuntimeError: boom)" in said) == (1, True)
+    assert command("backtest prices.csv --models own_models:Broken --out alone")[0] == 1
+
+
+def test_new_data_extends_a_run_whose_defaults_stay_put(command, tmp_path):
+    lines = (tmp_path / "prices.csv").read_text().splitlines()
+    (tmp_path / "earlier.csv").write_text("\n".join(lines[:500]))
+    assert command("backtest earlier.csv --models ewma --out run")[0] == 0
+    first = ge.load("run")
+    assert command("backtest prices.csv --models ewma --out run")[0] == 0
+    assert ge.load("run").windows > first.windows
+    assert_same_forecasts(ge.load("run").select(end=first.origins[-1]), first)
+
+
+def test_series_that_are_not_prices_with_recalibration_and_workers(command):
+    returns(700).to_csv("load.csv")
+    status, said = command(
+        "backtest load.csv --as-is --unit MW --models seasonal-naive,bootstrap --horizon 2 --recalibrate isotonic "
+        "--jobs 2"
+    )
+    assert (status, "MW" in said, "bootstrap (isotonic)" in said, "VaR" in said) == (0, True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("backtest nothing.csv", "no such file"),
+        ("backtest prices.csv --horizon 100", "has 700 bars, and needs at least 2,621"),
+        ("backtest prices.csv --models arima", 'no model "arima"'),
+        ("backtest prices.csv --model own_models:Absent --models ewma", "could not be loaded"),
+        ("backtest prices.csv --models ewma --recalibrate magic", "Choose from"),
+        ("backtest prices.csv --models ewma --as-is", "does not fit --as-is"),
+        ("backtest prices.csv --models ewma --out .", "never overwritten"),
+        ("backtest prices.csv --price-column x", "--price-column 'x' is not among"),
+        ("report .", "is not a run"),
+    ],
+)
+def test_user_errors_are_one_message_before_any_work(line, message, command, tmp_path):
+    status, said = command(line)
+    assert (status, said.split().count("Error:"), message in said) == (2, 1, True)
+    assert not (tmp_path / "runs").exists()
+
+
+def test_help_names_the_options(command):
+    status, said = command("backtest --help")
+    assert (status, "--fail-on" in said, "deepar-ensemble" in said) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("length", "series", "freq", "expected"),
+    [
+        (20_110, 1, "h", (24, 200)),
+        (1876, 3, "D", (7, 70)),
+        (365, 1, "D", (7, 21)),
+        (130, 1, "D", (1, 30)),
+        (20_000, 500, ("min"), (24, 21)),
+    ],
+)
+def test_defaults_fit_the_data(length, series, freq, expected):
+    assert choose_windows(length, series, pd.tseries.frequencies.to_offset(freq), True, None, None, None) == expected

@@ -1,0 +1,94 @@
+import json
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gluonts_eval as ge
+from gluonts_eval.panel import store, subsets
+from tests.helpers import ROOT, assert_same_forecasts, gaussian_panel
+
+VERSION_1 = ROOT / "tests" / "panel" / "stored_v1"
+
+
+@pytest.fixture
+def saved(rng, tmp_path, monkeypatch):
+    """A panel, and the folder that holds it in nine parts a model."""
+    monkeypatch.setattr(subsets, "CHUNK_VALUES_PER_MODEL", 8000)
+    panel = gaussian_panel(rng, options={"is_return": True, "items": ["=a", "007", "é"]}, a=(0, 1), b=(0, 2))
+    panel.save(tmp_path / "run")
+    return panel, tmp_path / "run"
+
+
+def test_a_loaded_run_gives_the_same_answers(saved):
+    panel, folder = saved
+    loaded = ge.load(folder)
+    assert_same_forecasts(panel, loaded)
+    pd.testing.assert_frame_equal(panel.cases, loaded.cases)
+    assert ge.evaluate(loaded).summary == ge.evaluate(panel).summary
+    assert_same_forecasts(panel.take(np.arange(180)[::-7]), loaded.take(np.arange(180)[::-7]))
+
+
+def test_loading_reads_no_part_and_a_report_reads_each_once(saved, monkeypatch, tmp_path):
+    reads, read = Counter(), store.read_bytes
+    monkeypatch.setattr(
+        store, ("read_bytes"), lambda folder, record: reads.update([record["file"]]) or read(folder, record)
+    )
+    panel = ge.load(saved[1])
+    assert list(reads) == ["cases/000000.parquet"]
+    ge.report(panel, tmp_path / "report.html")
+    assert (len(reads), set(reads.values())) == (19, {1})
+
+
+@pytest.mark.parametrize("harm", ["missing", "cut", "flipped", "swapped"])
+def test_a_harmed_part_is_named(saved, harm):
+    part = saved[1] / "forecasts" / "001" / "000003.parquet"
+    data = part.read_bytes()
+    part.unlink()
+    if harm != "missing":
+        other = part.with_stem("000002").read_bytes()
+        part.write_bytes(
+            {"cut": data[:-9], ("flipped"): data[:999] + bytes([data[999] ^ 1]) + data[1000:], "swapped": other}[harm]
+        )
+    with pytest.raises(ge.InputError, match=r"001.000003\.parquet is (missing|damaged)"):
+        ge.score(ge.load(saved[1]))
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda m: m | {"version": 2}, "Upgrade gluonts-eval"),
+        (lambda m: m | {"models": {"a": {}}}, "manifest.json is damaged"),
+        (lambda m: m | {"cases": [m["cases"][0] | {"file": "../elsewhere.parquet"}]}, "not a file of a run"),
+        (lambda m: [], "does not belong"),
+    ],
+)
+def test_a_strange_manifest_is_refused(saved, edit, message):
+    path = saved[1] / "manifest.json"
+    path.write_text(json.dumps(edit(json.loads(path.read_text()))))
+    with pytest.raises(ge.InputError, match=message):
+        ge.load(saved[1])
+
+
+def test_nothing_is_overwritten_and_a_failed_save_leaves_nothing(saved, tmp_path, monkeypatch):
+    panel, folder = saved
+    for taken in (folder, folder / "manifest.json", tmp_path):
+        with pytest.raises(ge.InputError, match="never overwritten"):
+            panel.save(taken)
+
+    def disk_full(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(store, "write_manifest", disk_full)
+    with pytest.raises(OSError, match="No space"):
+        panel.save(tmp_path / "second")
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_what_version_1_stored_still_opens():
+    """These files are never regenerated: a later release must read them, or migrate them."""
+    expected = pd.read_csv(VERSION_1 / "expected.csv")
+    found = pd.concat([ge.score(ge.load(VERSION_1 / name)).table for name in ("backtest", "saved")], ignore_index=True)
+    pd.testing.assert_frame_equal(found[expected.columns], expected)
+    assert ge.Calibrator.load(VERSION_1 / "calibrator.json").parameters[""][0, 0] == -np.inf

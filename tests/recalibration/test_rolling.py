@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+
+import gluonts_eval as ge
+from gluonts_eval.recalibration.methods import METHODS
+from tests.helpers import close, gaussian_panel, gaussian_quantiles, panel_of
+
+every_method = pytest.mark.parametrize("method", METHODS)
+
+
+def held(panel):
+    return ge.coverage(panel, levels=[0.9], by=None).table["coverage"][0]
+
+
+@every_method
+@pytest.mark.parametrize("kind", ["samples", "quantiles"])
+def test_a_narrow_forecaster_is_brought_to_its_level_out_of_sample(method, kind, rng):
+    y, levels = rng.normal(size=(3, 150, 6)), [0.05, 0.25, 0.5, 0.75, 0.95]
+    panel = panel_of(y, {"m": gaussian_quantiles(y.shape, levels, 0.6)}, levels={"m": levels})
+    panel = panel_of(y, {"m": rng.normal(0, 0.6, (3, 150, 100, 6))}) if kind == "samples" else panel
+    repaired = ge.recalibrate(panel, method=method)
+    assert held(panel) < 0.7
+    assert held(repaired) == pytest.approx(0.9, abs=0.02)
+    assert (repaired.models, len(repaired.origins)) == (("m",), 130)
+    assert ge.compare(ge.Panel.combine(repaired=repaired, raw=panel)).table["verdict"][0] == "better"
+
+
+@every_method
+@pytest.mark.parametrize(("by", "lead_time"), [(None, 0), ("regime", 2)])
+def test_outcomes_not_yet_known_change_no_interval(method, by, lead_time, rng):
+    y, x, moment = rng.normal(size=(2, 90, 5)), rng.normal(size=(2, 90, 40, 5)), 70
+    time = np.arange(90)[:, None] + np.arange(5)
+
+    def intervals(outcomes):
+        panel = panel_of(outcomes, {"m": x}, stride=1, is_return=True, lead_time=lead_time)
+        repaired = ge.recalibrate(panel, method=method, by=by).select(end=panel.origins[moment])
+        return repaired.quantiles("m", [0.1, 0.25, 0.75, 0.9])
+
+    np.testing.assert_array_equal(intervals(y), intervals(np.where(time >= moment - lead_time, 50, y)))
+    assert not np.array_equal(intervals(y), intervals(np.where(time >= moment - lead_time - 1, 50, y)))
+
+
+def test_conformal_takes_the_exact_rank_and_is_unbounded_until_it_exists(rng):
+    y = rng.normal(size=(1, 60, 1))
+    panel = panel_of(y, {"m": gaussian_quantiles(y.shape, [0.1, 0.9])}, levels={"m": [0.1, 0.9]})
+    repaired = ge.recalibrate(panel, method="conformal", levels=[0.025, 0.5, 0.975])
+    ends = repaired.quantiles("m", [0.025, 0.975])[..., 0]
+    assert ends[:19].tolist() == [[-np.inf, np.inf]] * 19
+    assert ends[19] == close([y[0, :39].min(), y[0, :39].max()])
+    assert ge.coverage(repaired, levels=[0.95], by=None).table["n_unbounded"][0] == 19
+    assert ge.score(repaired).table.loc[0, ["crps", "n_unbounded"]].tolist() == [np.inf, 19]
+
+
+def test_aci_recovers_from_a_doubling_of_volatility_where_split_conformal_lags(rng):
+    y = rng.normal(size=(5, 400, 4)) * np.where(np.arange(400) < 250, 1, 2)[:, None]
+    panel = panel_of(y, {"m": rng.normal(size=(5, 400, 100, 4))})
+    after = {
+        method: ge.recalibrate(panel, method=method).select(start=panel.origins[300])
+        for method in ("aci", ("conformal"))
+    }
+    assert held(after["aci"]) == pytest.approx(0.9, abs=0.02)
+    assert held(after["conformal"]) < 0.82
+    quantiles = after["aci"].quantiles("m", after["aci"].forms["m"].levels)
+    assert (quantiles[:, 1:] >= quantiles[:, :-1]).all()
+
+
+@pytest.mark.parametrize("method", ["temperature", "isotonic"])
+@pytest.mark.parametrize("steps", [3, 24])
+def test_the_sum_is_repaired_with_the_steps(method, steps, rng):
+    y = 0.5 * rng.normal(size=(16, 160, 1)) + rng.normal(size=(16, 160, steps))
+    panel = panel_of(y, {"m": rng.normal(0, 0.8, (16, 160, 60, steps))}, is_return=True)
+    repaired = ge.recalibrate(panel, method=method).in_memory()
+    assert held(panel.total()) < 0.75
+    assert (held(repaired), held(repaired.total())) == pytest.approx((0.9, 0.9), abs=0.025)
+
+
+def test_isotonic_removes_a_bias_and_keeps_each_paths_rank(rng):
+    panel = gaussian_panel(rng, (5, 100, 3), m=(1, 1))
+    repaired = ge.recalibrate(panel, method="isotonic")
+    assert ge.pit(repaired).table["distance"][0] < 0.03
+    np.testing.assert_array_equal(
+        repaired.samples("m").argsort(axis=1), panel.select(start=repaired.origins[0]).samples("m").argsort(axis=1)
+    )
+
+
+def test_each_regime_gets_its_own_repair(rng):
+    wild = np.arange(200) % 2 == 0
+    panel = panel_of(
+        rng.normal(size=(5, 200, 2)) * np.where(wild, 2, 0.5)[:, None], {("m"): rng.normal(size=(5, 200, 100, 2))}
+    )
+    panel = panel.with_regimes(np.tile(wild, 5))
+
+    def gaps(by):
+        repaired = ge.recalibrate(panel, method="temperature", by=by).select(start=panel.origins[40])
+        return ge.coverage(repaired, levels=[0.9], by="regime").table["gap"].abs()
+
+    assert gaps("regime").max() < 0.025 < 0.07 < gaps(None).min()
+
+
+def test_point_forecasts_and_short_panels(rng):
+    points = gaussian_panel(rng, (5, 100, 2), samples=1, m=(0, 0))
+    assert held(ge.recalibrate(points, method="conformal")) == pytest.approx(0.9, abs=0.03)
+    with pytest.raises(ge.InputError, match="no spread to repair"):
+        ge.recalibrate(points, method="temperature")
+    with pytest.raises(ge.InputError, match="at least 21 origins"):
+        ge.recalibrate(gaussian_panel(rng, (2, 20, 2)), method="conformal")
+
+
+@every_method
+def test_calibrated_counts_are_left_calibrated(method, rng):
+    panel = panel_of(rng.poisson(3, (5, 150, 3)), {"m": rng.poisson(3, (5, 150, 100, 3))})
+    assert 0.88 < held(ge.recalibrate(panel, method=method)) < 0.98

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest, norm
+
+import gluonts_eval as ge
+from gluonts_eval.stats.inference import Rate
+from tests.helpers import close, reference
+
+
+@reference("var")
+def test_var_tests_match_r(inputs, expected):
+    result = ge.stats.var_backtest(inputs["actual"], inputs["var"], level=1 - inputs["alpha"])
+    assert result.breaches == expected["exceedances"]
+    for key, test in {"uc": result.kupiec, "ind": result.independence, "cc": result.conditional_coverage}.items():
+        assert (test.statistic, test.p_value) == close([expected[f"{key}_statistic"], expected[f"{key}_p"]])
+
+
+@reference("es")
+def test_shortfall_test_matches_r(inputs, expected):
+    result = ge.stats.es_backtest(inputs["actual"], inputs["var"], inputs["es"])
+    assert (result.n, result.p_value) == close([expected["exceedances"], expected["p"]])
+
+
+@pytest.mark.parametrize(
+    (("breaches"), "rows", "zone"),
+    [(4, 250, "green"), (5, 250, "yellow"), (9, 250, "yellow"), (10, 250, "red"), (9, 100, None)],
+)
+def test_basel_zones(breaches, rows, zone):
+    assert ge.stats.var_backtest(-2.0 * (np.arange(rows) < breaches), np.full(rows, -1)).traffic_light == zone
+
+
+def test_false_alarms_and_power(rng):
+    var, es = np.full(1000, norm.ppf(0.05)), np.full(1000, -norm.pdf(norm.ppf(0.05)) / 0.05)
+
+    def rates(spread):
+        runs = spread * rng.normal(size=(200, 1000))
+        tests = [(ge.stats.var_backtest(y, var, level=0.95).kupiec, ge.stats.es_backtest(y, var, es)) for y in runs]
+        return np.mean([[test.p_value < 0.05 for test in pair] for pair in tests], axis=0)
+
+    assert (rates(1) < 0.09).all()
+    assert (rates(1.4) > 0.9).all()
+
+
+@pytest.mark.parametrize("events", [0, 3, 50])
+def test_the_rate_interval_is_clopper_pearson_for_a_known_size(events):
+    rate = Rate(*np.array([events / 50, 50, 50, np.inf]))
+    assert np.array(rate.interval()) == close(binomtest(events, 50).proportion_ci())
