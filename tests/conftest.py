@@ -13,8 +13,11 @@ def rng():
 
 @pytest.fixture(scope="session")
 def deepar():
-    """A barely trained DeepAR predictor of 4 steps."""
-    from gluonts_eval.models.training import train
-    from tests.helpers import entries, tiny_deepar
+    """A DeepAR predictor of 4 steps, with random weights."""
+    import torch
 
-    return train(tiny_deepar(), entries(), seed=0)[0]
+    from tests.helpers import tiny_deepar
+
+    torch.manual_seed(0)
+    estimator = tiny_deepar()
+    return estimator.create_predictor(estimator.create_transformation(), estimator.create_lightning_module())

@@ -230,8 +230,6 @@ def _backtest(
 
 
 def main() -> None:
-    # Business-day periods are deprecated in pandas, but they are what GluonTS uses.
-    warnings.filterwarnings("ignore", r"Period(Dtype\[B\]| with BDay)")
     warnings.filterwarnings("ignore", "Model .* failed and is left out")
     try:
         app(prog_name="gluonts-eval")

@@ -1,9 +1,11 @@
 """Which rows and columns of a sheet hold the times, the prices and the assets' names."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.io.numerals import MISSING, looks_like_number
@@ -64,6 +66,9 @@ def find_layout(
         raise InputError(
             f"none of its first {len(head)} rows has a date and a price. Check that it is a table of prices."
         )
+    # A first row whose time is garbled must be refused by its row, not passed over as a title.
+    while first and _has_prices(head[first - 1], head[first]):
+        first -= 1
     body = [row for row in head[first:] if len(row) == len(head[first]) and any(row)]
     columns = [[cell for cell in column if cell.lower() not in MISSING] for column in zip(*body, strict=True)]
     names, tickers = _headings(head[:first], columns)
@@ -80,7 +85,7 @@ def find_layout(
             _chosen("price_column", price, names): None if positive or isinstance(price, int) else price
         }
     elif any(names):
-        numeric = [n for n in others if names[n] and (not columns[n] or _mostly(columns[n], looks_like_number))]
+        numeric = [n for n in others if names[n] and (not columns[n] or _mostly(columns[n], _holds_an_amount))]
         prices = _named_prices(names, words, numeric, tickers)
     else:
         prices = {_unnamed_price([n for n in others if _mostly(columns[n], looks_like_number)], body): None}
@@ -95,8 +100,13 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def _mostly(cells: list[str], test: object) -> bool:
-    return sum(bool(test(cell)) for cell in cells) > len(cells) / 2  # type: ignore[operator]
+def _holds_an_amount(cell: str) -> bool:
+    """So that a column of "12.5 kWh" is refused for its text, not passed over."""
+    return looks_like_number(cell) or (re.search(r"\d", cell) is not None and not looks_like_time(cell))
+
+
+def _mostly(cells: list[str], test: Callable[[str], object]) -> bool:
+    return sum(bool(test(cell)) for cell in cells) > len(cells) / 2
 
 
 def _is_data(row: list[str], later: list[list[str]]) -> bool:
@@ -110,6 +120,14 @@ def _is_data(row: list[str], later: list[list[str]]) -> bool:
         return False
     following = next((other for other in later if any(other)), row)
     return any(looks_like_time(cell) or looks_like_number(cell) for cell in following)
+
+
+def _has_prices(row: list[str], below: list[str]) -> bool:
+    """Numbers wherever the data below has them, and not just the whole numbers that may name assets."""
+    places = [n for n, cell in enumerate(below) if looks_like_number(cell) and not looks_like_time(cell)]
+    if len(row) != len(below) or not places or not all(looks_like_number(row[n]) for n in places):
+        return False
+    return not all(row[n].isdigit() for n in places) or not any(_words(cell) in ("", *TIME_NAMES) for cell in row)
 
 
 def _is_day_number(column: int, cell: str) -> bool:
@@ -146,7 +164,9 @@ def _chosen(option: str, choice: Column, names: list[str]) -> int:
 
 def _time_column(words: list[str], columns: list[list[str]]) -> int:
     timely = [n for n, cells in enumerate(columns) if _mostly(cells, looks_like_time)]
-    by_name = [n for name in TIME_NAMES for n, word in enumerate(words) if word == name]
+    by_name = [
+        n for name in TIME_NAMES for n, word in enumerate(words) if word.replace((" "), "") == name.replace(" ", "")
+    ]
     written = [n for n in timely if not _mostly(columns[n], looks_like_number)]
     epochs = [n for n in timely if n == 0 or re.search("time|date|unix|epoch|^ts?$", words[n])]
     candidates = [n for n in by_name if n in timely] + written + epochs + by_name
@@ -185,9 +205,13 @@ def _unnamed_price(numeric: list[int], body: list[list[str]]) -> int:
     if len(numeric) == 1:
         return numeric[0]
     # Exchanges put the close fourth. That is believed only if a high and a low stand before it.
-    rows = [[re.sub(r"[^\d.]", "", row[n].replace(",", ".")) for n in numeric[:4]] for row in body]
-    bars = np.array([row for row in rows if all(re.fullmatch(r"\d+\.?\d*", cell) for cell in row)], float)
-    if bars.ndim == 2 and bars.shape[1] == 4:
+    cells = (
+        pd.DataFrame(body)[numeric[:4]]
+        .replace((r",(?=.*\.)|\.(?=.*,)|[\s$]"), "", regex=True)
+        .replace(",", ".", regex=True)
+    )
+    bars = cells.apply(pd.to_numeric, errors="coerce").dropna().to_numpy()
+    if bars.size and bars.shape[1] == 4:
         highest, lowest = ((bars == end(axis=1, keepdims=True)).all(axis=0) for end in (bars.max, bars.min))
         if (
             highest[1]

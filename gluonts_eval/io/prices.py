@@ -3,6 +3,7 @@
 import glob
 import re
 import sys
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -206,8 +207,9 @@ def _assets(layout: Layout, cells: dict[int, pa.ChunkedArray], rows: Array) -> d
         return {"" if names[0].isdigit() else names[0]: slice(None)}
     if "" in names:
         raise InputError(f"row {rows[(codes == names.index('')).argmax()]} names no asset. Fill it in.")
-    spelling = {name.lower(): name for name in names[::-1]}
-    labels = np.array([names.index(spelling[name.lower()]) for name in names])[codes]
+    folded = [unicodedata.normalize("NFKC", name).casefold() for name in names]
+    first_spelling = {name: code for code, name in reversed(list(enumerate(folded)))}
+    labels = np.array([first_spelling[name] for name in folded])[codes]
     return {names[code]: own for code, own in pd.Series(labels).groupby(labels).indices.items()}
 
 

@@ -27,7 +27,7 @@ EXCEL_EPOCH = pd.Timestamp("1899-12-30")
 
 
 def looks_like_time(cell: str) -> bool:
-    return _DATE.fullmatch(cell.strip().lstrip("'")) is not None
+    return _DATE.fullmatch(" ".join(cell.split()).lstrip("'")) is not None
 
 
 def parse_times(
@@ -37,7 +37,7 @@ def parse_times(
     with suppress(pa.ArrowInvalid):
         local = pd.DatetimeIndex(cells.cast(pa.timestamp("ns")).to_numpy())
         return _to_utc(local, np.full(len(local), np.nan), rows, timezone)
-    cells = pc.utf8_ltrim(pc.utf8_trim_whitespace(cells), "'")
+    cells = pc.utf8_ltrim(pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, r"[\x{a0}\x{202f}]", " ")), "'")
     numeric = pc.match_substring_regex(cells, r"^\d+([.,]\d+)?([eE]\+?\d+)?$")
     if pc.sum(numeric).as_py() > pc.sum(pc.not_equal(cells, "")).as_py() / 2:
         numbers = pc.replace_substring(pc.if_else(numeric, cells, None), ",", ".").cast(pa.float64()).to_numpy()
@@ -53,13 +53,16 @@ def parse_times(
         warnings.simplefilter("ignore")
         # pandas would apply dayfirst to 2024-01-02 as well.
         known, ordered = dates.where(dates.map(looks_like_time)), dates.str.match(_DAY_AND_MONTH)
-        days = [pd.to_datetime(known, format="mixed", dayfirst=first, errors="coerce") for first in (False, dayfirst)]
-        days = days[0].where(~ordered, days[1])
+        days = [
+            pd.to_datetime(known, format="mixed", dayfirst=first, errors=("coerce"), utc=True)
+            for first in (False, dayfirst)
+        ]
+        days = days[0].where(~ordered, days[1]).dt.tz_localize(None)
         hours = pd.to_datetime(
             "1970-01-01 " + clocks.str.replace("-", " ").str.replace(",", "."), format="mixed", errors="coerce"
         )
     stated = dates.str.extract(_DAY_AND_MONTH)[0 if dayfirst else 1].astype(float)
-    days = days.where(~ordered | (days.dt.day == stated))
+    days = days.where((~ordered | (days.dt.day == stated)) & (days == days.dt.normalize()))
     local = pd.DatetimeIndex(days.to_numpy()[date_codes] + (hours - pd.Timestamp(0)).to_numpy()[clock_codes])
     if dates.str.fullmatch(r"\d\d?\D\d\d?\D\d\d").any() and (local.max() - local.min()).days > 20 * 365:
         raise InputError(f'dates like "{dates.iloc[0]}" could start with the year. Write years with four digits.')

@@ -1,6 +1,7 @@
 """Regular time grids: from timestamps to GluonTS's periods."""
 
 import math
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,9 @@ from pandas.tseries.frequencies import to_offset
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array
+
+# pandas deprecates business-day periods, but GluonTS knows no other form, so users can do nothing about it.
+warnings.filterwarnings("ignore", r"Period(Dtype\[B\]| with BDay freq) is deprecated", FutureWarning)
 
 DAY = pd.Timedelta(days=1)
 MOST_GRID_CELLS = 50_000_000

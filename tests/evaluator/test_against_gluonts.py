@@ -7,7 +7,7 @@ import torch
 from gluonts import evaluation as stock
 from gluonts.model.forecast import Forecast, QuantileForecast, SampleForecast
 from gluonts.torch.model.forecast import DistributionForecast
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import gluonts_eval as ge
@@ -103,6 +103,8 @@ def test_evaluator(seed, freq, kinds, gaps, options):
 @settings(max_examples=20)
 @given(st.integers(0, 10**6), st.sampled_from(["samples", "quantiles"]), st.sampled_from([None, [2, 0]]), st.booleans())
 def test_multivariate_evaluator(seed, kind, eval_dims, aggregated):
+    # GluonTS 0.16 cannot aggregate quantile forecasts.
+    assume(kind == "samples" or not aggregated or "copy_aggregate" in vars(QuantileForecast))
     data = make_data(seed, "h", [kind] * 3, 0 if aggregated else 0.2, (3,), positive=True)
     options = {"eval_dims": eval_dims, "target_agg_funcs": {"sum": np.sum, "max": np.max} if aggregated else {}}
     assert_agree(ge.MultivariateEvaluator(**options)(*map(iter, data)), stock.MultivariateEvaluator(**options)(*data))
