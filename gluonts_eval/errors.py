@@ -10,7 +10,8 @@ class InputError(ValueError):
 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
-        raise InputError(f"{name}={value!r} is not known. Choose from {', '.join(map(repr, choices))}.")
+        known = ", ".join(repr(choice) for choice in choices if choice is not None)
+        raise InputError(f"{name}={value!r} is not known. Choose from {known}.")
 
 
 def require_count(name: str, value: object, minimum: int = 1) -> None:

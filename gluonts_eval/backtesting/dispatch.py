@@ -1,5 +1,6 @@
 """Handing a backtest's tasks to an executor, and gathering what comes back."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -10,7 +11,7 @@ from tqdm.auto import tqdm
 
 from gluonts_eval.backtesting import tasks
 from gluonts_eval.backtesting.ledger import Ledger
-from gluonts_eval.backtesting.series import Entry, cut, position
+from gluonts_eval.backtesting.series import cut
 from gluonts_eval.backtesting.tasks import Job
 from gluonts_eval.panel.store import Json
 
@@ -55,7 +56,12 @@ def complete(
     for owner in owners:
         _settle(ledger, owner)
     with tqdm(
-        total=len(ledger.cases) * len(owners), initial=done, unit=" forecasts", disable=not progress, leave=False
+        total=len(ledger.cases) * len(owners),
+        initial=done,
+        unit=(" forecasts"),
+        disable=not progress,
+        leave=False,
+        mininterval=0.1 if sys.stderr.isatty() else 5,
     ) as bar:
         for task, future in _run(ledger, queue, executor, bar):
             owner = task.owner
@@ -109,13 +115,7 @@ def _settle(ledger: Ledger, owner: Progress) -> None:
 def _arguments(ledger: Ledger, task: Task) -> tuple[Any, ...]:
     entries = ledger.schedule.entries
     if task.work is tasks.fit_model:
-        ordinal = ledger.schedule.cutoff(task.number).ordinal
-        # In name order, so that the order of the series cannot change the fit.
-        known: list[Entry] = [
-            cut(entries[name], position(entries[name], ordinal))
-            for name in sorted(entries)
-            if position(entries[name], ordinal) > 0
-        ]
+        known = [cut(entries[name], stop) for name, stop in ledger.schedule.known(task.number).items() if stop]
         return task.owner.job, task.number, task.owner.model, known
     cases = ledger.cases.iloc[ledger.parts[task.number]]
     return (
@@ -134,9 +134,8 @@ def _run(ledger: Ledger, queue: deque[Task], executor: Executor | None, bar: Any
         while queue or running:
             while queue and len(running) < (TASKS_IN_FLIGHT if executor else 1):
                 if (task := queue.popleft()).owner.error is None:
-                    bar.set_description(
-                        f"{'Training' if task.work is tasks.fit_model else 'Forecasting'} {task.owner.job.name}"
-                    )
+                    doing = f"{'Training' if task.work is tasks.fit_model else 'Forecasting'} {task.owner.job.name}"
+                    bar.set_description_str(doing, refresh=doing != getattr(bar, "desc", doing))
                     running[(executor.submit if executor else _here)(task.work, *_arguments(ledger, task))] = task
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future), future

@@ -209,6 +209,7 @@ class Ledger:
         self.manifest["about"]["provenance"] |= {
             "settings": run["settings"] | {"windows": self.schedule.windows},
             "cutoffs": run["cutoffs"],
+            "training_note": self.schedule.training_note(),
             "data": self._data_summary(),
             "models": {name: model["description"] for name, model in models.items()},
             "seconds": {name: model["seconds"] for name, model in models.items() if "seconds" in model},
@@ -223,6 +224,5 @@ class Ledger:
             "last": label(max(entry["start"] + (length(entry) - 1) for entry in entries)),
             "values": sum(entry["target"].size for entry in entries),
             "missing": sum(int(np.isnan(entry["target"]).sum()) for entry in entries),
-            "ragged": len(set(self.schedule.first_origins.values())) > 1,
             "fingerprint": self.manifest["fingerprint"],
         }

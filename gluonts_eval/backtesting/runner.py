@@ -16,7 +16,7 @@ from gluonts_eval.backtesting.tasks import Job
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import About
-from gluonts_eval.panel.periods import default_stride
+from gluonts_eval.panel.periods import default_stride, offset_of, step_name
 from gluonts_eval.panel.validation import require_model_names
 
 
@@ -34,6 +34,7 @@ def backtest(
     executor: Executor | None = None,
     is_return: bool | None = None,
     unit: str = "",
+    own_cutoffs: bool = False,
     threads: int = 1,
     progress: bool = True,
 ) -> Panel:
@@ -43,6 +44,7 @@ def backtest(
     as they are. `data` is a GluonTS dataset or a DataFrame with a column a series. `stride` defaults to
     the shortest without overlap that walks through the season. With `out`, work is stored as it finishes,
     and the same call resumes or extends it. `is_return` is read from the result of `log_returns`.
+    `own_cutoffs` trains on each series up to its own origin, which is safe only for unrelated series.
     `threads` is torch's; it is fixed because it can change the last digits, and so the draws.
 
     If a model fails, the others finish first. Then its error is raised, carrying their work as `.panel`;
@@ -60,9 +62,11 @@ def backtest(
     entries, lead_time = entries_of(data), max(getattr(model, "lead_time", 0) for model in models.values())
     counts["stride"] = stride = stride or default_stride(prediction_length, next(iter(entries.values()))["start"].freq)
     settings: dict[str, Any] = {name: count and int(count) for name, count in counts.items()}
-    settings |= {"seed": int(seed), "lead_time": lead_time, "is_return": is_return}
+    settings |= {"seed": int(seed), "lead_time": lead_time, "is_return": is_return, "own_cutoffs": bool(own_cutoffs)}
 
-    schedule = Schedule.from_the_end(entries, int(prediction_length), windows, int(stride), refit_every, lead_time)
+    schedule = Schedule.from_the_end(
+        entries, int(prediction_length), windows, int(stride), refit_every, lead_time, own_cutoffs
+    )
     about = About(
         tuple(range(1, prediction_length + 1)),
         unit,
@@ -77,6 +81,9 @@ def backtest(
         for name, model in models.items():
             if is_estimator(model):
                 schedule.require_training_data(name, model)
+            _warn_of_another_frequency(name, model, schedule.freq)
+        if not own_cutoffs and any(map(is_estimator, models.values())) and (note := schedule.training_note()):
+            warnings.warn(note, stacklevel=2)
         ledger = Ledger(folder, manifest, schedule, settings, about)
         numbers = ledger.enrol({name: describe(model) for name, model in models.items()})
         jobs = {
@@ -96,6 +103,13 @@ def backtest(
         warnings.warn(f'Model "{name}" failed and is left out: {panel.failures[name]}', stacklevel=2)
     assert panel is not None
     return panel
+
+
+def _warn_of_another_frequency(name: str, model: Any, freq: Any) -> None:
+    if isinstance(own := getattr(model, "freq", None), str) and step_name(offset_of(own)) != step_name(freq):
+        warnings.warn(
+            (f'Model "{name}" is set up for freq="{own}", but the data has steps of {step_name(freq)}.'), stacklevel=3
+        )
 
 
 def _require_models(models: Mapping[str, Any], prediction_length: int) -> None:

@@ -1,7 +1,7 @@
 """Which windows a backtest forecasts, which fit serves each, and how they are cut into parts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Schedule:
     stride: int
     refit_every: int | None
     lead_time: int
+    own_cutoffs: bool
     first_origins: Mapping[str, int]
     """Each series' first origin, as a period ordinal. A stored run keeps these as its data grows."""
 
@@ -37,6 +38,7 @@ class Schedule:
         stride: int,
         refit_every: int | None,
         lead_time: int,
+        own_cutoffs: bool,
     ) -> "Schedule":
         span, longest = steps_needed(horizon, windows, stride), max(entries, key=lambda name: length(entries[name]))
         for name, needed, what in [
@@ -49,7 +51,7 @@ class Schedule:
                     f"for {what} of {horizon} steps and some history. Use fewer or shorter windows, or leave it out."
                 )
         firsts = {name: (entry["start"] + (length(entry) - span)).ordinal for name, entry in entries.items()}
-        return cls(entries, horizon, stride, refit_every, lead_time, firsts)
+        return cls(entries, horizon, stride, refit_every, lead_time, own_cutoffs, firsts)
 
     @property
     def freq(self) -> Any:
@@ -69,13 +71,39 @@ class Schedule:
         earliest = pd.Period(ordinal=min(self.first_origins.values()), freq=self.freq)
         return earliest + (fit * (self.refit_every or 0) * self.stride - self.lead_time)
 
+    def known(self, fit: int) -> dict[str, int]:
+        """How many steps of each series a fit may see, in name order so that the given order cannot matter."""
+        shared, earliest = self.cutoff(fit).ordinal, min(self.first_origins.values())
+        ends = {
+            name: shared + (first - earliest if self.own_cutoffs else 0) for name, first in self.first_origins.items()
+        }
+        return {
+            name: int(np.clip(position(self.entries[name], ends[name]), 0, length(self.entries[name])))
+            for name in sorted(ends)
+        }
+
+    def training_note(self) -> str:
+        """What series that end on different dates mean for training; empty if they end together."""
+        if len(set(self.first_origins.values())) == 1:
+            return ""
+        if self.own_cutoffs:
+            return (
+                "Each series was trained on up to its own first origin. If the series are related, one may reveal "
+                "another's future."
+            )
+        shared, own = (list(replace(self, own_cutoffs=flag).known(0).values()) for flag in (False, True))
+        return (
+            "The series end on different dates. So that none reveals another's future, training stops before "
+            f"{label(self.cutoff(0))} and sees {sum(shared):,} of their {sum(own):,} earlier values, in "
+            f"{np.count_nonzero(shared):,} of {len(own):,} series. If they are unrelated, own_cutoffs=True uses all."
+        )
+
     def require_training_data(self, name: str, estimator: Any) -> None:
         """Every estimator needs a window to learn from, and a network its context too."""
         needed = self.horizon + self.lead_time + max(getattr(estimator, "context_length", None) or 0, self.horizon)
-        ordinal = self.cutoff(0).ordinal
         known = [
-            np.isfinite(np.atleast_2d(e["target"])[0, : max(position(e, ordinal), 0)]).sum()
-            for e in self.entries.values()
+            np.isfinite(np.atleast_2d(self.entries[name][("target")])[0, :stop]).sum()
+            for name, stop in self.known(0).items()
         ]
         if max(known) < needed:
             longest = max(length(entry) for entry in self.entries.values())

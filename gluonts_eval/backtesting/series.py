@@ -83,6 +83,10 @@ def fingerprint(entry: Entry, stop: int) -> str:
 def _from_frame(frame: pd.DataFrame) -> Iterable[Entry]:
     if frame.empty:
         raise InputError("The data has no rows or no columns. Give a column for each series.")
+    if isinstance(frame.index, pd.RangeIndex | pd.MultiIndex):
+        raise InputError(
+            "Expected a time index and a column for each series. Pivot a long table, or make it a PandasDataset."
+        )
     frame = on_grid(frame, "The data")
     for name, column in frame.items():
         if not pd.api.types.is_numeric_dtype(column):

@@ -121,19 +121,24 @@ def _measure(cells: Cells, levels: Array) -> Arrays:
         forecast = cells[model]
         for level in {*levels.tolist(), MILD_LEVEL}:
             lower, upper = np.moveaxis(forecast.quantile(central(level)), -1, 0)
-            least, most = forecast.covered(lower, upper, level)
-            hit = (lower <= cells.observed) & (cells.observed <= upper)
-            arrays[model, level] = np.stack([hit, least, most, upper - lower, np.isinf(upper - lower)], axis=-1)
+            hit = (lower <= forecast.observed) & (forecast.observed <= upper)
+            arrays[model, level] = np.stack([hit, upper - lower, np.isinf(upper - lower)], axis=-1)
+            arrays[model, level, "least"], arrays[model, level, "most"] = forecast.misses(lower, upper, level)
     return arrays
+
+
+def _misses(tally: Tally, model: str, level: float) -> Array:
+    """Each tail shares out its own ties: one cannot make up for the other."""
+    return tally.nearest(tally[model, level, "least"], tally[model, level, "most"], (1 - level) / 2).sum(axis=1)
 
 
 def _table(panel: Panel, tally: Tally, levels: Array, tolerance: float) -> pd.DataFrame:
     frames = []
     for model, form in panel.forms.items():
         for level in levels.tolist():
-            hits, least, most, widths, unbounded = tally[model, level].T
-            mild = tally["cells"] - tally[model, MILD_LEVEL][:, 2] if level > MILD_LEVEL else None
-            misses = tally.rate(tally["cells"] - tally.nearest(least, most, level), mild)
+            hits, widths, unbounded = tally[model, level].T
+            mild = tally[model, MILD_LEVEL, "least"].sum(axis=1) if level > MILD_LEVEL else None
+            misses = tally.rate(_misses(tally, model, level), mild)
             high, low = (1 - end for end in misses.interval())
             slack = min(tolerance, (1 - level) / 2)
             band, faults = (level - slack, level + slack), ("too narrow", "too wide")
@@ -165,7 +170,7 @@ def _over_time(panel: Panel, tally: Tally, levels: Array) -> pd.DataFrame:
     frames = []
     for model, form in panel.forms.items():
         for level in levels.tolist():
-            hits = tally.nearest(tally[model, level][:, 1], tally[model, level][:, 2], level)[seen]
+            hits = (tally["cells"] - _misses(tally, model, level))[seen]
             share = hits / shared["n"] * (np.nan if form.lacks(*central(level)) else 1)
             frames.append(pd.DataFrame({"model": model, "level": level, **shared, "coverage": share}))
     return stacked(frames)

@@ -132,7 +132,7 @@ def _measure(cells: Cells, edges: Array) -> Arrays:
     arrays: Arrays = {}
     for model, form in cells.panel.forms.items():
         if form.kind == "quantiles":
-            quantiles, outcomes = cells[model].quantile(np.array(form.levels)), cells.observed[..., None]
+            quantiles, outcomes = cells[model].quantile(np.array(form.levels)), cells[model].observed[..., None]
             arrays[model, "under"], arrays[model, "up to"] = outcomes < quantiles, outcomes <= quantiles
         else:
             arrays[model, "below"] = share_below(*cells[model].pit_range, edges)

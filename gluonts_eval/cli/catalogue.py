@@ -14,7 +14,7 @@ FOR_RETURNS, FOR_LEVELS = ("deepar", "garch", "ewma"), ("deepar", "seasonal-naiv
 BASELINES = ("garch", "garch-seasonal", "seasonal-naive", "ewma", "bootstrap")
 Network = Callable[..., Any]
 # Each takes the horizon, and a maker of DeepAR that is set up for the data.
-BUILT_IN: dict[str, Callable[[int, int, Network], Any]] = {
+BUILT_IN: dict[str, Callable[[int, int | None, Network], Any]] = {
     "deepar": lambda horizon, epochs, deepar: deepar(),
     "deepar-gaussian": lambda horizon, epochs, deepar: deepar(output="gaussian"),
     "deepar-mixture": lambda horizon, epochs, deepar: deepar(output="mixture"),
@@ -29,7 +29,7 @@ BUILT_IN: dict[str, Callable[[int, int, Network], Any]] = {
 }
 
 
-def build(names: Sequence[str], horizon: int, freq: str, epochs: int, is_return: bool) -> dict[str, Any]:
+def build(names: Sequence[str], horizon: int, freq: str, epochs: int | None, is_return: bool) -> dict[str, Any]:
     if not is_return and (unfit := [name for name in names if name.startswith(("garch", "ewma"))]):
         raise InputError(
             f"{unfit[0]} models returns around zero, so it does not fit --as-is. Use seasonal-naive or bootstrap."

@@ -3,6 +3,7 @@
 import re
 import sys
 import warnings
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from typer import Argument, Option
 from gluonts_eval.backtesting import backtest
 from gluonts_eval.cli import catalogue
 from gluonts_eval.cli.defaults import choose_windows
-from gluonts_eval.cli.verdict import BAD_INPUT, MODEL_FAILED, checked_options, conclude
+from gluonts_eval.cli.verdict import BAD_INPUT, MODEL_FAILED, Judging, conclude
 from gluonts_eval.cli.workers import executor_for
 from gluonts_eval.errors import InputError
 from gluonts_eval.io import datasets, log_returns, read_prices
@@ -34,7 +35,8 @@ Windows = Annotated[
     int | None, Option(min=1, help="Forecasts per series. [default: up to 200, in the last 30% of the data]")
 ]
 Samples = Annotated[int, Option(min=1, help="Sample paths per forecast.")]
-Epochs = Annotated[int, Option(min=1, help="Training epochs of the built-in networks.")]
+Epochs = Annotated[int | None, Option(min=1, help="Of the built-in networks. [default: 4 to 30, by the data's size]")]
+Scaled = Annotated[bool, Option("--scaled", help="Give each series an equal say in the comparison, whatever its size.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same forecasts.")]
 Jobs = Annotated[int, Option(min=1, help="Worker processes on this machine.")]
 Scheduler = Annotated[
@@ -73,7 +75,7 @@ def demo_command(
     out: Out = Path("runs/demo"),
     windows: Windows = None,
     samples: Samples = 500,
-    epochs: Epochs = 30,
+    epochs: Epochs = None,
     seed: Seed = 0,
     jobs: Jobs = 1,
 ) -> None:
@@ -88,7 +90,7 @@ def demo_command(
         plan,
         run,
         (jobs, None),
-        (None, None, []),
+        Judging(),
     )
 
 
@@ -119,9 +121,10 @@ def backtest_command(
         int | None, Option(min=1, help="Train again after this many windows. [default: train once]")
     ] = None,
     samples: Samples = 500,
-    epochs: Epochs = 30,
+    epochs: Epochs = None,
     seed: Seed = 0,
     baseline: Baseline = None,
+    scaled: Scaled = False,
     recalibrate: Recalibrate = None,
     fail_on: FailOn = None,
     jobs: Jobs = 1,
@@ -133,7 +136,9 @@ def backtest_command(
     timezone: Annotated[str | None, Option(help="The zone of times that state none. [default: UTC]")] = None,
     decimal: Annotated[str | None, Option(help='The decimal mark, "." or ",".')] = None,
     duplicates: Annotated[str | None, Option(help='Keep the "first" or "last" of rows with one time.')] = None,
-    bar: Annotated[str | None, Option(help='Take the last price of each bar of this length, such as "1h".')] = None,
+    bar: Annotated[
+        str | None, Option(help=('Take the last price of each bar of this length, such as "1h", "1W" or "1M".'))
+    ] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
 ) -> None:
     """Backtest models on your own price files, and write a report.
@@ -164,7 +169,7 @@ def backtest_command(
         plan,
         run,
         (jobs, scheduler),
-        (baseline, recalibrate, fail_on or []),
+        Judging(baseline, scaled, recalibrate, fail_on or []),
     )
 
 
@@ -173,6 +178,7 @@ def report_command(
     run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
     out: Annotated[Path | None, Option(help="A .html file, or a folder for report.html. [default: RUN]")] = None,
     baseline: Baseline = None,
+    scaled: Scaled = False,
     recalibrate: Recalibrate = None,
     fail_on: FailOn = None,
     jobs: Jobs = 1,
@@ -180,29 +186,24 @@ def report_command(
 ) -> None:
     """Write the report of a stored run again. No model is loaded."""
     panel, page = load(run), out or run
-    baseline, checks = checked_options(panel.models, panel.windows, baseline, recalibrate, fail_on or [])
+    judging = Judging(baseline, scaled, recalibrate, fail_on or []).checked(panel.models, panel.windows)
     with executor_for(jobs, scheduler) as executor:
-        conclude(
-            panel,
-            page if page.suffix.lower() in (".html", ".htm") else page / "report.html",
-            baseline,
-            recalibrate,
-            checks,
-            executor,
-        )
+        conclude(panel, page if page.suffix.lower() in (".html", ".htm") else page / "report.html", judging, executor)
 
 
 def _backtest(
     data: pd.DataFrame,
     names: list[str],
     out: Path,
-    epochs: int,
+    epochs: int | None,
     plan: dict[str, int | None],
     run: dict[str, Any],
     workers: tuple[int, str | None],
-    judging: tuple[str | None, str | None, list[str]],
+    judging: Judging,
 ) -> None:
     periods, is_return = to_periods(data.index), bool(data.attrs.get("is_return"))
+    if not data.count().any():
+        raise InputError("No two prices are one bar apart, so there is no return. Choose a longer --bar.")
     if (out / store.MANIFEST).exists():
         # Defaults follow the data's length, and must not move when a run is extended with more.
         stored = store.read_manifest(out).get("backtest", {}).get("settings", {})
@@ -211,7 +212,7 @@ def _backtest(
         int(data.notna().cummax().sum().max()), data.shape[1], periods.freq, is_return, **plan
     )
     models = catalogue.build(names, horizon, periods.freqstr, epochs, is_return)
-    baseline, checks = checked_options(list(models), windows, *judging)
+    judging = judging.checked(list(models), windows)
     typer.echo(
         f"Backtesting {', '.join(models)} on {data.shape[1]} series: {windows} windows of {horizon} steps.", err=True
     )
@@ -226,7 +227,7 @@ def _backtest(
             executor=executor,
             **run,
         )
-        conclude(panel, out / "report.html", baseline, judging[1], checks, executor)
+        conclude(panel, out / "report.html", judging, executor)
 
 
 def main() -> None:
@@ -234,7 +235,7 @@ def main() -> None:
     try:
         app(prog_name="gluonts-eval")
     except Exception as error:
-        if not isinstance(error, InputError | OSError) and not hasattr(error, "panel"):
+        if not isinstance(error, InputError | OSError | BrokenExecutor) and not hasattr(error, "panel"):
             raise
         message = " ".join([*getattr(error, "__notes__", []), str(error) or type(error).__name__])
         for keyword, flag in FLAGS.items():

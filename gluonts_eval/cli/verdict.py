@@ -4,6 +4,7 @@ import shutil
 import textwrap
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import typer
@@ -23,33 +24,38 @@ MODEL_FAILED, BAD_INPUT, CHECK_FAILED = 1, 2, 3
 CHECKS = ("miscalibrated", "worse")
 
 
-def checked_options(
-    models: Sequence[str], windows: int, baseline: str | None, method: str | None, fail_on: Sequence[str]
-) -> tuple[str | None, list[str]]:
-    """The baseline and the checks to fail on. Called before any training, so that a typo costs nothing."""
-    checks = [check.strip() for given in fail_on for check in given.split(",")]
-    for check in checks:
-        require_choice("--fail-on", check, CHECKS)
-    require_choice("--recalibrate", method, (None, *METHODS))
-    require_choice("--baseline", baseline, (None, *models))
-    baseline = baseline or next((name for name in BASELINES if name in models), None)
-    if "worse" in checks and (baseline is None or len(models) < 2):
-        raise InputError("--fail-on worse needs a baseline and another model. Name one with --baseline.")
-    if method and windows <= WARM_UP:
-        raise InputError(
-            f"--recalibrate learns from the first {WARM_UP} windows, and there are {windows}. Raise --windows."
-        )
-    return baseline, checks
+@dataclass(frozen=True)
+class Judging:
+    """The options that shape the verdict, and not the forecasts."""
+
+    baseline: str | None = None
+    scaled: bool = False
+    method: str | None = None
+    checks: Sequence[str] = ()
+
+    def checked(self, models: Sequence[str], windows: int) -> "Judging":
+        """With its defaults filled in. Called before any training, so that a typo costs nothing."""
+        checks = [check.strip() for given in self.checks for check in given.split(",")]
+        for check in checks:
+            require_choice("--fail-on", check, CHECKS)
+        require_choice("--recalibrate", self.method, (None, *METHODS))
+        require_choice("--baseline", self.baseline, (None, *models))
+        baseline = self.baseline or next((name for name in BASELINES if name in models), None)
+        if "worse" in checks and (baseline is None or len(models) < 2):
+            raise InputError("--fail-on worse needs a baseline and another model. Name one with --baseline.")
+        if self.method and windows <= WARM_UP:
+            raise InputError(
+                f"--recalibrate learns from the first {WARM_UP} windows, and there are {windows}. Raise --windows."
+            )
+        return replace(self, baseline=baseline, checks=checks)
 
 
-def conclude(
-    panel: Panel, page: Path, baseline: str | None, method: str | None, checks: Sequence[str], executor: Executor | None
-) -> None:
-    if method:
+def conclude(panel: Panel, page: Path, judging: Judging, executor: Executor | None) -> None:
+    if method := judging.method:
         repaired = recalibrate(panel, method=method, executor=executor)
         panel = Panel.combine(panel, repaired.rename({name: f"{name} ({method})" for name in repaired.models}))
-    baseline = baseline if baseline in panel.models else None
-    result = evaluate(panel, baseline=baseline, executor=executor)
+    baseline = judging.baseline if judging.baseline in panel.models else None
+    result = evaluate(panel, baseline=baseline, scaled=judging.scaled, executor=executor)
     written = report(result, page)
     width = min(shutil.get_terminal_size().columns, 110)
     for question, answer in result.answers.items():
@@ -58,10 +64,13 @@ def conclude(
     typer.echo()
     style = result.scores.style
     scores = ", ".join(f"{row.model} {style.amount(row.crps_fair)}" for row in result.scores.table.itertuples())
-    for line in (f"Fair CRPS (lower is better): {scores}.", *(f"Note: {note}" for note in result.notes)):
+    for line in (
+        f"Fair CRPS (lower is better): {scores}.",
+        *((f"Note: {note.replace('scaled=True', '--scaled')}") for note in result.notes),
+    ):
         typer.echo(textwrap.fill(line, width, subsequent_indent="  ", break_on_hyphens=False))
     typer.echo(f"\nReport: {written}")
-    failed = _failed_checks(result, baseline, checks)
+    failed = _failed_checks(result, baseline, judging.checks)
     for line in failed:
         typer.echo(f"Failed check: {line}", err=True)
     if panel.failures or failed:

@@ -27,6 +27,7 @@ class Loss:
     """The power of the target's unit that the loss is in; None if unknown or unitless."""
     note: str = ""
     custom: CustomLoss | None = None
+    fair_pinball: bool = False
 
     def of(self, cells: Cells, model: str) -> Array:
         if self.function is not None:
@@ -64,17 +65,23 @@ def choose_loss(
         _require_claimed(panel, grid)
         named = listing([f"{at:g}" for at in grid]) if len(grid) < 10 else f"{len(grid)} levels"
         chosen = Loss(
-            "pinball loss", partial(_pinball, levels=grid, fair=fair), note=f"Pinball loss is averaged over {named}."
+            "pinball loss",
+            partial(_pinball, levels=grid, fair=fair),
+            note=(f"Pinball loss is averaged over {named}."),
+            fair_pinball=fair,
         )
         why = "The models' forecasts differ in form or are unbounded, so they are compared on the levels they share. "
         return replace(chosen, note=why + chosen.note) if loss == "crps" else chosen
     if loss == "interval":
         _require_claimed(panel, central(float(as_levels(level, "level")[0])))
-        return Loss(f"{level_name(level)} interval score", partial(interval_loss, level=level, fair=fair))
+        return Loss(
+            (f"{level_name(level)} interval score"), partial(interval_loss, level=level, fair=fair), fair_pinball=fair
+        )
     if loss == "absolute":
         _require_claimed(panel, np.array([0.5]))
-        return Loss("absolute error", partial(_absolute, fair=fair))
+        return Loss("absolute error", partial(_absolute, fair=fair), fair_pinball=fair)
     if loss == "squared":
+        require_means(panel)
         return Loss("squared error", partial(_squared, fair=fair), 2)
     if loss == "crps":
         return Loss("fair CRPS", _crps)
@@ -85,6 +92,14 @@ def choose_loss(
     if below is None and above is None:
         raise InputError('loss="tail" needs a threshold in the target\'s units, such as below=-0.02 or above=0.02.')
     return Loss("tail-weighted fair CRPS", partial(tail_loss, ranges=tail_ranges(below, above)))
+
+
+def require_means(panel: Panel) -> None:
+    for name, form in panel.forms.items():
+        if not form.has_mean:
+            raise InputError(
+                f'Squared error judges the mean, and model "{name}" gives only {form}. Use loss="absolute".'
+            )
 
 
 def _shared_levels(panel: Panel) -> Array:

@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 from functools import partial
 
+from gluonts_eval.comparison.choice_of_loss import require_means
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.accuracy import adjusted_gain
@@ -17,6 +18,7 @@ def compare_nested(panel: Panel, *, model: str, baseline: str, executor: Executo
     """Does `model` improve on the mean forecast of a `baseline` nested in it? See `stats.clark_west`."""
     require_panel(panel)
     panel = panel.select(models=[model, baseline])
+    require_means(panel)
 
     def finish(tallies: list[Tally]) -> TestResult:
         [tally] = tallies

@@ -139,7 +139,10 @@ def _measure(cells: Cells, loss: Loss, pairs: Pairs, scaled: bool, by_step: bool
             f"{name_case(cells.panel.contents.cases, row)}, step {cells.panel.about.steps[step]}. "
             "Choose a loss that is finite for every forecast."
         )
-    return {"counted": counted, "loss": losses, **contests(losses, counted, pairs, by_step)}
+    arrays: Arrays = {"counted": counted, "loss": losses, **contests(losses, counted, pairs, by_step)}
+    if loss.fair_pinball:
+        arrays["doubt"] = np.stack([losses[..., k] * cells[m].pinball_doubt for k, m in enumerate(cells.models)], -1)
+    return arrays
 
 
 def contests(losses: Array, counted: Array, pairs: Pairs, by_step: bool) -> Arrays:
@@ -158,13 +161,15 @@ def pair_table(tally: Tally, models: Sequence[str], pairs: Pairs, adjust: str, m
     constant = test.error <= noise
     identical = constant & (np.abs(test.estimate) <= noise)
     test = test._replace(estimate=np.where(identical, 0, test.estimate), error=np.where(constant, 0, test.error))
-    p_values = np.select([identical, constant], [1, np.nan], test.p_value())
+    doubt = tally.mean(tally["doubt"]) if "doubt" in tally.sums else 0 * means
+    proven = test.shrunk(doubt[:, first], doubt[:, second])
+    p_values = np.select([identical, constant], [1, np.nan], proven.p_value())
     strictest = ALPHA if adjust == "none" else ALPHA / max(np.isfinite(p_values).sum(), 1)
     columns = {
         "difference": test.estimate,
-        "ci_low": test.estimate - test.margin(),
-        "ci_high": test.estimate + test.margin(),
-        "statistic": np.select([identical, constant], [0, np.nan], test.statistic()),
+        "ci_low": test.estimate - test.margin() - doubt[:, first],
+        "ci_high": test.estimate + test.margin() + doubt[:, second],
+        "statistic": np.select([identical, constant], [0, np.nan], proven.statistic()),
         "p_value": p_values,
         "p_adjusted": adjust_p_values(p_values, method=adjust),
         "verdict": np.where(constant & ~identical, verdicts.NO_VARIANCE, ""),
@@ -188,7 +193,8 @@ def pair_table(tally: Tally, models: Sequence[str], pairs: Pairs, adjust: str, m
 
 def _leaderboard(panel: Panel, pooled: Tally, confidence: float) -> pd.DataFrame:
     slots, terms = pooled.observed_slots(0), int(pooled.terms[0])
-    p_values = eliminate(pooled["loss"][slots].T, pooled["cells"][slots], terms) if terms else np.nan
+    doubt = pooled.mean(pooled["doubt"])[0] if "doubt" in pooled.sums else np.zeros(len(panel.models))
+    p_values = eliminate(pooled["loss"][slots].T, pooled["cells"][slots], terms, doubt) if terms else np.nan
     board = pd.DataFrame({"model": panel.models, "loss": pooled.mean(pooled["loss"])[0], "p_value": p_values})
     board.insert(0, "rank", board["loss"].rank(method="min").astype(int))
     board["in_confidence_set"] = ~(board["p_value"] <= 1 - confidence)

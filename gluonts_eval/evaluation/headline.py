@@ -86,14 +86,22 @@ def var_verdict(model: str, question: str, risk: Risk, questions: int) -> dict[s
         return _row(
             model, question, [], questions, "", f"it {own['verdict'].iloc[-1].partition(': ')[2]}", judged=False
         )
-    checks = [Check(row.verdict, row.p_value, clears=True) for row in rows]
+    # The right number of breaches is not safe if they go too deep, or if a higher level could not be checked.
+    unchecked = own[own["breaches"].isna()]
+    doubted = len(unchecked) > 0 or any(map(breaches.too_deep, rows))
+    checks = [
+        Check(INCONCLUSIVE if doubted and row.verdict == WITHIN else row.verdict, row.p_value, clears=True)
+        for row in rows
+    ]
     # Too many breaches is the fault that costs money, so it is the one to name.
     ranked = sorted(zip(checks, rows, strict=True), key=lambda pair: breaches.TOO_MANY not in pair[0].verdict)
     checks = [check for check, _ in ranked]
     verdict, cause = judge(checks, questions)
     shown = next(row for check, row in ranked if check is cause) if verdict.startswith(FAULT) else rows[0]
     short = f"{level_name(shown.level)} VaR: {shown.breaches:,.0f} breaches, {shown.expected:,.1f} expected"
-    return _row(model, question, checks, questions, short, "; ".join(f"its {breaches.describe(row)}" for row in rows))
+    clauses = [f"its {breaches.describe(row)}" for row in rows]
+    clauses += [f"its {level_name(row.level)} VaR is {row.verdict}" for row in unchecked.itertuples()]
+    return _row(model, question, checks, questions, short, "; ".join(clauses))
 
 
 def _row(

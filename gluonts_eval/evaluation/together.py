@@ -12,7 +12,7 @@ import pandas as pd
 from gluonts_eval.calibration import plan_coverage, plan_pit
 from gluonts_eval.calibration.intervals import LEVELS
 from gluonts_eval.comparison import plan_comparison
-from gluonts_eval.comparison.choice_of_loss import choose_loss
+from gluonts_eval.comparison.choice_of_loss import CustomLoss, choose_loss
 from gluonts_eval.comparison.pairs import pairs_of
 from gluonts_eval.errors import InputError
 from gluonts_eval.evaluation import headline
@@ -20,7 +20,7 @@ from gluonts_eval.evaluation.result import Evaluation, Total
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import cycle_length, ticks
 from gluonts_eval.scoring import plan_scores
-from gluonts_eval.tail_risk import plan_risk
+from gluonts_eval.tail_risk import plan_risk, risk
 from gluonts_eval.verbs.losses import central
 from gluonts_eval.verbs.result import stacked
 from gluonts_eval.verbs.streaming import Arrays, Cells, PerCase, Plan, path_totals, require_panel, run_all
@@ -34,21 +34,27 @@ def evaluate(
     forecasts: Any = None,
     *,
     baseline: str | None = None,
+    loss: str | CustomLoss = "crps",
+    scaled: bool = False,
     across: str = "origins",
     min_effect: float = 0.0,
     executor: Executor | None = None,
-    **panel_options: Any,
+    unit: str = "",
+    is_return: bool = False,
+    lead_time: int = 0,
 ) -> Evaluation:
     """Scores, coverage, PIT and comparisons, and for returns VaR and the horizon's sum, with a verdict on each.
 
     Give a Panel, or what `Panel.from_gluonts` takes. All pairs of models are compared; `baseline` is put
-    second in its pairs, and gives the scores a `skill`.
+    second in its pairs, and gives the scores a `skill`. `loss`, `scaled` and `min_effect` are as in `compare`.
     """
     if forecasts is None:
         require_panel(actuals)
-        if panel_options:
-            raise InputError(f"{listing(panel_options)} cannot be set here. Give them when the panel is built.")
-    panel = actuals if forecasts is None else Panel.from_gluonts(actuals, forecasts, **panel_options)
+        if unit or is_return or lead_time:
+            raise InputError("unit, is_return and lead_time belong to the panel. Give them when it is built.")
+        panel = actuals
+    else:
+        panel = Panel.from_gluonts(actuals, forecasts, unit=unit, is_return=is_return, lead_time=lead_time)
     started = time.perf_counter()
     about, levels, notes = panel.about, _levels(panel), []
     plans: dict[str, Plan[Any]] = {
@@ -61,14 +67,24 @@ def evaluate(
     }
     if len(panel.models) > 1:
         try:
-            loss = choose_loss(panel, "crps")
+            chosen = choose_loss(panel, loss)
         except InputError as error:
+            if loss != "crps":
+                raise
             notes.append(f"The comparison is left out. {error}")
         else:
             plans["comparison"] = plan_comparison(
-                panel, pairs_of(panel, baseline, every=True), loss, across=across, min_effect=min_effect
+                panel,
+                pairs_of(panel, baseline, every=True),
+                chosen,
+                across=across,
+                scaled=scaled,
+                min_effect=min_effect,
             )
-    if about.is_return:
+    if about.is_return and about.cumulative:
+        # Of running sums, `risk` takes only the last, which needs a pass of its own.
+        plans["risk"] = Plan([], lambda: risk(panel, across=across, executor=executor))
+    elif about.is_return:
         plans["risk"] = plan_risk(panel, across=across)
     total_plans: list[Plan[Any]] = []
     if about.is_return and panel.summable:
@@ -93,11 +109,12 @@ def evaluate(
     answers = {"Which model is best?": headline.best_model(comparison)} if comparison else {}
     whole = f"Summed over all {about.steps[-1]} steps"
     answers["Can the intervals be trusted?"] = headline.answer(
-        verdicts, {headline.INTERVALS: "Step by step", headline.SUM_INTERVALS: whole}
+        verdicts,
+        {headline.INTERVALS: ("For the sums") if about.cumulative else "Step by step", headline.SUM_INTERVALS: whole},
     )
     if about.is_return:
         answers["Is the value at risk (VaR) safe?"] = headline.answer(
-            verdicts, {headline.VAR: "Step by step", headline.SUM_VAR: whole}
+            verdicts, {headline.VAR: whole if about.cumulative else "Step by step", headline.SUM_VAR: whole}
         )
 
     failures = [f"{name} failed and is left out ({why})." for name, why in about.failures.items()]
@@ -162,11 +179,8 @@ def _schedule_notes(panel: Panel) -> list[str]:
             "times within it. Differences between steps may be differences between those times."
         )
     provenance = panel.about.provenance
-    if provenance.get("data", {}).get("ragged") and any(s["training"] for s in provenance["seconds"].values()):
-        notes.append(
-            "The series end on different dates. Training stops at the earliest origin of any, so that no series "
-            "reveals another's future."
-        )
+    if provenance.get("training_note") and any(spent["training"] for spent in provenance["seconds"].values()):
+        notes.append(provenance["training_note"])
     return notes
 
 

@@ -64,8 +64,9 @@ class Block:
             quantiles[np.isnan(quantiles).any(axis=-1)] = np.nan
             quantiles.sort()
         forecast = self.form.marginals(observed, values, threads)
-        points = Points(np.array(forecast.mean), np.ones(count, bool), np.empty((*observed.shape, len(self.levels))))
+        points = Points(np.empty(observed.shape), np.ones(count, bool), np.empty((*observed.shape, len(self.levels))))
         if isinstance(forecast, SortedSamples):
+            points.mean[:] = forecast.mean
             points.quantiles[:] = forecast.order_statistics(np.round((forecast.size - 1) * self.levels).astype(int))
             points.quantiles[np.isnan(forecast.ensemble[..., -1])] = np.nan
         for place, (mean, quantiles) in self._own.items():

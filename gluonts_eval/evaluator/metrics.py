@@ -49,7 +49,7 @@ def item_metrics(options: Any, block: Block) -> tuple[dict[str, Array], Points]:
             f"Forecast contains NaN values: series {block.items[row].name}, step {step + 1}. Repair the model, ask "
             "only for quantiles that it gives, or pass allow_nan_forecast=True to count such values as infinite errors."
         )
-    columns = _stock(options, block, forecast.observed, points) | _added(
+    columns = _stock(options, block, block.observed[: len(block.items)], points) | _added(
         block, forecast, columns_taken=options.custom_eval_fn or {}
     )
     columns[UNFORECAST] = (absent & np.isfinite(forecast.observed)).sum(axis=1)

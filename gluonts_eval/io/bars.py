@@ -91,23 +91,20 @@ class Bars:
                 f"{self.place(at + 1)}: mixed bar lengths. This row is {step_name(pd.Timedelta(gaps[at]))} from the "
                 "one before, "
                 f"while most are {step_name(pd.Timedelta(step))} apart. Take the last price of each longer bar with "
-                'bar="1D" or the like.'
+                'bar="1D", "1W" or the like.'
             )
         return pd.Timedelta(step)
 
 
-def on_one_grid(assets: Sequence[Bars], bar: pd.Timedelta | None) -> tuple[pd.DataFrame, str]:
+def on_one_grid(assets: Sequence[Bars], bar: pd.Timedelta | str | None) -> tuple[pd.DataFrame, str]:
     """Prices with a column an asset, and the bar length in words."""
     for asset in assets:
         asset.refuse_strays()
     series = {asset.asset: pd.Series(asset.prices, pd.DatetimeIndex(asset.times)) for asset in assets}
     step = bar or _shared_step(assets)
-    if bar is not None:
-        series = {name: prices.groupby(prices.index.floor(bar)).last() for name, prices in series.items()}
-    elif isinstance(step, str):
-        series = {
-            name: prices.set_axis(prices.index.to_period(step[-1]).to_timestamp()) for name, prices in series.items()
-        }
+    if bar is not None or isinstance(step, str):
+        series = {name: prices.groupby(_bar_starts(prices.index, step)).last() for name, prices in series.items()}
+    step = 7 * DAY if step == "W" else step
     first, last = min(s.index[0] for s in series.values()), max(s.index[-1] for s in series.values())
     if isinstance(step, str):
         grid, words = pd.date_range(first, last, freq=step + "S"), step_name(step)
@@ -140,6 +137,10 @@ def on_one_grid(assets: Sequence[Bars], bar: pd.Timedelta | None) -> tuple[pd.Da
     ).rename_axis("time"), words
 
 
+def _bar_starts(times: pd.DatetimeIndex, step: pd.Timedelta | str) -> pd.DatetimeIndex:
+    return times.to_period(step[-1]).to_timestamp() if isinstance(step, str) else times.floor(step)
+
+
 def _shared_step(assets: Sequence[Bars]) -> pd.Timedelta | str:
     steps = {step: asset for asset in assets if (step := asset.step()) is not None}
     if not steps:
@@ -149,6 +150,6 @@ def _shared_step(assets: Sequence[Bars]) -> pd.Timedelta | str:
             f"{asset.asset} ({asset.place(0)}) has bars of {step_name(step)}" for step, asset in list(steps.items())[:2]
         )
         raise InputError(
-            f'Mixed bar lengths: {found}. Take the last price of each longer bar with bar="1D" or the like.'
+            f'Mixed bar lengths: {found}. Take the last price of each longer bar with bar="1D", "1W" or the like.'
         )
     return next(iter(steps))

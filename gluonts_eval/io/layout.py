@@ -56,6 +56,8 @@ class Layout:
     asset: int | None
     prices: dict[int, str | None]
     """Each price column, with the asset that its heading names, if it does."""
+    adjusted: int | None
+    """An adjusted close beside a close that was not asked for by name."""
 
 
 def find_layout(
@@ -93,7 +95,8 @@ def find_layout(
         raise InputError(
             f'it has assets in "{names[asset_column]}" and several value columns. Choose one with price_column=.'
         )
-    return Layout(first, names, time_column, clock, asset_column, prices)
+    beside = [n for n in others if words[n] in ("adj close", "adjusted close") and price is None and len(prices) == 1]
+    return Layout(first, names, time_column, clock, asset_column, prices, next(iter(beside), None))
 
 
 def _words(name: str) -> str:

@@ -26,6 +26,8 @@ from gluonts_eval.stats.arrays import Array
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 MOST_LINES_SHOWN = 12
+# Log returns: a 5-for-4 split is 0.22, and a 3-for-2 is 0.41.
+SMALLEST_SPLIT, SUSPECT_MOVE = 0.2, 0.4
 _ENDING = r"(\.(csv|tsv|txt|json|parquet|pq|feather|arrow|xlsx|xlsm|zip|gz))+$"
 _PERIOD_OR_COPY = (
     r"[-_ .]+(\d+(m|min|h|d|w|mo)|(19|20)\d\d([-_]?\d\d){0,2}|q[1-4]|part[-_ ]?\d+|\(\d+\)|"
@@ -88,7 +90,7 @@ def read_prices(
         f"Bars of {words}{' (the last price in each)' if bar else ''}, from {prices.index[0]:%Y-%m-%d %H:%M} to "
         f"{prices.index[-1]:%Y-%m-%d %H:%M} UTC."
     ]
-    groups = [lines, summary, [_describe(prices[asset.asset], asset.repeats) for asset in assets]]
+    groups = [lines, summary, [_describe(prices[asset.asset], asset.repeats, positive) for asset in assets]]
     prices.attrs["reading"] = "\n".join(line for group in groups for line in group)
     if not quiet:
         for group in groups:
@@ -101,9 +103,11 @@ def read_prices(
     return prices
 
 
-def _bar_length(bar: str | None) -> pd.Timedelta | None:
+def _bar_length(bar: str | None) -> pd.Timedelta | str | None:
+    if bar in ("W", "1W", "M", "1M"):
+        return bar[-1]
     if bar is not None and not re.fullmatch(r"([1-9]\d*)?(s|min|h|D|d)", bar):
-        raise InputError(f'bar={bar!r} is not a bar length. Write it like "15min", "4h" or "1D".')
+        raise InputError(f'bar={bar!r} is not a bar length. Write it like "15min", "4h", "1D", "1W" or "1M".')
     return None if bar is None else pd.Timedelta(bar if bar[0].isdigit() else f"1{bar}")
 
 
@@ -129,7 +133,11 @@ def _asset_in(path: Path) -> str:
 def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Piece], str]:
     sheet = open_sheet(path, options.sheet)
     layout = find_layout(sheet.head, options.time_column, options.price_column, options.asset_column, options.positive)
-    wanted = list(dict.fromkeys(n for n in (layout.time, layout.clock, layout.asset, *layout.prices) if n is not None))
+    wanted = list(
+        dict.fromkeys(
+            n for n in (layout.time, layout.clock, layout.asset, layout.adjusted, *layout.prices) if n is not None
+        )
+    )
     columns, rows, skipped = sheet.read(wanted, layout.first_row)
     cells = dict(zip(wanted, columns, strict=True))
     zone = re.search(r"(?i)(UTC|GMT) ?[+-] ?0?[1-9]\d?|\b(CES?T|[ECP][SD]T|local)\b", layout.names[layout.time])
@@ -163,6 +171,11 @@ def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Pie
                 "the cell empty; for a series that is not a price, use positive=False."
             )
         for asset, own in _assets(layout, cells, rows).items():
+            if layout.adjusted is not None:
+                adjusted = parse_numbers(cells[layout.adjusted], rows, options.decimal, neighbours, sheet.separator)
+                _refuse_split(
+                    adjusted[own] / prices[own], rows[own], layout.names[column], layout.names[layout.adjusted]
+                )
             pieces.append(Piece(str(path), asset or heading or _asset_in(path), times[own], prices[own], rows[own]))
     if all(np.isnan(piece.prices).all() for piece in pieces):
         raise InputError("its price column is empty. Choose another with price_column=.")
@@ -177,6 +190,15 @@ def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Pie
     source = heading_of(next(iter(layout.prices))) if len(layout.prices) == 1 else f"{len(layout.prices)} columns"
     line = f"{path.name}: {len(rows):,} rows; times from {heading_of(layout.time)} ({how}), values from {source}"
     return pieces, line + (f"; {skipped} row(s) without a time skipped" if skipped else "") + "."
+
+
+def _refuse_split(ratios: Array, rows: Array, close: str, adjusted: str) -> None:
+    rows, ratios = rows[ratios > 0], ratios[ratios > 0]
+    if (jumps := np.abs(np.diff(np.log(ratios))) > SMALLEST_SPLIT).any():
+        raise InputError(
+            f'at row {rows[jumps.argmax() + 1]}, "{close}" jumps and "{adjusted}" does not, as at a split. '
+            f'Choose one with price_column="{adjusted}" or price_column="{close}".'
+        )
 
 
 def _count_rows_of_text(stamps: pa.ChunkedArray, prices: list[pa.ChunkedArray], rows: Array, timed: Array) -> int:
@@ -213,7 +235,7 @@ def _assets(layout: Layout, cells: dict[int, pa.ChunkedArray], rows: Array) -> d
     return {names[code]: own for code, own in pd.Series(labels).groupby(labels).indices.items()}
 
 
-def _describe(prices: pd.Series, repeats: int) -> str:
+def _describe(prices: pd.Series, repeats: int, is_price: bool) -> str:
     if not prices.count():
         return f"{prices.name}: no values."
     own = prices.loc[prices.first_valid_index() : prices.last_valid_index()]
@@ -222,4 +244,8 @@ def _describe(prices: pd.Series, repeats: int) -> str:
         f"{prices.name}: {own.count():,} values from {own.index[0]:%Y-%m-%d} to {own.index[-1]:%Y-%m-%d}, {gaps:,} "
         f"missing bar{'s' if gaps != 1 else ''}"
     )
-    return text + (f", {repeats:,} repeated row(s) merged" if repeats else "") + "."
+    text += f", {repeats:,} repeated row(s) merged." if repeats else "."
+    if is_price and (moves := np.log(own).diff()).abs().max() > SUSPECT_MOVE:
+        worst = moves.abs().idxmax()
+        text += f" It moves {np.expm1(moves[worst]):+.0%} on {worst:%Y-%m-%d}: check for a split or a bad price."
+    return text

@@ -44,6 +44,11 @@ class PathPredictor(RepresentablePredictor):
         raise NotImplementedError
 
 
+def note_if_not_returns(values: Array) -> str:
+    one_sided = len(values) > 30 and values.min() > 0
+    return "This model is for returns around zero, and was given only positive values." if one_sided else ""
+
+
 class Ewma(PathPredictor):
     """Gaussian returns whose variance is an exponentially weighted mean of past squares (RiskMetrics)."""
 
@@ -57,7 +62,7 @@ class Ewma(PathPredictor):
     ) -> tuple[Array, str]:
         recent = history[np.isfinite(history)][-int(30 / (1 - self.decay)) :]
         variance = np.average(recent[::-1] ** 2, weights=self.decay ** np.arange(len(recent)))
-        return np.sqrt(variance) * rng.standard_normal(shape), ""
+        return np.sqrt(variance) * rng.standard_normal(shape), note_if_not_returns(recent)
 
 
 class Bootstrap(PathPredictor):

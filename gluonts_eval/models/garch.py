@@ -9,7 +9,7 @@ import pandas as pd
 from gluonts.core.component import validated
 from gluonts.model.estimator import Estimator
 
-from gluonts_eval.models.baselines import Entry, PathPredictor
+from gluonts_eval.models.baselines import Entry, PathPredictor, note_if_not_returns
 from gluonts_eval.stats.arrays import Array
 
 FEWEST_RETURNS, FEWEST_PER_PHASE, FILTER_LENGTH = 100, 20, 2000
@@ -58,7 +58,7 @@ class GarchPredictor(PathPredictor):
         for step in range(shape[1]):
             paths[:, step] *= np.sqrt(variance)
             variance = omega + alpha * paths[:, step] ** 2 + beta * variance
-        return paths * sizes[-shape[1] :], fit["note"]
+        return paths * sizes[-shape[1] :], note_if_not_returns(past[np.isfinite(past)]) or fit["note"]
 
 
 def _fit(entry: Entry, seasonal: bool) -> Fit:

@@ -21,9 +21,14 @@ class Watch(Callback):
     def notes(self) -> list[str]:
         if not np.isfinite(self.losses).all():
             return ["Training did not converge: the loss became infinite or undefined, so an earlier epoch was kept."]
+        if 0 < len(self.losses) < 4:
+            return [f"Training stopped after {len(self.losses)} epoch(s), too few to show that it converged."]
         late = np.array(self.losses[len(self.losses) // 2 :])
         if len(late) >= 4:
             (slope, _), covariance = np.polyfit(np.arange(len(late)), late, 1, cov=True)
             if slope < -4 * np.sqrt(covariance[0, 0]):
-                return [f"Training had not converged: the loss was still falling after {len(self.losses)} epochs."]
+                return [
+                    f"The training loss was still falling after {len(self.losses)} epochs: it had not converged, or "
+                    "was memorising the data."
+                ]
         return []

@@ -39,6 +39,11 @@ class Form:
             return f"{len(self.levels)} quantiles from {self.levels[0]:g} to {self.levels[-1]:g}"
         return f"a {self.family} distribution"
 
+    @property
+    def has_mean(self) -> bool:
+        """Quantiles do not fix a mean. A lone one is a point forecast, and stands for it."""
+        return self.width > len(self.levels) or self.width == 1
+
     def marginals(self, observed: Array, values: Array, threads: int | None = None) -> Marginals:
         if self.kind == "samples":
             return SortedSamples(observed, values, threads)

@@ -108,6 +108,12 @@ def steps_needed(horizon: int, windows: int, stride: int) -> int:
     return horizon + (windows - 1) * stride
 
 
+def offset_of(freq: str) -> pd.DateOffset:
+    """Whether spelt as for periods ("M") or for timestamps ("ME", "MS")."""
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return to_offset(freq)
+
+
 def step_name(step: pd.Timedelta | pd.DateOffset | str) -> str:
     """A step in words, such as "15 minutes"."""
     offset = to_offset(step + "S" if isinstance(step, str) else step)

@@ -143,7 +143,8 @@ def _require_present(folder: Path, record: Json) -> Path:
 
 
 def _damaged(path: Path, state: str) -> InputError:
-    return InputError(f"{path} is {state}. Restore it from a copy or, for a backtest, run the same call again.")
+    redo = "" if path.parent.name == "cases" else " or, for a backtest, run the same call again"
+    return InputError(f"{path} is {state}. Restore it from a copy{redo}.")
 
 
 @dataclass(frozen=True, eq=False)

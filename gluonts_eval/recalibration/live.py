@@ -62,6 +62,10 @@ class CalibratedPredictor(Predictor):
             labels = np.full(len(targets), str(entry["regime"]))
         parameters = np.stack([calibrator.parameters.get(label, calibrator.parameters[""]) for label in labels])
         repair = replace(calibrator.repair, form=form)
+        if repair.needs_scale and not (past[:, 0] > 0).all():
+            raise InputError(
+                f"Series {forecast.item_id} has no past movement to size an interval by. Give more history."
+            )
         repaired = repair.apply(values, past[:, 0], parameters).T
         repaired = repaired[..., 0] if len(values) == 1 else repaired
         about = {

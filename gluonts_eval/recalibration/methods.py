@@ -41,6 +41,11 @@ class Repair:
         return self.method in ("conformal", "aci")
 
     @property
+    def needs_scale(self) -> bool:
+        """A point forecast has no spread of its own to measure errors in."""
+        return len(own_levels(self.form)) == 1
+
+    @property
     def size(self) -> int:
         """Parameters a step."""
         return len(self.levels) if self.conformal else len(ISOTONIC_KNOTS) if self.method == "isotonic" else 1
@@ -106,8 +111,11 @@ class Repair:
         if self.form.kind != "samples":
             return moved
         # Each path keeps its rank at every step, and so its shape.
+        # Ties are ranked in another order at each step, or the same paths would be raised throughout.
+        order = np.random.default_rng(0).permuted(np.indices(values.shape[1:])[1], axis=-1)[None]
+        ranked = np.take_along_axis(order, np.argsort(np.take_along_axis(values, order, -1), axis=-1), -1)
         repaired = np.empty(moved.shape)
-        np.put_along_axis(repaired, np.argsort(values, axis=-1), moved, axis=-1)
+        np.put_along_axis(repaired, ranked, moved, axis=-1)
         return repaired
 
 
@@ -132,14 +140,17 @@ def _isotonic_map(scores: Array) -> Array:
 def _with_total(paths: Array, total: Array) -> Array:
     """Paths (case, step, sample) that add up to `total`, the correction spread evenly over their steps.
 
-    That alone would widen the steps, much so on a short horizon. So each path's swings about its own
-    mean are rescaled until the steps' summed variance is what it was.
+    That alone would change the steps' width, much so on a short horizon. So each path's swings about its
+    own mean are rescaled until the steps' 90% intervals are as wide as they were. Widths are matched and not
+    variances, which a few extreme draws would decide.
     """
-    steps = paths.shape[1]
-    level, new_level = paths.mean(axis=1, keepdims=True), total / steps
-    swings = paths - level
-    offsets = swings.mean(axis=2, keepdims=True)
-    room = swings.var(axis=2).sum(axis=1)
-    added = steps * (new_level.var(axis=2) - level.var(axis=2))[:, 0]
-    shrink = np.sqrt(np.clip(1 - np.divide(added, room, out=np.zeros(len(room)), where=room > 0), 0, 4))
-    return new_level + offsets + shrink[:, None, None] * (swings - offsets)
+
+    def squared_width(values: Array) -> Array:
+        ordered, inset = np.sort(values), values.shape[-1] // 20
+        return (ordered[..., -1 - inset] - ordered[..., inset]).mean(axis=1) ** 2
+
+    level, swings = total / paths.shape[1], paths - paths.mean(axis=1, keepdims=True)
+    offsets, floor = swings.mean(axis=2, keepdims=True), squared_width(level)
+    wanted, given = squared_width(paths) - floor, squared_width(level + swings) - floor
+    factor = np.sqrt(np.clip(np.divide(wanted, given, out=np.ones(len(given)), where=given > 0), 0, 4))
+    return level + offsets + factor[:, None, None] * (swings - offsets)

@@ -11,6 +11,8 @@ import pandas as pd
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Derived, Forecasts
 from gluonts_eval.panel.periods import ticks
+from gluonts_eval.panel.subsets import take
+from gluonts_eval.panel.validation import leave_out
 from gluonts_eval.recalibration.learning import MEMORY, WARM_UP, learners, too_short
 from gluonts_eval.recalibration.methods import CONFORMAL_LEVELS, Repair
 from gluonts_eval.stats.arrays import Array
@@ -34,13 +36,14 @@ def recalibrate(
     """
     models = learners(panel, method, by, levels, warm_up, memory, executor)
     moments, slots = np.unique(ticks(panel.column("origin")), return_inverse=True)
-    ready, forecasts = np.ones(len(panel), bool), {}
+    ready, unscaled, forecasts = np.ones(len(panel), bool), np.zeros(len(panel), bool), {}
     for name, learner in models.items():
         tables = learner.parameters(moments)
         regimes = pd.Index(tables).get_indexer(panel.column("regime")) if by else 0
         table, rows = np.concatenate(list(tables.values())), regimes * len(moments) + slots
         usable = ~np.isnan(table).any(axis=(1, 2))
         ready &= usable[rows]
+        unscaled |= learner.repair.needs_scale & ~(panel.column("scale") > 0).to_numpy()
         raw = panel.contents.forecasts[name]
         source = Derived(
             raw.source, partial(_apply, repair=learner.repair, table=table), (panel.column("scale").to_numpy(), rows)
@@ -51,7 +54,8 @@ def recalibrate(
         raise too_short(panel, warm_up, panel.overlap)
     excluded = {**panel.about.excluded, "used only to learn the repair": int((~ready).sum())}
     contents = panel.contents._replace(forecasts=forecasts, about=replace(panel.about, excluded=excluded))
-    return Panel(contents).take(np.flatnonzero(ready))
+    repaired = take(contents, np.flatnonzero(ready))
+    return Panel(leave_out(repaired, unscaled[ready], "a point forecast with no past movement to size its interval by"))
 
 
 def _apply(values: Array, scale: Array, rows: Array, *, repair: Repair, table: Array) -> Array:

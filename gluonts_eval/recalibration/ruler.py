@@ -23,14 +23,15 @@ class Ruler:
     """Each cell's quantiles against the normal scores of their levels, continued straight at both ends.
 
     A PIT stops at 0 and 1, so it cannot say how far beyond a narrow forecast an outcome fell. A score on
-    this ruler can. `scale` (case,) gives the slope where a forecast has no spread.
+    this ruler can. `scale` (case,) gives the slope where a forecast has no spread; a cell with
+    neither teaches nothing, and is not widened.
     """
 
     def __init__(self, forecast: Marginals, form: Form, scale: Array) -> None:
         self.forecast, levels = forecast, own_levels(form)
         self.marks = ndtri(levels)
         self.values = forecast.ensemble if form.kind == "samples" else forecast.quantile(levels)
-        self._fallback = np.where(scale > 0, scale, 1)[:, None]
+        self._fallback = np.where(scale > 0, scale, np.nan)[:, None]
         self._form = form
 
     @cached_property
@@ -50,8 +51,9 @@ class Ruler:
         """The values at `scores` (case, step, any)."""
         position = np.interp(scores, self.marks, np.arange(len(self.marks)))
         low, high = (np.take_along_axis(self.values, end(position).astype(int), -1) for end in (np.floor, np.ceil))
-        left, right = (slope[..., None] for slope in self._slopes)
-        beyond = left * np.minimum(scores - self.marks[0], 0) + right * np.maximum(scores - self.marks[-1], 0)
+        past_end = scores - np.clip(scores, self.marks[0], self.marks[-1])
+        slopes = np.nan_to_num(np.where(past_end < 0, *(slope[..., None] for slope in self._slopes)))
+        beyond = np.where(np.isinf(scores), scores, slopes * np.nan_to_num(past_end, posinf=0, neginf=0))
         return low + (position % 1) * (high.astype(float) - low) + beyond
 
     def score(self, jitter: Array) -> Array:
@@ -65,7 +67,7 @@ class Ruler:
         inside = self.marks[a] + (outcomes - low) / (high - low) * (self.marks[b] - self.marks[a])
         outside = self.marks[a] + (outcomes - low) / np.where(below == 0, *self._slopes)
         tied = np.interp(below + jitter * (up_to - below - 1), np.arange(last + 1), self.marks)
-        return np.where(up_to > below, tied, np.where(a == b, outside, inside))
+        return np.select([np.isnan(np.add(*self._slopes)), up_to > below, a == b], [np.nan, tied, outside], inside)
 
     def stretch_needed(self) -> Array:
         """The factor about the median at which the aimed interval would just reach the outcome."""

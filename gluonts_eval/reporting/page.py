@@ -42,6 +42,8 @@ def render(result: Evaluation, title: str, data_file: str) -> str:
         headline.VAR: "VaR, each step",
         headline.SUM_VAR: f"VaR, {steps}-step sum",
     }
+    if panel.about.cumulative:
+        questions |= {headline.INTERVALS: "Intervals of the sums", headline.VAR: questions[headline.SUM_VAR]}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
@@ -198,7 +200,7 @@ def _intervals(result: Evaluation) -> list[Block]:
 def _risk(result: Evaluation) -> list[Block]:
     def picture(title: str, risk: Risk) -> list[Block]:
         reading = "Rings should be rare and scattered. A cluster means that the model was slow to see a storm."
-        return [Picture(title, reading, risk.plot)] if risk.limits else []
+        return _fits(result, Picture(title, reading, risk.plot)) if risk.limits else []
 
     if not result.risk:
         return []
@@ -207,7 +209,7 @@ def _risk(result: Evaluation) -> list[Block]:
         "position. Up to 1.5 times the expected breaches is tolerated. A depth ratio above 1 means that breaches went "
         "deeper than the expected shortfall said. Breaches are rare, so proof of safety takes a long run.",
         *_sentences(result, headline.VAR),
-        tables.risk("Single steps", result.risk),
+        tables.risk("The last sum" if result.panel.about.cumulative else "Single steps", result.risk),
     ]
     if not result.total:
         return blocks + picture("Outcomes against VaR", result.risk)
@@ -253,7 +255,8 @@ def _facts(result: Evaluation) -> dict[str, Any]:
             else ""
         )
         facts["Training cut-off"] = (
-            f"Estimators were trained on data before {cutoffs[0]}{refits}. Predictors were used as given."
+            f"Estimators were trained on data before {cutoffs[0]}{refits}. Predictors were used as given. "
+            f"{provenance['training_note']}"
         )
     else:
         facts["Training cut-off"] = (

@@ -66,7 +66,9 @@ def scores(result: Evaluation) -> Table:
         board = result.comparison.leaderboard.set_index("model")
         table = table.set_index("model").loc[board.index].reset_index()
         if result.comparison.loss != "fair CRPS":
-            columns[style.axis("Pinball loss")] = lambda row: style.number(board["loss"][row.model])
+            ranked_by, own = result.comparison.loss, result.comparison.style
+            heading = f"Ranked by {ranked_by}" + (f" ({own.unit})" if own.unit else "")
+            columns[heading] = lambda row: own.number(board["loss"][row.model])
         columns["Could be the best (90% set)"] = lambda row: "yes" if board["in_confidence_set"][row.model] else "no"
     return _table("Average scores, best first. Lower is better.", table, columns)
 
@@ -80,7 +82,7 @@ def pairs(comparison: Comparison) -> Table:
     columns = {
         "Model": lambda row: row.model,
         "Against": lambda row: row.baseline,
-        style.axis("Difference"): lambda row: gaps(row)[0],
+        "Difference" + (f" ({style.unit})" if style.unit else ""): lambda row: gaps(row)[0],
         "95% interval": lambda row: "n/a" if pd.isna(row.ci_low) else " to ".join(gaps(row)[1:]),
         "Windows won": lambda row: percent(row.win_rate, 0),
         "Adjusted p": lambda row: _p(row.p_adjusted),

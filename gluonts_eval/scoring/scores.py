@@ -89,7 +89,7 @@ def _measure(cells: Cells, level: float, tails: list[tuple[float, float]]) -> Ar
             "crps": forecast.crps,
             "crps_fair": forecast.crps_fair,
             "mae": np.abs(forecast.median - cells.observed),
-            "mse": (forecast.mean - cells.observed) ** 2,
+            "mse": ((forecast.mean if cells.panel.forms[model].has_mean else np.nan) - cells.observed) ** 2,
             "crps_scaled": np.where(scaled, forecast.crps_fair / cells.scale, 0),
             "interval_score": interval_loss(forecast, level),
             **dict(zip(("too_high", "too_low", "spread"), forecast.crps_parts(), strict=True)),

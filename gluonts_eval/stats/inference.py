@@ -28,6 +28,10 @@ class Mean(NamedTuple):
     def p_value(self, null: float = 0.0) -> Array:
         return 2 * stdtr(self.df, -np.abs(self.statistic(null)))
 
+    def shrunk(self, down: Array, up: Array) -> "Mean":
+        """The reading nearest zero, of an estimate that may be up to `down` too high or `up` too low."""
+        return self._replace(estimate=np.clip(0, self.estimate - down, self.estimate + up))
+
     def detectable(self, alpha: float = ALPHA) -> Array:
         """The true difference that a test at `alpha` would find in four runs out of five."""
         return self.margin(alpha) + stdtrit(self.df, 0.8) * self.error

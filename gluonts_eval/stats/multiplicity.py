@@ -64,7 +64,7 @@ def model_confidence_set(
     if distinct.shape[1] == 1:
         return np.ones(table.shape[1])
     if method == "cosine":
-        return eliminate(table.T, np.ones(len(table)), require_terms(len(table), horizon))
+        return eliminate(table.T, np.ones(len(table)), require_terms(len(table), horizon), np.zeros(table.shape[1]))
     from arch.bootstrap import MCS
 
     block = block_size or max(2 * horizon, round(len(table) ** (1 / 3)))
@@ -73,9 +73,12 @@ def model_confidence_set(
     return procedure.pvalues.sort_index().to_numpy()[copies.ravel(), 0]
 
 
-def eliminate(sums: Array, counts: Array, terms: int) -> Array:
-    """Confidence-set p-values from each model's loss per origin; each step is Bonferroni over its pairs."""
-    pairs = clustered_mean(sums[:, None] - sums, counts, terms)
+def eliminate(sums: Array, counts: Array, terms: int, doubt: Array) -> Array:
+    """Confidence-set p-values from each model's loss per origin; each step is Bonferroni over its pairs.
+
+    `doubt` is how much too high each model's mean loss may be.
+    """
+    pairs = clustered_mean(sums[:, None] - sums, counts, terms).shrunk(doubt[:, None], doubt)
     noise = ROUNDING * np.abs(sums).sum(axis=-1).max() / counts.sum()
     worse = np.where(pairs.estimate > noise, pairs.p_value(), 1.0)
     p_values, left, largest = np.ones(len(sums)), list(range(len(sums))), 0.0

@@ -24,7 +24,7 @@ from gluonts_eval.verbs.tally import Tally
 from gluonts_eval.verbs.wording import Style, evidence_notes, exclusion_notes, level_name, three_way
 
 LEVELS, TOLERANCE = (0.95, 0.99), 1.5
-MILD_TAIL = 0.1
+MILD_TAIL, DEPTH_THAT_MATTERS = 0.1, 1.1
 FEWEST_BREACHES, FEWEST_TAIL_SAMPLES = 10, 2
 TOO_MANY, TOO_FEW = "too many breaches", "too few breaches"
 
@@ -94,11 +94,17 @@ def describe(row: Any) -> str:
         f"{name} was breached {row.breaches:,.0f} time{'s' if row.breaches != 1 else ''} against {row.expected:,.1f} "
         "expected"
     )
+    if abs(row.ratio - row.ratio_untied) >= 0.02:
+        text += f", or {row.ratio_untied * row.expected:,.1f} once outcomes that tie with it are shared out"
     if np.isfinite(row.ci_low):
         text += f" (95% interval {row.ci_low:.2f} to {row.ci_high:.2f} times that rate)"
-    if row.es_p_value < ALPHA and row.es_ratio > 1.1:
+    if too_deep(row):
         text += f", and breaches were {row.es_ratio:.2f} times as deep as its expected shortfall"
     return text
+
+
+def too_deep(row: Any) -> bool:
+    return bool(row.es_p_value < ALPHA and row.es_ratio > DEPTH_THAT_MATTERS)
 
 
 def _var(forecast: Marginals, share: float, upper: bool) -> Array:
@@ -110,13 +116,14 @@ def _measure(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
     sign = 1 if upper else -1
     for model in cells.models:
         forecast = cells[model]
-        arrays[model, "mild"] = sign * (cells.observed - _var(forecast, MILD_TAIL, upper)) > 0
+        arrays[model, "mild"] = sign * (forecast.observed - _var(forecast, MILD_TAIL, upper)) > 0
         for level, share in shares.items():
             var, shortfall = _var(forecast, share, upper), forecast.shortfall(share, upper=upper)
-            excess = sign * (cells.observed - var)
+            excess = sign * (forecast.observed - var)
+            ends = cells.observed, forecast.depth_of_breach(var, shortfall, upper=upper)
             # In units of the way from median to VaR, so that prices and returns, calm and wild, count alike.
-            depth, foreseen = ((end - forecast.median) / (var - forecast.median) for end in (cells.observed, shortfall))
-            deep = (excess > 0) & np.isfinite(depth)
+            depth, foreseen = ((end - forecast.median) / (var - forecast.median) for end in ends)
+            deep = (excess > 0) & np.isfinite(depth + foreseen)
             parts = [
                 excess > 0,
                 excess >= 0,
@@ -131,8 +138,12 @@ def _measure(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
 
 
 def _limits(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
+    def limit(forecast: Marginals, share: float) -> Array:
+        var = _var(forecast, share, upper)
+        return np.where(var == forecast.observed, cells.observed, var)
+
     return {
-        (model, level): _var(cells[model], share, upper)
+        (model, level): limit(cells[model], share)
         for model, form in cells.panel.forms.items()
         for level, share in shares.items()
         if not form.lacks(1 - share if upper else share)
@@ -166,6 +177,7 @@ def _table(panel: Panel, tally: Tally, shares: dict[float, float], upper: bool, 
                 es_p_value=np.where(testable, stdtr(depth.df, -depth.statistic(1)), np.nan),
                 var=tally.mean(var),
                 es=tally.mean(shortfall),
+                ratio_untied=rate.estimate / share,
                 n=tally.cells,
                 n_unbounded=tally.total(unbounded).astype(int),
             )
@@ -173,9 +185,20 @@ def _table(panel: Panel, tally: Tally, shares: dict[float, float], upper: bool, 
                 # Beyond its last level a quantile forecast makes no claim, so it has no shortfall.
                 frame[["es_ratio", "es_p_value", "es"]] = np.nan
             if lack := form.lacks(1 - share if upper else share):
-                frame[["breaches", "ratio", "ci_low", "ci_high", "p_value", "es_ratio", "es_p_value", "var", "es"]] = (
-                    np.nan
-                )
+                frame[
+                    [
+                        "breaches",
+                        "ratio",
+                        ("ratio_untied"),
+                        "ci_low",
+                        "ci_high",
+                        "p_value",
+                        "es_ratio",
+                        "es_p_value",
+                        "var",
+                        "es",
+                    ]
+                ] = np.nan
                 frame["verdict"] = f"not judged: {lack}"
             frames.append(frame)
     return stacked(frames)

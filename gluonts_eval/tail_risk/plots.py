@@ -30,18 +30,14 @@ def outcomes_against_var(result: "Risk", item: object, level: float | None, ax: 
     kept = np.flatnonzero(times.asi8 < np.r_[np.minimum.accumulate(times.asi8[::-1])[::-1][1:], np.inf])
     times, outcomes = times[kept], panel.observed[rows].ravel()[kept] * style.factor
 
-    ax = plotting.canvas(ax)
-    x = plotting.positions(ax, times)
-    ax.plot(x, outcomes, ".", color="#999999", markersize=3, rasterized=len(x) > 1500)
     models = [model for model, known in result.limits if known == level]
-    for model in models:
-        var, colour = result.limits[model, level][rows].ravel()[kept] * style.factor, plotting.colour(style, model)
-        ax.plot(x, np.where(np.isfinite(var), var, np.nan), color=colour, lw=1)
+    grid = plotting.panels(len(models), ax, columns=1 + (len(models) > 4), height=1.9, sharex=True, sharey=True)
+    for axes, model in zip(grid, models, strict=True):
+        x, var = plotting.positions(axes, times), result.limits[model, level][rows].ravel()[kept] * style.factor
         breached = outcomes > var if result.upper else outcomes < var
-        ax.plot(x[breached], outcomes[breached], plotting.marker(style, model), color=colour, mfc="none", markersize=7)
-    ax.set_title(
-        plotting.plain(f"{item}: outcomes (dots), {level_name(level)} VaR (lines), breaches (rings)", 70), fontsize=10
-    )
-    plotting.legend(ax, style, models)
+        axes.plot(x, outcomes, ".", color="#999999", markersize=3, rasterized=len(x) > 1500)
+        axes.plot(x, np.where(np.isfinite(var), var, np.nan), color=plotting.colour(style, model), lw=1)
+        axes.plot(x[breached], outcomes[breached], "ko", mfc="none", markersize=6)
+        axes.set_title(plotting.plain(f"{item} (dots) and the {level_name(level)} VaR of {model}", 48), fontsize=10)
     quantity = "Sum over the horizon" if panel.about.cumulative else "Outcome"
-    return plotting.label_panels([ax], "Time", plotting.plain(style.axis(quantity), 34))
+    return plotting.label_panels(grid, "Time (rings are breaches)", plotting.plain(style.axis(quantity), 34))

@@ -63,7 +63,8 @@ def test_changing_the_future_changes_no_forecast_scale_or_fit():
 
 
 def test_no_series_reveals_the_future_of_one_that_ends_earlier():
-    panel = backtest({"m": Remembers()}, clock([100, 300]), stride=4, refit_every=2)
+    with pytest.warns(UserWarning, match="sees 152 of their 352 earlier values"):
+        panel = backtest({"m": Remembers()}, clock([100, 300]), stride=4, refit_every=2)
     assert panel.observed[:, 0].tolist() == [*range(76, 100, 4), *range(276, 300, 4)]
     assert panel.samples("m")[:, 0, 0].tolist() == [75, 75, 83, 83, 91, 91] * 2
 
@@ -204,3 +205,15 @@ def test_a_multivariate_forecast_gives_joint_items():
 def test_bad_input_is_refused(models, data, options, message):
     with pytest.raises(ge.InputError, match=message):
         backtest(models, data, **options)
+
+
+def test_unrelated_series_may_each_train_up_to_their_own_origin():
+    panel = backtest({"m": Remembers()}, clock([100, 300]), stride=4, own_cutoffs=True)
+    assert (panel.samples("m") == 275).all()
+    assert "one may reveal another's future" in " ".join(ge.evaluate(panel).notes)
+
+
+def test_a_model_for_other_data_is_pointed_out():
+    with pytest.warns(UserWarning, match='set up for freq="D", but the data has steps of 1 hour'):
+        panel = backtest({"daily": tiny_deepar(freq="D"), **EWMA}, returns() + 500)
+    assert "for returns around zero" in panel.contents.forecasts["ewma"].notes[0]

@@ -73,3 +73,23 @@ def test_width_and_rolling_plots(rng):
     assert "MW" in drawn(result.plot_width())
     rolling = result.plot_rolling(window=60)
     assert rolling.axes[0].lines[0].get_ydata()[-1] == close(result.overall["coverage"][2])
+
+
+def test_ties_in_one_tail_do_not_excuse_the_other(rng):
+    y, ends = rng.poisson(0.7, (20, 200, 4)), np.broadcast_to([[0], [1000]], (20, 200, 2, 4))
+    table = ge.coverage(panel_of(y, {"m": ends}, levels={"m": [0.05, 0.95]}), levels=[0.9], by=None).table
+    assert (table["coverage_untied"][0], table["verdict"][0]) == (pytest.approx(0.95), "fault: too wide")
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("levels", [{}, {"m": [0.05, 0.5, 0.95]}])
+def test_ties_survive_a_trip_through_float32(dtype, levels, rng):
+    y, x = rng.poisson(1, (5, 60, 4)), np.sort(rng.poisson(1, (5, 60, 3 if levels else 100, 4)), axis=2)
+    whole, tenths = (
+        panel_of(y, {"m": x}, levels=levels),
+        panel_of(y / 10 + 0.1, {"m": (x / 10 + 0.1).astype("f4").astype(dtype)}, levels=levels),
+    )
+    for verb, column in [(ge.coverage, "coverage"), (ge.pit, "distance"), (ge.risk, "breaches")]:
+        expected = verb(whole, by=None).table[column].iloc[-2:]
+        np.testing.assert_allclose(verb(tenths, by=None).table[column].iloc[-2:], expected)
+    assert len(ge.risk(tenths).breaches) == len(ge.risk(whole).breaches)

@@ -166,3 +166,14 @@ def test_the_textbook_test_fails_on_the_same_runs():
 
 def test_the_confidence_set_keeps_equal_models():
     assert comparison.confidence_set(Design(120, 6), 150)[0] >= 0.85
+
+
+def test_samples_of_counts_do_not_beat_the_true_quantiles(rng):
+    y, exact = rng.poisson(0.3, (10, 200, 4)), np.broadcast_to([[0], [0], [1]], (10, 200, 3, 4))
+    panel = panel_of(
+        y, {("samples"): rng.poisson(0.3, (10, 200, 100, 4)), "exact": exact}, levels={"exact": [0.1, 0.5, 0.9]}
+    )
+    assert ge.compare(panel).table["verdict"][0] == "cannot be told apart"
+    with pytest.raises(ge.InputError, match="judges the mean"):
+        ge.compare(panel, loss="squared")
+    assert list(ge.score(panel).table["rmse"].isna()) == [False, True]

@@ -85,3 +85,33 @@ def test_importing_loads_nothing_heavy():
         "set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_var_is_not_safe_while_a_level_is_unchecked_or_breaches_go_too_deep(rng):
+    y, x = rng.normal(size=(10, 1500, 1)), rng.standard_normal((10, 1500, 500, 1), np.float32)
+
+    def verdict(outcomes, samples):
+        return ge.evaluate(panel_of(outcomes, {"m": x[:, :, :samples]}, is_return=True)).verdicts["verdict"][1]
+
+    assert [verdict(y, 500), verdict(y, 50), verdict(np.where(y < -2.8, 10 * y, y), 500)] == [
+        ("within tolerance"),
+        "inconclusive",
+        "inconclusive",
+    ]
+
+
+def test_the_risk_of_running_sums_is_that_of_the_last(rng):
+    sums = gaussian_panel(rng, options={"is_return": True}).cumulative()
+    pd.testing.assert_frame_equal(ge.evaluate(sums).risk.table, ge.risk(sums).table)
+
+
+def test_scaling_can_reverse_the_winner(rng):
+    size, noise = np.array([1, 1, 1, 1000])[:, None, None, None], rng.normal(size=(4, 60, 50, 4))
+    large = size > 1
+    panel = panel_of(
+        size[..., 0] * rng.normal(size=(4, 60, 4)), {("a"): size * (noise + ~large), "b": size * (noise + large)}
+    )
+    assert [ge.evaluate(panel, scaled=scaled).answers[BEST][:9] for scaled in (False, True)] == [
+        ("a is best"),
+        "b is best",
+    ]

@@ -39,7 +39,7 @@ LAYOUTS = {
         "{ms},{t:%Y-%m-%d %H:%M:%S},X/USD," + OHLC,
         DAYS,
     ),
-    "yahoo": ("Date,Open,High,Low,Close,Adj Close,Volume", "{t:%Y-%m-%d}," + OHLC + ",1,5", DAYS),
+    "yahoo": ("Date,Open,High,Low,Close,Adj Close,Volume", "{t:%Y-%m-%d}," + OHLC + ",{l},5", DAYS),
     "yfinance": ("Price,Close,High\nTicker,X-USD,X-USD\nDate,,", "{t:%Y-%m-%d},{c},{h}", DAYS),
     "german spreadsheet": (
         ("Kurse;;\nStand;31.01.2024;\n;;\nDatum;Uhrzeit;Schlusskurs"),
@@ -203,6 +203,16 @@ UNSETTLED = {
         'row 2 has "1,234".*decimal=',
         {"decimal": ","},
     ),
+    "split": (
+        ("date,close,adj close\n2024-01-01,400,100\n2024-01-02,101,101"),
+        "row 3.*split.*price_column=",
+        {"price_column": "adj close"},
+    ),
+    "weeks with a holiday": (
+        ("date,close\n2024-03-08,1\n2024-03-15,1\n2024-03-22,1\n2024-03-28,1"),
+        "row 5: mixed.*1W",
+        {"bar": "1W"},
+    ),
     "named zone": (
         ("date,close\n2024-01-01 01:00 CET,1\n2024-01-01 02:00 CET,1"),
         "row 2.*timezone=",
@@ -255,3 +265,7 @@ def test_missing_damaged_and_oversized_files(tmp_path, monkeypatch):
     for name in ("big.csv.gz", "big.zip"):
         with pytest.raises(ge.InputError, match="the limit for one file"):
             ge.read_prices(tmp_path / name)
+
+
+def test_a_suspect_move_is_pointed_out(read):
+    assert "It moves -75% on 2024-01-02" in read("date,close\n2024-01-01,400\n2024-01-02,100").attrs["reading"]

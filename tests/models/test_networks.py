@@ -111,3 +111,17 @@ def test_training_that_did_not_settle_is_noted(slope, last, said, rng):
     watch = Watch()
     watch.losses = [*(slope * np.arange(30) + rng.normal(0, 0.02, 30)), slope * 30 + last]
     assert [said in note for note in watch.notes()] == [True] * bool(said)
+
+
+@pytest.mark.parametrize(
+    ("length", "epochs", ("expected")), [(300, None, 4), (2500, None, 10), (20_000, None, 30), (300, 2, 2)]
+)
+def test_the_presets_train_as_long_as_the_data_deserves(length, epochs, expected):
+    seen = Watch()
+    seen.__deepcopy__ = lambda _: seen
+    train(
+        tiny_deepar(epochs=epochs, num_batches_per_epoch=1, trainer_kwargs={("callbacks"): [seen]}),
+        entries(length=length),
+        0,
+    )
+    assert len(seen.losses) == expected

@@ -110,3 +110,18 @@ def test_point_forecasts_and_short_panels(rng):
 def test_calibrated_counts_are_left_calibrated(method, rng):
     panel = panel_of(rng.poisson(3, (5, 150, 3)), {"m": rng.poisson(3, (5, 150, 100, 3))})
     assert 0.88 < held(ge.recalibrate(panel, method=method)) < 0.98
+
+
+def test_repairing_counts_invents_no_dependence_between_steps(rng):
+    panel = panel_of(rng.poisson(0.4, (10, 100, 12)), {"m": rng.poisson(0.2, (10, 100, 200, 12))})
+    assert ge.recalibrate(panel, method="isotonic").total().samples("m").std() == pytest.approx(np.sqrt(4.8), rel=0.1)
+
+
+def test_the_repair_of_point_forecasts_follows_the_unit(rng):
+    y = rng.normal(size=(5, 60, 3))
+    y[0, :40] = np.nan
+    small, large = (
+        ge.recalibrate(panel_of(k * y, {"m": np.zeros((5, 60, 1, 3))}), method=("conformal")) for k in (1, 1000)
+    )
+    assert large.quantiles("m", [0.025, 0.975]) == close(1000 * small.quantiles("m", [0.025, 0.975]))
+    assert "no past movement to size its interval by (0)" in repr(small)

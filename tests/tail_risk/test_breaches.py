@@ -76,3 +76,13 @@ def test_textbook_tests_appear_only_where_their_assumptions_hold(rng):
     assert (row["kupiec_p"], row["traffic_light"]) == (direct.kupiec.p_value, direct.traffic_light)
     overlapping = ge.risk(panel.cumulative()).textbook
     assert (set(overlapping["note"]), overlapping["kupiec_p"].count()) == ({"windows overlap"}, 0)
+
+
+def test_counts_raise_no_false_shortfall_alarm(rng):
+    result = ge.risk(
+        panel_of(rng.poisson(1, (5, 300, 4)), {"m": rng.poisson(1, (5, 300, 500, 4))}), levels=[0.95], tail=("upper")
+    )
+    row = result.table.iloc[0]
+    assert row["es_ratio"] == pytest.approx(1, abs=0.06)
+    assert row["ratio"] < row["ci_low"] < row["ratio_untied"] < row["ci_high"]
+    assert "tie with it" in result.summary[0]

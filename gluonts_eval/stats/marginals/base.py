@@ -16,8 +16,17 @@ def pinball(observed: Array, quantiles: Array, levels: Array | float) -> Array:
     return np.maximum(levels * error, (levels - 1) * error)
 
 
+def in_single_precision(observed: Array) -> Array:
+    """Outcomes as a model that saw them in float32 would repeat them: 0.1 comes back as 0.10000000149."""
+    with np.errstate(over="ignore"):
+        return observed.astype(np.float32).astype(np.float64)
+
+
 class Marginals(ABC):
-    """Forecasts of an array of cells, beside the outcomes. Levels add a last axis."""
+    """Forecasts of an array of cells, beside the outcomes. Levels add a last axis.
+
+    An outcome that the forecast repeats up to float32 rounding is stored as rounded, so that the two tie.
+    """
 
     def __init__(self, observed: Array) -> None:
         self.observed = observed
@@ -80,9 +89,15 @@ class Marginals(ABC):
         """Pinball loss. `fair` removes the penalty for estimating a quantile from few samples."""
         return pinball(self.observed[..., None], self.quantile(levels), levels)
 
-    def covered(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
-        """The least and the most of a hit that a calibrated forecast could claim, given ties."""
-        return self._inside(lower, upper, closed=False), self._inside(lower, upper, closed=True)
+    @property
+    def pinball_doubt(self) -> Array | float:
+        """The share of a fair pinball loss that may still be sampling noise."""
+        return 0.0
+
+    def misses(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
+        """The least and the most that each tail (last axis) can have been missed, given ties with its end."""
+        beyond = np.stack([lower - self.observed, self.observed - upper], axis=-1)
+        return beyond > 0, beyond >= 0
 
     def crps_weighted(self, lower: float, upper: float, *, fair: bool) -> Array:
         """CRPS with weight only on thresholds between `lower` and `upper`."""
@@ -106,12 +121,22 @@ class Marginals(ABC):
         with np.errstate(invalid="ignore"):
             return self.quantile(1 - levels if upper else levels) @ (weights * root)
 
-    def _inside(self, lower: Array, upper: Array, *, closed: bool) -> Array:
-        before = np.less_equal if closed else np.less
-        return before(lower, self.observed) & before(self.observed, upper)
+    def depth_of_breach(self, var: Array, shortfall: Array, *, upper: bool) -> Array:
+        """The mean outcome strictly beyond `var`. It is the `shortfall`, unless mass sits on `var` itself."""
+        return shortfall
 
-    def _share_of_pit(self, level: float) -> Array:
-        """How much of each PIT range lies in the central interval."""
+    def _mean_beyond(self, var: Array, shortfall: Array, upper: bool) -> Array:
+        breached = self.observed > var if upper else self.observed < var
+        values, limit, result = self.ensemble[breached], var[breached, None], shortfall.copy()
+        beyond = values > limit if upper else values < limit
+        strict = np.where(beyond, values, 0).sum(axis=-1, dtype=float) / beyond.sum(axis=-1)
+        result[breached] = np.where((values == limit).sum(axis=-1) > 1, strict, shortfall[breached])
+        return result
+
+    def _misses_by_pit(self, tied: Array, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
+        """Where the PIT range of a tie is known, its share in each tail is exact."""
         low, high = self.pit_range
-        inside = np.minimum(high, (1 + level) / 2) - np.maximum(low, (1 - level) / 2)
-        return np.clip(inside / np.maximum(high - low, 1e-300), 0, 1)
+        outside = np.stack([(1 - level) / 2 - low, high - (1 + level) / 2], axis=-1)
+        shares = np.clip(outside / np.maximum(high - low, 1e-300)[..., None], 0, 1)
+        exact = np.where(tied[..., None], shares, Marginals.misses(self, lower, upper, level)[0])
+        return exact, exact

@@ -48,10 +48,11 @@ class Parametric(Marginals):
             return self._law.cdf(np.ceil(self.observed) - 1, *self._parameters), high
         return high, high
 
-    def covered(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
-        low, high = self.pit_range
-        share = np.where(high > low, self._share_of_pit(level), self._inside(lower, upper, closed=True))
-        return share, share
+    def misses(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
+        return self._misses_by_pit(np.less(*self.pit_range), lower, upper, level)
+
+    def depth_of_breach(self, var: Array, shortfall: Array, *, upper: bool) -> Array:
+        return self._mean_beyond(var, shortfall, upper) if self.family in COUNTS else shortfall
 
     def crps_at(self, outcomes: Array) -> Array:
         if self.family == "norm":

@@ -7,20 +7,23 @@ import numpy as np
 from scipy.special import xlogy
 
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.marginals.base import Marginals
+from gluonts_eval.stats.marginals.base import Marginals, in_single_precision
 
 
 class QuantileCurve(Marginals):
     """`values` (..., K) rise along the last axis, as `levels` do. One level is a point forecast."""
 
     def __init__(self, observed: Array, values: Array, levels: Array, mean: Array | None = None) -> None:
-        super().__init__(observed)
+        rounded = in_single_precision(observed)
+        super().__init__(np.where((values == rounded[..., None]).any(axis=-1), rounded, observed))
         self.values, self.levels, self._mean = values.astype(np.float64), levels, mean
         self.unbounded = np.isinf(self.values).any(axis=-1)
 
     @property
     def mean(self) -> Array:
-        return self.median if self._mean is None else self._mean.astype(np.float64)
+        if self._mean is not None:
+            return self._mean.astype(np.float64)
+        return self.median if len(self.levels) == 1 else self.ensemble.mean(axis=-1)
 
     def quantile(self, levels: Array) -> Array:
         own = np.abs(levels[:, None] - self.levels) < 1e-9

@@ -8,7 +8,10 @@ from scipy.special import betaincinv, ndtr, ndtri
 
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.kernel import scan
-from gluonts_eval.stats.marginals.base import Marginals, pinball
+from gluonts_eval.stats.marginals.base import Marginals, in_single_precision, pinball
+
+# On counts the penalty for S samples depends on where the levels fall. This over S is about its largest share.
+PENALTY_ON_COUNTS = 1.5
 
 
 def samples_needed(level: float) -> int:
@@ -24,6 +27,14 @@ class SortedSamples(Marginals):
         self.crps, self._fair, self._mean = result.crps, result.crps_fair, result.mean
         self.ensemble, self.below = result.ordered, result.below
         self.crps_at_median = result.crps_at_median
+        rounded = in_single_precision(observed)
+        nearest = np.clip(self.below - (rounded < observed), 0, self.size - 1)
+        repeated = (np.take_along_axis(self.ensemble, nearest[..., None], -1)[..., 0] == rounded) & (
+            rounded != observed
+        )
+        if repeated.any():
+            self.observed = np.where(repeated, rounded, observed)
+            self.below[repeated] = (self.ensemble[repeated] < rounded[repeated][:, None]).sum(axis=-1)
 
     @property
     def crps_fair(self) -> Array:
@@ -68,19 +79,30 @@ class SortedSamples(Marginals):
     def probability_above(self, threshold: Array) -> Array:
         return (self.ensemble > threshold[..., None]).mean(axis=-1)
 
-    def covered(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
-        hit = self._inside(lower, upper, closed=True)
-        share = np.where(self.ties > 0, self._share_of_pit(level), hit) if self.ties.any() else hit
-        return share, share
+    def misses(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
+        if self.ties.any():
+            return self._misses_by_pit(self.ties > 0, lower, upper, level)
+        return super().misses(lower, upper, level)
+
+    def depth_of_breach(self, var: Array, shortfall: Array, *, upper: bool) -> Array:
+        return self._mean_beyond(var, shortfall, upper)
 
     def pinball(self, levels: Array, *, fair: bool = False) -> Array:
         loss = super().pinball(levels)
         for column, level in enumerate(levels):
             if fair and self.size >= max(3, samples_needed(level)):
                 positions, weights = _noise_free_weights(self.size, float(level))
-                near = pinball(self.observed[..., None], self.order_statistics(positions), level)
-                loss[..., column] = near @ weights
+                near = self.order_statistics(positions)
+                # The weights assume a smooth distribution, and would overcorrect on counts.
+                smooth = (np.diff(near, axis=-1) > 0).all(axis=-1)
+                corrected = pinball(self.observed[..., None], near, level) @ weights
+                loss[..., column] = np.where(smooth, corrected, loss[..., column])
         return loss
+
+    @property
+    def pinball_doubt(self) -> Array:
+        repeats = (self.ensemble[..., 1:] == self.ensemble[..., :-1]).sum(axis=-1)
+        return (repeats > self.size / 20) * PENALTY_ON_COUNTS / self.size
 
     def shortfall(self, tail: float, *, upper: bool) -> Array:
         # Given the VaR, the samples beyond it and a breaching outcome are draws from the same tail.
