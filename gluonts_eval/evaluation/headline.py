@@ -109,13 +109,19 @@ def _row(
 ) -> dict[str, str]:
     verdict, cause = judge(checks, questions) if judged else (NOT_JUDGED, None)
     sentence = f"{model}, {question}: {verdict.removeprefix(f'{FAULT}: ')}. {_capital(text)}."
-    if cause is not None and verdict == INCONCLUSIVE:
-        sentence += (
-            f" One check suggests {cause.verdict.partition(': ')[2]}, but among so many checks that may be chance."
-        )
+    hint = cause.verdict.partition(": ")[2] if cause is not None and verdict == INCONCLUSIVE else ""
+    if hint:
+        sentence += f" One check suggests {hint}, but among so many checks that may be chance."
     elif cause is not None and cause.text:
         sentence += f" {_capital(cause.text)}."
-    return {"model": model, "question": question, "verdict": verdict, "figure": figure, "sentence": sentence}
+    return {
+        "model": model,
+        ("question"): question,
+        "verdict": verdict,
+        "hint": hint,
+        "figure": figure,
+        "sentence": sentence,
+    }
 
 
 def best_model(comparison: Comparison) -> str:
@@ -139,17 +145,17 @@ def answer(table: pd.DataFrame, lead_ins: dict[str, str]) -> str:
     """One sentence a question, with the models grouped by verdict."""
     sentences = []
     for question, lead_in in lead_ins.items():
-        groups = table[table["question"] == question].groupby("verdict", sort=False)["model"]
-        clauses = [
-            _clause(verdict, _names(models))
-            for verdict, models in sorted(groups, key=lambda group: group[0] == INCONCLUSIVE)
-        ]
+        groups = table[table["question"] == question].groupby(["verdict", "hint"], sort=False)["model"]
+        ordered = sorted(groups, key=lambda group: (group[0][0] == INCONCLUSIVE, not group[0][1]))
+        clauses = [_clause(*key, _names(models)) for key, models in ordered]
         if clauses:
             sentences.append(f"{lead_in}: {'; '.join(clauses)}.")
     return " ".join(sentences)
 
 
-def _clause(verdict: str, models: str) -> str:
+def _clause(verdict: str, hint: str, models: str) -> str:
+    if hint:
+        return f"doubtful for {models} ({hint}, though that may be chance)"
     if verdict.endswith(breaches.TOO_FEW):
         return f"overcautious for {models} ({breaches.TOO_FEW})"
     if verdict.startswith(FAULT):

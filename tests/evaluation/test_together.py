@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 import gluonts_eval as ge
-from gluonts_eval.evaluation.headline import Check, judge
+from gluonts_eval.evaluation.headline import Check, answer, judge
 from gluonts_eval.stats.marginals import samples
 from tests.helpers import entries, gaussian_panel, gaussian_quantiles, panel_of
 
@@ -115,3 +115,12 @@ def test_scaling_can_reverse_the_winner(rng):
         ("a is best"),
         "b is best",
     ]
+
+
+def test_a_doubt_reaches_the_headline():
+    table = pd.DataFrame(
+        {"model": ["a", "b"], "question": "VaR", "verdict": "inconclusive", "hint": ["", ("too many breaches")]}
+    )
+    assert answer(table, {"VaR": "Steps"}) == (
+        "Steps: doubtful for b (too many breaches, though that may be chance); too little evidence to say for a."
+    )
