@@ -22,7 +22,7 @@ DECILES = [level / 10 for level in range(1, 10)]
 
 def series(count):
     rng = np.random.default_rng(0)
-    return (pd.DataFrame(10 + rng.standard_normal(len(INDEX), np.float32), INDEX) for _ in range(count))
+    return (pd.DataFrame(10 + rng.standard_normal(len(INDEX), np.float32), INDEX.copy(deep=True)) for _ in range(count))
 
 
 def forecasts(count, samples):

@@ -121,7 +121,7 @@ def _measure(cells: Cells, levels: Array) -> Arrays:
         forecast = cells[model]
         for level in {*levels.tolist(), MILD_LEVEL}:
             lower, upper = np.moveaxis(forecast.quantile(central(level)), -1, 0)
-            hit = (lower <= forecast.observed) & (forecast.observed <= upper)
+            hit = forecast.inside(lower, upper)
             arrays[model, level] = np.stack([hit, upper - lower, np.isinf(upper - lower)], axis=-1)
             arrays[model, level, "least"], arrays[model, level, "most"] = forecast.misses(lower, upper, level)
     return arrays

@@ -147,7 +147,7 @@ def answer(table: pd.DataFrame, lead_ins: dict[str, str]) -> str:
     for question, lead_in in lead_ins.items():
         groups = table[table["question"] == question].groupby(["verdict", "hint"], sort=False)["model"]
         ordered = sorted(groups, key=lambda group: (group[0][0] == INCONCLUSIVE, not group[0][1]))
-        clauses = [_clause(*key, _names(models)) for key, models in ordered]
+        clauses = [_clause(verdict, hint, _names(models)) for (verdict, hint), models in ordered]
         if clauses:
             sentences.append(f"{lead_in}: {'; '.join(clauses)}.")
     return " ".join(sentences)

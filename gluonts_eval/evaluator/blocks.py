@@ -10,7 +10,7 @@ from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.stats.arrays import Array, as_floats
 from gluonts_eval.stats.marginals import Marginals, SortedSamples
 
-BLOCK_VALUES, BLOCK_ROWS = 2**20, 512
+BLOCK_VALUES, BLOCK_ROWS = 2**22, 1024
 
 
 class Item(NamedTuple):
@@ -38,10 +38,9 @@ class Block:
     def __init__(self, form: Form, steps: int, dtype: Any, levels: Array, most: int = BLOCK_ROWS) -> None:
         self.form, self.levels = form, levels
         self.capacity = max(1, min(most, BLOCK_VALUES // (steps * form.width)))
-        self.values, self.observed = (
-            np.empty((self.capacity, steps, form.width), dtype),
-            np.empty((self.capacity, steps)),
-        )
+        # In GluonTS's own layout, which is a plain copy here; the kernel's threads then do the transposing.
+        self.values = np.empty((self.capacity, form.width, steps), dtype).swapaxes(1, 2)
+        self.observed = np.empty((self.capacity, steps))
         self.items: list[Item] = []
         self._own: dict[int, tuple[Array | None, Array]] = {}
 
@@ -63,7 +62,7 @@ class Block:
             quantiles = values[..., : len(self.form.levels)]
             quantiles[np.isnan(quantiles).any(axis=-1)] = np.nan
             quantiles.sort()
-        forecast = self.form.marginals(observed, values, threads)
+        forecast = self.form.marginals(observed, values, threads=threads, ranks=False)
         points = Points(np.empty(observed.shape), np.ones(count, bool), np.empty((*observed.shape, len(self.levels))))
         if isinstance(forecast, SortedSamples):
             points.mean[:] = forecast.mean

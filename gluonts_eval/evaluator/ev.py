@@ -43,7 +43,7 @@ class IntervalCoverage(BaseMetricDefinition):
         as_levels(self.level, "level")
 
         def cells(forecast: Marginals, form: Form, absent: Array) -> Array:
-            return interval_cells(forecast, form, self.level)[0]
+            return interval_cells(forecast, form, [self.level])[0]
 
         return DirectMetric(f"IntervalCoverage[{self.level}]", partial(_per_cell, cells), Mean(axis=axis))
 
@@ -82,5 +82,5 @@ def _read_batch(data: Any) -> list[tuple[list[int], tuple[Marginals, Form, Array
         if (absent := np.isnan(values).any(axis=-1)).any() and not batch.allow_nan:
             raise InputError("Forecast contains NaN values. Repair the model, or pass allow_nan_forecast=True.")
         values[..., : len(form.levels)].sort()
-        groups.append((rows, (form.marginals(label[rows], values), form, absent)))
+        groups.append((rows, (form.marginals(label[rows], values, ranks=False), form, absent)))
     return groups

@@ -1,6 +1,7 @@
 """Each item's metrics for a whole block: GluonTS's own, then the added ones."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -62,11 +63,11 @@ def _stock(options: Any, block: Block, observed: Array, points: Points) -> dict[
     count, size = valid.sum(axis=1), np.abs(observed)
     seasonal = np.array([item.seasonal_error for item in block.items])
     # A NaN forecast is infinitely wrong. Skipping it, as GluonTS does, would improve the score.
-    mean_forecast, quantiles = (np.where(np.isnan(array), -np.inf, array) for array in (points.mean, points.quantiles))
-    median, lower, upper = np.moveaxis(quantiles[..., :3], -1, 0)
+    mean_forecast, quantiles = (np.fmax(array, -np.inf) for array in (points.mean, _levels_first(points.quantiles)))
+    (median, lower, upper), ones, complete = quantiles[:3], np.ones(observed.shape[1]), valid.all()
 
     def total(cells: Array) -> Array:
-        return np.where(count > 0, np.where(valid, cells, 0).sum(axis=1), np.nan)
+        return cells @ ones if complete else np.where(count > 0, np.where(valid, cells, 0) @ ones, np.nan)
 
     def mean_ratio(top: Array, bottom: Array) -> Array:
         kept = valid & ((bottom != 0) | (not masking))
@@ -105,8 +106,8 @@ def _stock(options: Any, block: Block, observed: Array, points: Points) -> dict[
         naive = np.array([item.naive for item in block.items])
         columns |= {"sMAPE_naive2": symmetric(naive), "MASE_naive2": total(np.abs(observed - naive)) / count / seasonal}
     for place, level in enumerate(options.quantiles, 3):
-        gap = quantiles[..., place] - observed
-        covered = observed <= quantiles[..., place]
+        gap = quantiles[place] - observed
+        covered = observed <= quantiles[place]
         columns[f"QuantileLoss[{level}]"] = 2 * total(np.abs(gap * (covered - level.value)))
         columns[f"Coverage[{level}]"] = total(covered) / count
     return columns
@@ -118,8 +119,7 @@ def _added(block: Block, forecast: Marginals, columns_taken: Any) -> dict[str, A
     scored = np.isfinite(observed) & ~np.array([item.blind for item in block.items])[:, None]
     unforecast = np.isnan(forecast.ensemble[..., -1] if form.kind == "samples" else block.values[: len(observed), :, 0])
     cells = [np.where(unforecast, np.inf, crps) for crps in (forecast.crps, forecast.crps_fair)]
-    for level in LEVELS:
-        cells += interval_cells(forecast, form, level)
+    cells += interval_cells(forecast, form, LEVELS)
     count = scored.sum(axis=1)
     means = {
         key: np.where(scored, values, 0).sum(axis=1) / count for key, values in zip(PER_CELL_KEYS, cells, strict=True)
@@ -127,12 +127,18 @@ def _added(block: Block, forecast: Marginals, columns_taken: Any) -> dict[str, A
     return {key: values for key, values in means.items() if key not in columns_taken} | {SCORED: count}
 
 
-def interval_cells(forecast: Marginals, form: Any, level: float) -> list[Array]:
-    """Whether the central interval holds each outcome, and its width; NaN if the forecast cannot resolve it."""
-    if form.lacks(*central(level)) and (form.kind == "samples" or len(form.levels) == 1):
-        return [np.full(forecast.observed.shape, np.nan)] * 2
-    lower, upper = np.moveaxis(forecast.quantile(central(level)), -1, 0)
-    return [(lower <= forecast.observed) & (forecast.observed <= upper), upper - lower]
+def interval_cells(forecast: Marginals, form: Any, levels: Sequence[float]) -> list[Array]:
+    """For each level, whether the central interval holds each outcome, then its width; NaN if unresolved."""
+    ends = _levels_first(forecast.quantile(np.concatenate([central(level) for level in levels])))
+    cells: list[Array] = []
+    for level, lower, upper in zip(levels, ends[::2], ends[1::2], strict=True):
+        unresolved = form.lacks(*central(level)) and (form.kind == "samples" or len(form.levels) == 1)
+        cells += [np.full(lower.shape, np.nan)] * 2 if unresolved else [forecast.inside(lower, upper), upper - lower]
+    return cells
+
+
+def _levels_first(quantiles: Array) -> Array:
+    return np.ascontiguousarray(np.moveaxis(quantiles, -1, 0))
 
 
 def masked(values: Array, masking: bool) -> Array:

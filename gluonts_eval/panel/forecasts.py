@@ -44,9 +44,9 @@ class Form:
         """Quantiles do not fix a mean. A lone one is a point forecast, and stands for it."""
         return self.width > len(self.levels) or self.width == 1
 
-    def marginals(self, observed: Array, values: Array, threads: int | None = None) -> Marginals:
+    def marginals(self, observed: Array, values: Array, **options_for_samples: Any) -> Marginals:
         if self.kind == "samples":
-            return SortedSamples(observed, values, threads)
+            return SortedSamples(observed, values, **options_for_samples)
         if self.kind == "distribution":
             return Parametric(observed, values, self.family)
         count = len(self.levels)

@@ -1,6 +1,7 @@
 """Finding a forecast's window in its series, and refusing pairs that do not belong together."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def locate(series: Any, forecast: Any, shape: tuple[int, ...], number: int) -> t
         index = _as_periods(index, start, shape[1], name)
     ordinals, step = index.asi8, freq.n
     first = int(ordinals[0])
-    if ordinals.tobytes() != np.arange(first, first + len(ordinals) * step, step, dtype=np.int64).tobytes():
+    if ordinals.tobytes() != _unbroken(first, len(ordinals), step):
         positions, first = grid_positions(index, step, f"Series {name}"), int(ordinals.min())
         values, given = np.full((positions.max() + 1, values.shape[1]), np.nan), values
         values[positions] = given
@@ -76,6 +77,12 @@ def locate(series: Any, forecast: Any, shape: tuple[int, ...], number: int) -> t
             "forecast's periods, in the same order as the forecasts."
         )
     return values, position
+
+
+@lru_cache(maxsize=4)
+def _unbroken(first: int, length: int, step: int) -> bytes:
+    """Comparing bytes is the quickest check of an index, and series often share their dates."""
+    return np.arange(first, first + length * step, step, dtype=np.int64).tobytes()
 
 
 def _as_periods(index: pd.Index, start: pd.Period, steps: int, name: object) -> pd.PeriodIndex:

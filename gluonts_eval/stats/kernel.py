@@ -16,7 +16,7 @@ MOST_THREADS = 8
 
 
 class Scan(NamedTuple):
-    """What one pass gives for each cell. The last four are empty unless the scan was `full`."""
+    """What one pass gives for each cell. What was not asked for is empty."""
 
     crps: Array
     crps_fair: Array
@@ -27,19 +27,25 @@ class Scan(NamedTuple):
 
 
 def scan(
-    observed: Array, samples: Array, *, full: bool = False, presorted: bool = False, threads: int | None = None
+    observed: Array,
+    samples: Array,
+    *,
+    keep: bool = False,
+    ranks: bool = False,
+    presorted: bool = False,
+    threads: int | None = None,
 ) -> Scan:
     """Score `samples` (..., S) against float64 `observed` (...), sorting each cell once.
 
-    A `full` scan also keeps the sorted samples, their mean, how many lie below the outcome, and the score
-    of an outcome at their median.
+    `keep` adds the sorted samples and their mean. `ranks` adds how many lie below the outcome, and the
+    score of an outcome at their median.
     """
     shape, size = observed.shape, samples.shape[-1]
     observed, samples = _merge_leading_axes(observed, samples)
     absolute, spread = np.empty(observed.shape), np.empty(observed.shape)
-    kept = observed.shape if full else (0,)
-    ordered = np.empty((*kept, size), samples.dtype)
-    mean, below, about_median = np.empty(kept), np.empty(kept, np.intp), np.empty(kept)
+    kept, ranked = (observed.shape if wanted else (0,) for wanted in (keep, ranks))
+    ordered, mean = np.empty((*kept, size), samples.dtype), np.empty(kept)
+    below, about_median = np.empty(ranked, np.intp), np.empty(ranked)
     ones, weights = np.ones(size), 2.0 * np.arange(size) - size + 1
     sides = np.sign(weights)
     rows = max(1, BLOCK_VALUES // max(1, math.prod(samples.shape[1:])))
@@ -51,18 +57,18 @@ def scan(
             for start in starts:
                 block = slice(start, start + rows)
                 outcomes = observed[block].reshape(-1)
-                values = ordered[block] if full else scratch[: len(samples[block])]
+                values = ordered[block] if keep else scratch[: len(samples[block])]
                 values[...] = samples[block]
                 if not presorted:
                     values.sort()
                 errors = wide[: len(outcomes)]
                 errors[...] = values.reshape(-1, size)
-                if full:
+                if keep:
                     np.dot(errors, ones, out=mean[block].reshape(-1))
                 # Centring on the outcome keeps a large offset from cancelling in the spread.
                 errors -= outcomes[:, None]
                 np.dot(errors, weights, out=spread[block].reshape(-1))
-                if full:
+                if ranks:
                     np.dot(errors, sides, out=about_median[block].reshape(-1))
                     below[block].reshape(-1)[:] = np.where(errors[:, -1] < 0, size, (errors < 0).argmin(1))
                 np.abs(errors, out=errors)
@@ -81,9 +87,10 @@ def scan(
         crps, fair = (
             np.where(np.isinf(absolute), np.inf, absolute - spread / pairs) for pairs in (size, max(size - 1, 1))
         )
-        if full:
-            ordered, mean, below = ordered.reshape(*shape, size), mean.reshape(shape) / size, below.reshape(shape)
-            about_median = (about_median.reshape(shape) - spread) / size
+        if keep:
+            ordered, mean = ordered.reshape(*shape, size), mean.reshape(shape) / size
+        if ranks:
+            below, about_median = below.reshape(shape), (about_median.reshape(shape) - spread) / size
     return Scan(crps, fair, ordered, mean, below, about_median)
 
 

@@ -85,7 +85,7 @@ def test_crps_follows_the_units_and_its_tails_add_up(shift, factor, threshold):
 
 def test_threads_and_blocks_change_nothing(rng):
     y, x = rng.normal(size=(301, 24)), rng.standard_normal((301, 200, 24), np.float32).swapaxes(1, 2)
-    one, many = (scan(y, x, full=True, threads=threads) for threads in (1, 3))
+    one, many = (scan(y, x, keep=True, ranks=True, threads=threads) for threads in (1, 3))
     for ours, theirs in zip(one, many, strict=True):
         np.testing.assert_array_equal(ours, theirs)
     np.testing.assert_array_equal(one.below, (x < y[..., None]).sum(axis=-1))

@@ -94,6 +94,11 @@ class Marginals(ABC):
         """The share of a fair pinball loss that may still be sampling noise."""
         return 0.0
 
+    def inside(self, lower: Array, upper: Array) -> Array:
+        """Whether each outcome lies in the closed interval."""
+        rounded = in_single_precision(self.observed)
+        return (lower <= self.observed) & (self.observed <= upper) | (lower == rounded) | (upper == rounded)
+
     def misses(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
         """The least and the most that each tail (last axis) can have been missed, given ties with its end."""
         beyond = np.stack([lower - self.observed, self.observed - upper], axis=-1)

@@ -20,13 +20,18 @@ def samples_needed(level: float) -> int:
 
 
 class SortedSamples(Marginals):
-    def __init__(self, observed: Array, samples: Array, threads: int | None = None) -> None:
+    """Without `ranks` it gives only CRPS, the mean and quantiles, a little sooner."""
+
+    def __init__(self, observed: Array, samples: Array, threads: int | None = None, *, ranks: bool = True) -> None:
         super().__init__(observed)
-        result = scan(observed, samples, full=True, threads=threads)
+        result = scan(observed, samples, keep=True, ranks=ranks, threads=threads)
         self.size = samples.shape[-1]
-        self.crps, self._fair, self._mean = result.crps, result.crps_fair, result.mean
-        self.ensemble, self.below = result.ordered, result.below
-        self.crps_at_median = result.crps_at_median
+        self.crps, self._fair, self._mean, self.ensemble = result.crps, result.crps_fair, result.mean, result.ordered
+        if ranks:
+            self.below, self.crps_at_median = result.below, result.crps_at_median
+            self._tie_rounded_outcomes(observed)
+
+    def _tie_rounded_outcomes(self, observed: Array) -> None:
         rounded = in_single_precision(observed)
         nearest = np.clip(self.below - (rounded < observed), 0, self.size - 1)
         repeated = (np.take_along_axis(self.ensemble, nearest[..., None], -1)[..., 0] == rounded) & (
@@ -66,13 +71,13 @@ class SortedSamples(Marginals):
         return self.below / (self.size + 1), (self.below + self.ties + 1) / (self.size + 1)
 
     def order_statistics(self, positions: Array) -> Array:
-        return self.ensemble[..., positions].astype(np.float64)
+        return self.ensemble.take(positions, axis=-1).astype(np.float64)
 
     def quantile(self, levels: Array) -> Array:
         """At position level * (S + 1), where a calibrated forecast covers exactly its level."""
         position = np.clip(np.round(levels * (self.size + 1), 9) - 1, 0, self.size - 1)
-        low = self.order_statistics(np.floor(position).astype(int))
-        high = self.order_statistics(np.ceil(position).astype(int))
+        ends = self.order_statistics(np.r_[np.floor(position), np.ceil(position)].astype(int))
+        low, high = ends[..., : len(levels)], ends[..., len(levels) :]
         with np.errstate(invalid="ignore"):
             return low + (position % 1) * (high - low)
 
