@@ -14,7 +14,7 @@ from gluonts_eval.verbs.wording import FAULT, INCONCLUSIVE, WITHIN, level_name, 
 
 INTERVALS, SUM_INTERVALS, VAR, SUM_VAR = "intervals", "intervals of the sum", "VaR", "VaR of the sum"
 NOT_JUDGED = "not judged"
-MOST_NAMES = 6
+MOST_NAMES, NARROW = 6, 0.85
 
 
 class Check(NamedTuple):
@@ -70,6 +70,9 @@ def interval_verdict(model: str, question: str, coverage: Coverage, pit: Pit, qu
     row = next(own.itertuples())
     # An interval that is unbounded holds everything and says nothing.
     verdict = INCONCLUSIVE if row.verdict == WITHIN and row.n_unbounded > row.n / 20 else row.verdict
+    if shape.diagnosis in ("too high", "too low") and verdict.endswith("too narrow") and shape.spread_ratio < NARROW:
+        # The bias may be the larger fault, but the width is the one that a position is sized on.
+        checks[0] = checks[0]._replace(verdict=f"{verdict} and {shape.diagnosis}")
     checks += [Check(verdict, row.p_value, clears=True), *worst_step(steps)]
     text = f"its {intervals.describe(row)}" + (
         f", and was unbounded for {percent(row.n_unbounded / max(row.n, 1))}" if row.n_unbounded else ""

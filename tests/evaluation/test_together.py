@@ -124,3 +124,8 @@ def test_a_doubt_reaches_the_headline():
     assert answer(table, {"VaR": "Steps"}) == (
         "Steps: doubtful for b (too many breaches, though that may be chance); too little evidence to say for a."
     )
+
+
+def test_a_bias_does_not_hide_that_intervals_are_narrow(rng):
+    result = ge.evaluate(gaussian_panel(rng, (5, 100, 4), both=(-0.6, 0.7), biased=(-0.6, 1)))
+    assert list(result.verdicts["verdict"]) == ["fault: too narrow and too low", "fault: too low"]
