@@ -143,8 +143,6 @@ def _store_fit(folder: Path, predictor: Any, record: Json, entry: Entry, job: Jo
             restored = Predictor.deserialize(draft)
             if not np.array_equal(probe(restored), probe(predictor)):
                 return
-        except OSError:
-            raise
         except Exception:
             return
         store.write_atomically(draft / FIT_RECORD, json.dumps(record | {"files": _checksums(draft)}).encode())

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -61,6 +62,19 @@ def test_a_killed_run_does_only_what_is_left_and_ends_the_same(moment, network, 
     resumed = crashing.backtest(tmp_path, network)
     assert work() == left
     assert_same_forecasts(resumed, crashing.backtest(None, network))
+
+
+def test_a_predictor_that_loses_its_state_when_stored_is_refitted(tmp_path):
+    class Tweaks:
+        def train(self, data):
+            predictor = ge.models.Ewma(4)
+            predictor.decay = np.random.uniform(0.5, 0.9)
+            return predictor
+
+    ge.backtest({"m": Tweaks()}, returns()[:-5], out=tmp_path, **RUN | {"windows": 6})
+    assert list(tmp_path.glob("models/*/*")) == []
+    extended = ge.backtest({"m": Tweaks()}, returns(), out=tmp_path, **RUN | {"windows": 6})
+    assert_same_forecasts(extended, ge.backtest({"m": Tweaks()}, returns(), **RUN | {"windows": 7}))
 
 
 def test_a_new_model_or_new_data_adds_only_the_new_work(tmp_path, work):
