@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel import array_input, combining, frame_input, frame_output, gluonts_input, store, subsets
+from gluonts_eval.panel import array_input, combining, frame_input, frame_output, gluonts_input, store, subsets, sums
 from gluonts_eval.panel.cases import About, Contents, overlap, regimes
 from gluonts_eval.panel.forecasts import Derived, Forecasts, Form, InMemory
 from gluonts_eval.panel.periods import label, ticks
@@ -229,11 +229,11 @@ class Panel:
 
     def cumulative(self) -> "Panel":
         """Running sums along each path. A sum over a missing step is missing."""
-        return self._summed(_running_sums, self.about.steps)
+        return self._summed(sums.running_sums, self.about.steps)
 
     def total(self) -> "Panel":
         """The sum over the whole horizon: the last step of `cumulative()`."""
-        return self._summed(_total, self.about.steps[-1:])
+        return self._summed(sums.total, self.about.steps[-1:])
 
     def _summed(self, add: Any, steps: tuple[int, ...]) -> "Panel":
         cases, observed, forecasts, about = self._contents
@@ -293,11 +293,3 @@ def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> P
     Naming `models` opens the cases that all of them reach, for a run that was extended for only some.
     """
     return Panel(store.open_run(Path(path), models))
-
-
-def _running_sums(values: Array) -> Array:
-    return values.cumsum(axis=1, dtype=np.float64).astype(values.dtype, copy=False)
-
-
-def _total(values: Array) -> Array:
-    return values.sum(axis=1, dtype=np.float64, keepdims=True).astype(values.dtype, copy=False)
