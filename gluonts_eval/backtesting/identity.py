@@ -10,15 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.backtesting.own_code import code_digest, enclosed
 from gluonts_eval.panel.store import digest
 
 DEEPEST = 12
+CODE = "own code"
 
 
 def describe(model: Any) -> dict[str, str]:
-    """The class, and a short text for each setting."""
+    """The class, a short text for each setting, and a digest of the user's own code."""
     settings = {name: _short(_plain(value, 1)) for name, value in _settings(model).items()}
-    return {"class": type(model).__qualname__} | settings
+    return {"class": type(model).__qualname__} | settings | _code(type(model))
+
+
+def _code(thing: Any) -> dict[str, str]:
+    found = code_digest(thing)
+    return {} if found is None else {CODE: found}
 
 
 def _settings(thing: Any) -> dict[str, Any]:
@@ -41,14 +48,14 @@ def _plain(value: Any, depth: int) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if depth > DEEPEST or inspect.isclass(value) or inspect.ismodule(value):
-        return getattr(value, "__name__", type(value).__name__)
+        return _with_code(getattr(value, "__name__", type(value).__name__), value)
     if isinstance(value, Mapping):
         return {str(key): deeper(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         items = [deeper(item) for item in value]
         return items if isinstance(value, list | tuple) else sorted(items, key=str)
     if hasattr(value, "named_parameters"):
-        return {type(value).__name__: deeper(value.state_dict())}
+        return {type(value).__name__: deeper(value.state_dict())} | _code(type(value))
     if isinstance(value, pd.DataFrame | pd.Series):
         value = pd.util.hash_pandas_object(value).to_numpy()
     if hasattr(value, "detach"):
@@ -62,15 +69,18 @@ def _plain(value: Any, depth: int) -> Any:
     if isinstance(value, partial):
         return deeper([value.func, value.args, value.keywords])
     if inspect.isroutine(value):
-        code = getattr(value, "__code__", None) if "<" in value.__qualname__ else None
-        cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
-        return value.__qualname__ if code is None else deeper([code.co_code.hex(), code.co_consts, cells])
+        name = _with_code(value.__qualname__, value)
+        return deeper([name, enclosed(value)]) if "<" in value.__qualname__ else name
     if isinstance(value, pd.Period | pd.Timestamp | pd.Timedelta | pd.DateOffset) or hasattr(value, "__fspath__"):
         return str(value)
     if hasattr(value, "num_instances"):
         # GluonTS's sampler counts the windows it has seen, which says nothing about its settings.
         return {type(value).__name__: deeper({k: v for k, v in vars(value).items() if k not in ("n", "total_length")})}
-    return {type(value).__name__: deeper(_settings(value))}
+    return {type(value).__name__: deeper(_settings(value))} | _code(type(value))
+
+
+def _with_code(name: str, thing: Any) -> str:
+    return " #".join([name, *_code(thing).values()])
 
 
 def _short(plain: Any) -> str:

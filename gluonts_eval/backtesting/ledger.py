@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.backtesting.identity import CODE
 from gluonts_eval.backtesting.schedule import Schedule, assign_parts
 from gluonts_eval.backtesting.series import fingerprint, length
 from gluonts_eval.errors import InputError, name_some
@@ -119,9 +120,14 @@ class Ledger:
             elif known["description"] != description:
                 was = known["description"]
                 key = next(key for key in {**description, **was} if was.get(key) != description.get(key))
+                change = (
+                    "other code, other constants or another version of Python"
+                    if key == CODE
+                    else f"{key}={was.get(key)}, and now has {description.get(key)}"
+                )
                 raise InputError(
-                    f'Model "{name}" in {self.folder} was made with {key}={was.get(key)}, and now has '
-                    f"{description.get(key)}. Give the changed model a new name, or use a new folder."
+                    f'Model "{name}" in {self.folder} was made with {change}. '
+                    "Give the changed model a new name, or use a new folder."
                 )
         if self.folder:
             # A first manifest marks the folder as a run before anything else is in it.

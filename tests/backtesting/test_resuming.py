@@ -1,8 +1,10 @@
+import functools
 import multiprocessing
 import signal
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.backtesting import tasks
+from gluonts_eval.backtesting.identity import describe
 from gluonts_eval.backtesting.ledger import claim
 from gluonts_eval.panel import store
 from tests.backtesting import crashing
@@ -117,10 +120,78 @@ def test_changes_are_never_mixed_in(change, message, tmp_path):
     assert (tmp_path / "manifest.json").read_bytes() == before
 
 
+NOTEBOOK_CELL = """
+import numpy as np
+import gluonts_eval as ge
+
+WIDTH = 2.0
+calls = 0
+
+def centre(paths):
+    return np.mean(paths)
+
+class Base(ge.models.Ewma):
+    floor = 0.0
+
+class Mine(Base):
+    def paths(self, *arguments, shift=0.0):
+        global calls
+        calls += 1
+        paths, note = super().paths(*arguments)
+        return np.array([WIDTH * path + self.floor + shift for path in paths]) - centre(paths), note
+"""
+
+
+def run_cell(cell, folder, calls=0):
+    names = {"__name__": "notebook"}
+    exec(cell, names)
+    names["calls"] = calls
+    return ge.backtest({"mine": names["Mine"](4)}, returns(), out=folder, **RUN)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("np.mean", "np.median"),
+        ("WIDTH = 2.0", "WIDTH = 3.0"),
+        ("WIDTH * path", "WIDTH / path"),
+        ("floor = 0.0", "floor = 1.0"),
+        ("shift=0.0", "shift=1.0"),
+    ],
+)
+def test_an_edited_model_is_not_given_its_old_forecasts(edit, tmp_path):
+    run_cell(NOTEBOOK_CELL, tmp_path)
+    with pytest.raises(ge.InputError, match=r"other code.*new name"):
+        run_cell(NOTEBOOK_CELL.replace(*edit), tmp_path)
+
+
+def test_comments_and_counters_are_no_edit(tmp_path, work):
+    first = run_cell(NOTEBOOK_CELL, tmp_path)
+    work()
+    again = run_cell(NOTEBOOK_CELL.replace("class Mine", "# Mine.\n\nclass Mine"), tmp_path, calls=7)
+    assert work() == [0, 0]
+    assert_same_forecasts(again, first)
+
+
+def test_a_function_given_as_a_setting_is_recognised_by_its_code():
+    mean, median, again = (
+        describe(SimpleNamespace(centre=function))
+        for function in (lambda x: np.mean(x), lambda x: np.median(x), lambda x: np.mean(x))
+    )
+    assert mean == again != median
+
+
+def test_unbound_names_and_wrapped_builtins_can_be_described():
+    class Early:
+        size = functools.wraps(len, assigned=())(lambda self: later)
+
+    assert describe(Early()) == describe(Early())
+    before, later = describe(Early()), 1
+    assert describe(Early()) != before
+
+
 def test_networks_are_recognised_by_their_settings_and_weights(deepar):
     import copy
-
-    from gluonts_eval.backtesting.identity import describe
 
     other = copy.deepcopy(deepar)
     assert describe(other) == describe(deepar)
