@@ -33,7 +33,7 @@ test-gluonts: $(VENV)/dev.installed $(GLUONTS_TESTS)
 test-gluonts-0.16: $(VENV)/dev.installed
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/gluonts-0.16 gluonts==0.16.2
 	PYTHONPATH=build/gluonts-0.16 $(BIN)/python -c "import gluonts; assert gluonts.__version__ == '0.16.2'"
-	PYTHONPATH=build/gluonts-0.16 $(PYTEST) -n 2 tests/evaluator
+	PYTHONPATH=build/gluonts-0.16 $(PYTEST) -n 2 tests/dropin
 
 notebooks: $(VENV)/notebooks.installed
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute --inplace notebooks/*.ipynb

@@ -11,7 +11,7 @@ NAMES = [
     "evaluator",
     "operations",
     "backtests",
-    ("out_of_core"),
+    "out_of_core",
     "comparison",
     "calibration",
     "repairs",

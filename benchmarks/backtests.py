@@ -57,7 +57,7 @@ def warm_up(_):
 
 def workers(returns):
     models = {
-        ("student-t"): ge.models.DeepAR(STEPS, epochs=8),
+        "student-t": ge.models.DeepAR(STEPS, epochs=8),
         "gaussian": ge.models.DeepAR(STEPS, epochs=8, output="gaussian"),
     }
     models |= {"garch": ge.models.Garch(STEPS), "ewma": ge.models.Ewma(STEPS)}
@@ -76,7 +76,7 @@ def workers(returns):
     def cluster(stack, count):
         client = stack.enter_context(
             Client(
-                n_workers=count, threads_per_worker=1, host=("127.0.0.1"), dashboard_address=None, set_as_default=False
+                n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, set_as_default=False
             )
         )
         client.run(warm_up, 0)
@@ -91,7 +91,7 @@ def workers(returns):
             "Executor": name,
             "One worker": f"{best[1]:.1f} s",
             "Two": f"{best[2]:.1f} s",
-            "Speed-up": (f"{best[1] / best[2]:.2f}x"),
+            "Speed-up": f"{best[1] / best[2]:.2f}x",
         }
 
 

@@ -17,10 +17,10 @@ from benchmarks import designs
 from benchmarks.designs import ASSETS, DESIGNS, STEPS, Design
 from benchmarks.tools import markdown, share
 from gluonts_eval.calibration import plan_coverage, plan_pit
+from gluonts_eval.engine.streaming import Cells, Plan, run_all
+from gluonts_eval.engine.tally import Tally
 from gluonts_eval.evaluation.headline import Check, judge, worst_step
 from gluonts_eval.tail_risk import plan_risk
-from gluonts_eval.verbs.streaming import Cells, Plan, run_all
-from gluonts_eval.verbs.tally import Tally
 
 RUNS, SAMPLES, BATCH, PLACES_PER_RANK = 2000, (20, 100, 500), 100, 20
 
@@ -107,7 +107,7 @@ def alarms(rng, pit, design, samples):
     shape, cover, risk = tables[0]
     rare = risk["p_value"][risk["level"] == 0.99].to_numpy()
     return np.c_[
-        shape[("p_value")] < 0.05, cover["p_value"] < 0.05, np.where(np.isnan(rare), np.nan, rare < 0.05), headline
+        shape["p_value"] < 0.05, cover["p_value"] < 0.05, np.where(np.isnan(rare), np.nan, rare < 0.05), headline
     ]
 
 
@@ -132,7 +132,7 @@ def end_to_end(design, runs, samples):
             [
                 *np.less(p_values, 0.05),
                 result.verdicts["verdict"].str.startswith("fault").any(),
-                risk[("es_p_value")][0.95] < 0.05,
+                risk["es_p_value"][0.95] < 0.05,
             ]
         )
     return np.mean(found, axis=0)
@@ -155,10 +155,7 @@ def named_rightly(fault, runs, samples=SAMPLES):
         pit = forecast.cdf([design.windows(designs.noise(rng, design.length, df)).swapaxes(0, 1) for _ in range(BATCH)])
         ranks = (rng.binomial(count, pit.reshape(BATCH, design.origins, -1)) * PLACES_PER_RANK for count in samples)
         right.append(
-            [
-                verbs(count)[0].table(own, design)[("diagnosis")] == name
-                for count, own in zip(samples, ranks, strict=True)
-            ]
+            [verbs(count)[0].table(own, design)["diagnosis"] == name for count, own in zip(samples, ranks, strict=True)]
         )
     return np.mean(right, axis=(0, 2))
 
@@ -169,11 +166,11 @@ def run():
 
     yield (
         "diagnosis",
-        markdown([{"Fault": fault, ("Named rightly"): cell(named_rightly(fault, RUNS))} for fault in FAULTS]),
+        markdown([{"Fault": fault, "Named rightly": cell(named_rightly(fault, RUNS))} for fault in FAULTS]),
     )
     headings = ("PIT test", "90% coverage", "99% VaR", "Headline")
     rows = [
-        {("Origins, stride"): d} | dict(zip(headings, map(cell, false_alarms(d, RUNS).T), strict=True)) for d in DESIGNS
+        {"Origins, stride": d} | dict(zip(headings, map(cell, false_alarms(d, RUNS).T), strict=True)) for d in DESIGNS
     ]
     yield "calibration", markdown(rows)
     rates = end_to_end(Design(90, 24), 1000, 100)

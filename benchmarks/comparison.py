@@ -8,8 +8,8 @@ import gluonts_eval as ge
 from benchmarks import designs
 from benchmarks.designs import ASSETS, DESIGNS, STEPS, Design
 from benchmarks.tools import markdown, share
+from gluonts_eval.engine.grouping import Grouping
 from gluonts_eval.stats.inference import clustered_mean
-from gluonts_eval.verbs.grouping import Grouping
 
 RUNS, WORSE = 5000, 1.6
 RULES = ("default", "published", "t test", "statsmodels", "R")
@@ -78,7 +78,7 @@ def study(design, runs, simulate=losses, missing=None, across="origins", rivals=
         tally = grouping.reduce({"gap": gaps.reshape(-1, STEPS, 2)})
         others = [usual_rules(gaps[..., k], design.overlap, across) for k in range(2)] if rivals else [(), ()]
         p_values.append(
-            [[own, *rest] for own, rest in zip(tally.infer(tally[("gap")]).p_value()[0], others, strict=True)]
+            [[own, *rest] for own, rest in zip(tally.infer(tally["gap"]).p_value()[0], others, strict=True)]
         )
     return dict(zip(RULES, (np.array(p_values) < 0.05).mean(axis=0).T, strict=False))
 
@@ -119,7 +119,7 @@ def run():
         rates = study(design, RUNS, **options).values()
         rows.append(
             {"Origins, stride": name}
-            | {h: (f"{share(r[0])} / {100 * r[1]:.0f}") for h, r in zip(headings, rates, strict=True)}
+            | {h: f"{share(r[0])} / {100 * r[1]:.0f}" for h, r in zip(headings, rates, strict=True)}
         )
     yield "comparison", markdown(rows)
     headings = ("All kept, default", "All kept, block bootstrap", "Giacomini-White alarms", "Fluctuation alarms")
@@ -127,8 +127,7 @@ def run():
         "confidence-set",
         markdown(
             [
-                {("Origins, stride"): design}
-                | dict(zip(headings, map(share, confidence_set(design, 1000)), strict=True))
+                {"Origins, stride": design} | dict(zip(headings, map(share, confidence_set(design, 1000)), strict=True))
                 for design in DESIGNS
             ]
         ),

@@ -21,7 +21,7 @@ def row(name, ours, peer_name, peer, repeats=3):
         "Operation": name,
         "Time": f"{best['ours']:.2f} s",
         "Peer": peer_name,
-        "Time over the peer's": (f"{best['ours'] / best['peer']:.1f}"),
+        "Time over the peer's": f"{best['ours'] / best['peer']:.1f}",
     }
 
 
@@ -50,7 +50,7 @@ def run():
         row(
             "`import gluonts_eval`",
             importing("gluonts_eval"),
-            ("`import gluonts.evaluation`"),
+            "`import gluonts.evaluation`",
             importing("gluonts.evaluation"),
         )
     ]
@@ -58,7 +58,7 @@ def run():
     panel = designs.panel_of(design, rng.standard_normal((1, 1000, 24)), models)
     rows.append(
         row(
-            ("`compare`, 20 models, 1,000 origins, scoring included"),
+            "`compare`, 20 models, 1,000 origins, scoring included",
             lambda: ge.compare(panel),
             "`score`",
             lambda: ge.score(panel),
@@ -67,7 +67,7 @@ def run():
     labels, scores = rng.random(10**6) < 0.5, rng.standard_normal((2, 10**6))
     rows.append(
         row(
-            ("`delong`, a million rows"),
+            "`delong`, a million rows",
             lambda: ge.stats.delong(labels, *scores),
             "`np.argsort` of both",
             lambda: np.argsort(scores),

@@ -21,13 +21,13 @@ def write_run(folder, series):
     bank = rng.standard_normal((1000, STEPS, PATHS), np.float32)
     shape = (series, ORIGINS, STEPS)
     panel = designs.panel_of(
-        designs.Design(ORIGINS, 25), rng.standard_normal(shape), {("model"): np.zeros((*shape[:2], 1, STEPS))}
+        designs.Design(ORIGINS, 25), rng.standard_normal(shape), {"model": np.zeros((*shape[:2], 1, STEPS))}
     )
     # The paths are made part by part as they are saved, so writing needs little memory either.
     paths = Derived(
-        panel.contents.forecasts[("model")].source, lambda cases: bank[rng.integers(len(bank), size=len(cases))]
+        panel.contents.forecasts["model"].source, lambda cases: bank[rng.integers(len(bank), size=len(cases))]
     )
-    ge.Panel(panel.contents._replace(forecasts={"model": Forecasts(Form(("samples"), PATHS, paths=True), paths)})).save(
+    ge.Panel(panel.contents._replace(forecasts={"model": Forecasts(Form("samples", PATHS, paths=True), paths)})).save(
         folder
     )
 

@@ -20,20 +20,20 @@ def run():
         observed, paths = designs.calibrated(rng, DESIGN, 100)
         narrow = designs.panel_of(DESIGN, observed, {"model": 0.6 * paths})
         shocked = designs.panel_of(
-            DESIGN, observed * np.where(np.arange(DESIGN.origins) < SHOCK, 1, 2)[:, None], {("model"): paths}
+            DESIGN, observed * np.where(np.arange(DESIGN.origins) < SHOCK, 1, 2)[:, None], {"model": paths}
         )
         for method, runs in found.items():
             first, second = (
-                panel if method == ("none") else ge.recalibrate(panel, method=method) for panel in (narrow, shocked)
+                panel if method == "none" else ge.recalibrate(panel, method=method) for panel in (narrow, shocked)
             )
             runs.append([held(first), held(second.select(start=DESIGN.periods[SHOCK + GRACE]))])
     rows = []
     for method, runs in found.items():
         cells = (
-            (f"{share(np.mean(column))} ({share(min(column))} to {share(max(column))})")
+            f"{share(np.mean(column))} ({share(min(column))} to {share(max(column))})"
             for column in zip(*runs, strict=True)
         )
         rows.append(
-            {"Method": method} | dict(zip(("Spread times 0.6", ("After volatility doubles")), cells, strict=True))
+            {"Method": method} | dict(zip(("Spread times 0.6", "After volatility doubles"), cells, strict=True))
         )
     yield "repairs", markdown(rows)

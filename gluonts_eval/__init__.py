@@ -4,9 +4,9 @@ from gluonts_eval import models, stats
 from gluonts_eval.backtesting import backtest
 from gluonts_eval.calibration import coverage, pit
 from gluonts_eval.comparison import compare, compare_nested, direction
+from gluonts_eval.dropin import Evaluator, MultivariateEvaluator, ev, make_evaluation_predictions
 from gluonts_eval.errors import InputError
 from gluonts_eval.evaluation import evaluate
-from gluonts_eval.evaluator import Evaluator, MultivariateEvaluator, ev, make_evaluation_predictions
 from gluonts_eval.io import datasets, log_returns, read_prices
 from gluonts_eval.panel import Panel, load
 from gluonts_eval.recalibration import Calibrator, recalibrate

@@ -43,8 +43,7 @@ def gaussian_panel(rng, shape=(3, 60, 4), samples=100, options=None, **models):
     """Standard normal outcomes; each model is a (mean, spread)."""
     size = (*shape[:2], samples, shape[2])
     draws = {
-        name: mean + spread * rng.standard_normal(size)
-        for name, (mean, spread) in (models or {("good"): (0, 1)}).items()
+        name: mean + spread * rng.standard_normal(size) for name, (mean, spread) in (models or {"good": (0, 1)}).items()
     }
     return panel_of(rng.standard_normal(shape), draws, **options or {})
 
@@ -71,7 +70,7 @@ def returns(length=400, items=("a", "b"), seed=0):
 
 def entries(**options):
     return [
-        {("item_id"): name, "start": START, "target": column.to_numpy()} for name, column in returns(**options).items()
+        {"item_id": name, "start": START, "target": column.to_numpy()} for name, column in returns(**options).items()
     ]
 
 

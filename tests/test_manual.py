@@ -13,7 +13,7 @@ from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ENVIRONMENT = os.environ | {
-    "PATH": (f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"),
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "NOTEBOOK_EPOCHS": "1",
 }
 

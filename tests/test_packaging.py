@@ -21,7 +21,7 @@ def test_the_wheel_is_whole_and_runs_the_demo_outside_the_checkout(tmp_path):
     command = [
         sys.executable,
         "-m",
-        ("gluonts_eval"),
+        "gluonts_eval",
         "demo",
         "--epochs",
         "1",

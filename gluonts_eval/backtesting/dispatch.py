@@ -58,7 +58,7 @@ def complete(
     with tqdm(
         total=len(ledger.cases) * len(owners),
         initial=done,
-        unit=(" forecasts"),
+        unit=" forecasts",
         disable=not progress,
         leave=False,
         mininterval=0.1 if sys.stderr.isatty() else 5,

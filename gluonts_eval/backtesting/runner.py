@@ -108,7 +108,7 @@ def backtest(
 def _warn_of_another_frequency(name: str, model: Any, freq: Any) -> None:
     if isinstance(own := getattr(model, "freq", None), str) and step_name(offset_of(own)) != step_name(freq):
         warnings.warn(
-            (f'Model "{name}" is set up for freq="{own}", but the data has steps of {step_name(freq)}.'), stacklevel=3
+            f'Model "{name}" is set up for freq="{own}", but the data has steps of {step_name(freq)}.', stacklevel=3
         )
 
 

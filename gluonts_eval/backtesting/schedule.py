@@ -102,7 +102,7 @@ class Schedule:
         """Every estimator needs a window to learn from, and a network its context too."""
         needed = self.horizon + self.lead_time + max(getattr(estimator, "context_length", None) or 0, self.horizon)
         known = [
-            np.isfinite(np.atleast_2d(self.entries[name][("target")])[0, :stop]).sum()
+            np.isfinite(np.atleast_2d(self.entries[name]["target"])[0, :stop]).sum()
             for name, stop in self.known(0).items()
         ]
         if max(known) < needed:

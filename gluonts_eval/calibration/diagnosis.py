@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from gluonts_eval.engine.wording import level_name, percent
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.verbs.wording import level_name, percent
 
 
 class Shape(NamedTuple):

@@ -9,15 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.panel import Panel
-from gluonts_eval.stats.arrays import Array, as_levels
-from gluonts_eval.stats.inference import ALPHA
-from gluonts_eval.verbs.grouping import By, Grouping
-from gluonts_eval.verbs.losses import central
-from gluonts_eval.verbs.result import Result, stacked
-from gluonts_eval.verbs.streaming import Arrays, Cells, Plan, Sums, require_panel, run
-from gluonts_eval.verbs.tally import Tally
-from gluonts_eval.verbs.wording import (
+from gluonts_eval.engine.grouping import By, Grouping
+from gluonts_eval.engine.losses import central
+from gluonts_eval.engine.result import Result, stacked
+from gluonts_eval.engine.streaming import Arrays, Cells, Plan, Sums, require_panel, run
+from gluonts_eval.engine.tally import Tally
+from gluonts_eval.engine.wording import (
     FAULT,
     Style,
     evidence_notes,
@@ -26,6 +23,9 @@ from gluonts_eval.verbs.wording import (
     percent,
     three_way,
 )
+from gluonts_eval.panel import Panel
+from gluonts_eval.stats.arrays import Array, as_levels
+from gluonts_eval.stats.inference import ALPHA
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gluonts_eval.verbs import plotting
+from gluonts_eval.engine import plotting
 
 if TYPE_CHECKING:
     from gluonts_eval.calibration.transform import Pit

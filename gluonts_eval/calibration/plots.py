@@ -6,9 +6,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gluonts_eval.engine import plotting
+from gluonts_eval.engine.wording import level_name
 from gluonts_eval.errors import require_choice, require_count
-from gluonts_eval.verbs import plotting
-from gluonts_eval.verbs.wording import level_name
 
 if TYPE_CHECKING:
     from gluonts_eval.calibration.intervals import Coverage

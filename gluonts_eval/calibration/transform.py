@@ -9,18 +9,11 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.calibration.diagnosis import name_shape
-from gluonts_eval.errors import InputError, require_count
-from gluonts_eval.panel import Panel
-from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.stats.arrays import Array, as_levels
-from gluonts_eval.stats.inference import ALPHA, Mean
-from gluonts_eval.stats.longrun import autocorrelation
-from gluonts_eval.stats.uniformity import cosine_moments, moment_p_values, share_below
-from gluonts_eval.verbs.grouping import By, Grouping
-from gluonts_eval.verbs.result import Result, stacked
-from gluonts_eval.verbs.streaming import Arrays, Cells, PerCase, Plan, Sums, require_panel, run
-from gluonts_eval.verbs.tally import Tally
-from gluonts_eval.verbs.wording import (
+from gluonts_eval.engine.grouping import By, Grouping
+from gluonts_eval.engine.result import Result, stacked
+from gluonts_eval.engine.streaming import Arrays, Cells, PerCase, Plan, Sums, require_panel, run
+from gluonts_eval.engine.tally import Tally
+from gluonts_eval.engine.wording import (
     FAULT,
     INCONCLUSIVE,
     MATTERS,
@@ -30,6 +23,13 @@ from gluonts_eval.verbs.wording import (
     exclusion_notes,
     p_text,
 )
+from gluonts_eval.errors import InputError, require_count
+from gluonts_eval.panel import Panel
+from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.stats.arrays import Array, as_levels
+from gluonts_eval.stats.inference import ALPHA, Mean
+from gluonts_eval.stats.longrun import autocorrelation
+from gluonts_eval.stats.uniformity import cosine_moments, moment_p_values, share_below
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

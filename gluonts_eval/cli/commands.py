@@ -137,7 +137,7 @@ def backtest_command(
     decimal: Annotated[str | None, Option(help='The decimal mark, "." or ",".')] = None,
     duplicates: Annotated[str | None, Option(help='Keep the "first" or "last" of rows with one time.')] = None,
     bar: Annotated[
-        str | None, Option(help=('Take the last price of each bar of this length, such as "1h", "1W" or "1M".'))
+        str | None, Option(help='Take the last price of each bar of this length, such as "1h", "1W" or "1M".')
     ] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
 ) -> None:

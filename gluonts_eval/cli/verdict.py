@@ -10,6 +10,7 @@ from pathlib import Path
 import typer
 
 from gluonts_eval.cli.catalogue import BASELINES
+from gluonts_eval.engine.wording import FAULT
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.evaluation import Evaluation, evaluate
 from gluonts_eval.panel import Panel
@@ -18,7 +19,6 @@ from gluonts_eval.recalibration.learning import WARM_UP
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.reporting import report
 from gluonts_eval.stats.inference import ALPHA
-from gluonts_eval.verbs.wording import FAULT
 
 MODEL_FAILED, BAD_INPUT, CHECK_FAILED = 1, 2, 3
 CHECKS = ("miscalibrated", "worse")
@@ -66,7 +66,7 @@ def conclude(panel: Panel, page: Path, judging: Judging, executor: Executor | No
     scores = ", ".join(f"{row.model} {style.amount(row.crps_fair)}" for row in result.scores.table.itertuples())
     for line in (
         f"Fair CRPS (lower is better): {scores}.",
-        *((f"Note: {note.replace('scaled=True', '--scaled')}") for note in result.notes),
+        *(f"Note: {note.replace('scaled=True', '--scaled')}" for note in result.notes),
     ):
         typer.echo(textwrap.fill(line, width, subsequent_indent="  ", break_on_hyphens=False))
     typer.echo(f"\nReport: {written}")

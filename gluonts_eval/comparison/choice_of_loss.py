@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from gluonts_eval.engine.losses import central, interval_loss, tail_loss, tail_ranges
+from gluonts_eval.engine.streaming import Cells
+from gluonts_eval.engine.wording import level_name, listing
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array, as_floats, as_levels
 from gluonts_eval.stats.marginals import Marginals
-from gluonts_eval.verbs.losses import central, interval_loss, tail_loss, tail_ranges
-from gluonts_eval.verbs.streaming import Cells
-from gluonts_eval.verbs.wording import level_name, listing
 
 LOSSES = ("crps", "absolute", "squared", "pinball", "interval", "tail", "qlike")
 DECILES = tuple(level / 10 for level in range(1, 10))
@@ -67,7 +67,7 @@ def choose_loss(
         chosen = Loss(
             "pinball loss",
             partial(_pinball, levels=grid, fair=fair),
-            note=(f"Pinball loss is averaged over {named}."),
+            note=f"Pinball loss is averaged over {named}.",
             fair_pinball=fair,
         )
         why = "The models' forecasts differ in form or are unbounded, so they are compared on the levels they share. "
@@ -75,7 +75,7 @@ def choose_loss(
     if loss == "interval":
         _require_claimed(panel, central(float(as_levels(level, "level")[0])))
         return Loss(
-            (f"{level_name(level)} interval score"), partial(interval_loss, level=level, fair=fair), fair_pinball=fair
+            f"{level_name(level)} interval score", partial(interval_loss, level=level, fair=fair), fair_pinball=fair
         )
     if loss == "absolute":
         _require_claimed(panel, np.array([0.5]))

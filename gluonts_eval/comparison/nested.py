@@ -4,14 +4,14 @@ from concurrent.futures import Executor
 from functools import partial
 
 from gluonts_eval.comparison.choice_of_loss import require_means
+from gluonts_eval.engine.grouping import Grouping
+from gluonts_eval.engine.streaming import Arrays, Cells, Plan, Sums, require_panel, run
+from gluonts_eval.engine.tally import Tally
+from gluonts_eval.engine.wording import evidence_notes
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.accuracy import adjusted_gain
 from gluonts_eval.stats.result import TestResult, studentized
-from gluonts_eval.verbs.grouping import Grouping
-from gluonts_eval.verbs.streaming import Arrays, Cells, Plan, Sums, require_panel, run
-from gluonts_eval.verbs.tally import Tally
-from gluonts_eval.verbs.wording import evidence_notes
 
 
 def compare_nested(panel: Panel, *, model: str, baseline: str, executor: Executor | None = None) -> TestResult:

@@ -12,6 +12,11 @@ import pandas as pd
 from gluonts_eval.comparison import verdicts
 from gluonts_eval.comparison.choice_of_loss import CustomLoss, Loss, choose_loss
 from gluonts_eval.comparison.result import Comparison
+from gluonts_eval.engine.grouping import By, Grouping
+from gluonts_eval.engine.result import stacked
+from gluonts_eval.engine.streaming import Arrays, Cells, Plan, Sums, require_panel, run
+from gluonts_eval.engine.tally import Tally
+from gluonts_eval.engine.wording import Style, evidence_notes, exclusion_notes, percent
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import name_case
@@ -19,11 +24,6 @@ from gluonts_eval.stats.accuracy import ROUNDING
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.multiplicity import ADJUSTMENTS, adjust_p_values, eliminate
-from gluonts_eval.verbs.grouping import By, Grouping
-from gluonts_eval.verbs.result import stacked
-from gluonts_eval.verbs.streaming import Arrays, Cells, Plan, Sums, require_panel, run
-from gluonts_eval.verbs.tally import Tally
-from gluonts_eval.verbs.wording import Style, evidence_notes, exclusion_notes, percent
 
 Pairs = list[tuple[int, int]]
 

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gluonts_eval.engine import plotting
 from gluonts_eval.stats import longrun
 from gluonts_eval.stats.inference import ALPHA
-from gluonts_eval.verbs import plotting
 
 if TYPE_CHECKING:
     from gluonts_eval.comparison.result import Comparison

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from gluonts_eval import stats
+from gluonts_eval.engine.result import Result
 from gluonts_eval.errors import require_choice
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.verbs.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.comparison.pairs import contests, pair_table, pairs_of
+from gluonts_eval.engine.grouping import By, Grouping
+from gluonts_eval.engine.result import Result, stacked
+from gluonts_eval.engine.streaming import Arrays, Cells, PerCase, Plan, require_panel, run
+from gluonts_eval.engine.tally import Tally
+from gluonts_eval.engine.wording import Style, evidence_notes, exclusion_notes
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.auc import auc_contributions, roc_curve
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.multiplicity import adjust_p_values
-from gluonts_eval.verbs.grouping import By, Grouping
-from gluonts_eval.verbs.result import Result, stacked
-from gluonts_eval.verbs.streaming import Arrays, Cells, PerCase, Plan, require_panel, run
-from gluonts_eval.verbs.tally import Tally
-from gluonts_eval.verbs.wording import Style, evidence_notes, exclusion_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.engine.wording import Style, level_name, listing, p_text, percent, plural
 from gluonts_eval.stats.inference import ALPHA
-from gluonts_eval.verbs.wording import Style, level_name, listing, p_text, percent, plural
 
 UNTESTED, NO_VARIANCE, LEVEL = "too few windows to test", "constant gap with no variance", "cannot be told apart"
 IF_UNRELATED = ", if the series are unrelated"

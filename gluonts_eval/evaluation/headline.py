@@ -8,9 +8,9 @@ import pandas as pd
 
 from gluonts_eval.calibration import Coverage, Pit, intervals, transform
 from gluonts_eval.comparison import Comparison, verdicts
+from gluonts_eval.engine.wording import FAULT, INCONCLUSIVE, WITHIN, level_name, listing, percent
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.tail_risk import Risk, breaches
-from gluonts_eval.verbs.wording import FAULT, INCONCLUSIVE, WITHIN, level_name, listing, percent
 
 INTERVALS, SUM_INTERVALS, VAR, SUM_VAR = "intervals", "intervals of the sum", "VaR", "VaR of the sum"
 NOT_JUDGED = "not judged"
@@ -119,7 +119,7 @@ def _row(
         sentence += f" {_capital(cause.text)}."
     return {
         "model": model,
-        ("question"): question,
+        "question": question,
         "verdict": verdict,
         "hint": hint,
         "figure": figure,

@@ -8,10 +8,10 @@ import pandas as pd
 
 from gluonts_eval.calibration import Coverage, Pit
 from gluonts_eval.comparison import Comparison
+from gluonts_eval.engine.result import html_table, paragraphs
 from gluonts_eval.panel import Panel
 from gluonts_eval.scoring import Scores
 from gluonts_eval.tail_risk import Risk
-from gluonts_eval.verbs.result import html_table, paragraphs
 
 
 class Total(NamedTuple):
@@ -67,7 +67,7 @@ class Evaluation:
         return "\n\n".join([*blocks, "\n".join(self.verdicts["sentence"]), *self.notes])
 
     def _repr_html_(self) -> str:
-        from gluonts_eval.verbs.plotting import as_image
+        from gluonts_eval.engine.plotting import as_image
 
         parts = [f"<h4>{question}</h4>{paragraphs([answer])}" for question, answer in self.answers.items()]
         parts += [paragraphs([*self.verdicts["sentence"], *self.notes]), f"<h4>{self.scores.title}</h4>"]

@@ -14,6 +14,10 @@ from gluonts_eval.calibration.intervals import LEVELS
 from gluonts_eval.comparison import plan_comparison
 from gluonts_eval.comparison.choice_of_loss import CustomLoss, choose_loss
 from gluonts_eval.comparison.pairs import pairs_of
+from gluonts_eval.engine.losses import central
+from gluonts_eval.engine.result import stacked
+from gluonts_eval.engine.streaming import Arrays, Cells, PerCase, Plan, path_totals, require_panel, run_all
+from gluonts_eval.engine.wording import listing
 from gluonts_eval.errors import InputError
 from gluonts_eval.evaluation import headline
 from gluonts_eval.evaluation.result import Evaluation, Total
@@ -21,10 +25,6 @@ from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import cycle_length, ticks
 from gluonts_eval.scoring import plan_scores
 from gluonts_eval.tail_risk import plan_risk, risk
-from gluonts_eval.verbs.losses import central
-from gluonts_eval.verbs.result import stacked
-from gluonts_eval.verbs.streaming import Arrays, Cells, PerCase, Plan, path_totals, require_panel, run_all
-from gluonts_eval.verbs.wording import listing
 
 FAN_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
@@ -110,7 +110,7 @@ def evaluate(
     whole = f"Summed over all {about.steps[-1]} steps"
     answers["Can the intervals be trusted?"] = headline.answer(
         verdicts,
-        {headline.INTERVALS: ("For the sums") if about.cumulative else "Step by step", headline.SUM_INTERVALS: whole},
+        {headline.INTERVALS: "For the sums" if about.cumulative else "Step by step", headline.SUM_INTERVALS: whole},
     )
     if about.is_return:
         answers["Is the value at risk (VaR) safe?"] = headline.answer(

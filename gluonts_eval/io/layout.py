@@ -168,7 +168,7 @@ def _chosen(option: str, choice: Column, names: list[str]) -> int:
 def _time_column(words: list[str], columns: list[list[str]]) -> int:
     timely = [n for n, cells in enumerate(columns) if _mostly(cells, looks_like_time)]
     by_name = [
-        n for name in TIME_NAMES for n, word in enumerate(words) if word.replace((" "), "") == name.replace(" ", "")
+        n for name in TIME_NAMES for n, word in enumerate(words) if word.replace(" ", "") == name.replace(" ", "")
     ]
     written = [n for n in timely if not _mostly(columns[n], looks_like_number)]
     epochs = [n for n in timely if n == 0 or re.search("time|date|unix|epoch|^ts?$", words[n])]
@@ -210,7 +210,7 @@ def _unnamed_price(numeric: list[int], body: list[list[str]]) -> int:
     # Exchanges put the close fourth. That is believed only if a high and a low stand before it.
     cells = (
         pd.DataFrame(body)[numeric[:4]]
-        .replace((r",(?=.*\.)|\.(?=.*,)|[\s$]"), "", regex=True)
+        .replace(r",(?=.*\.)|\.(?=.*,)|[\s$]", "", regex=True)
         .replace(",", ".", regex=True)
     )
     bars = cells.apply(pd.to_numeric, errors="coerce").dropna().to_numpy()

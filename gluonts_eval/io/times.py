@@ -54,7 +54,7 @@ def parse_times(
         # pandas would apply dayfirst to 2024-01-02 as well.
         known, ordered = dates.where(dates.map(looks_like_time)), dates.str.match(_DAY_AND_MONTH)
         days = [
-            pd.to_datetime(known, format="mixed", dayfirst=first, errors=("coerce"), utc=True)
+            pd.to_datetime(known, format="mixed", dayfirst=first, errors="coerce", utc=True)
             for first in (False, dayfirst)
         ]
         days = days[0].where(~ordered, days[1]).dt.tz_localize(None)

@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from gluonts_eval.engine.streaming import Arrays, Cells, PerCase, Plan, require_panel, run
 from gluonts_eval.errors import InputError, require_choice, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import ticks
 from gluonts_eval.recalibration.methods import Repair
 from gluonts_eval.stats.arrays import Array, as_levels
-from gluonts_eval.verbs.streaming import Arrays, Cells, PerCase, Plan, require_panel, run
 
 WARM_UP, MEMORY, LEARNING_RATE = 20, 500, 0.02
 GOLDEN_RATIO = (1 + 5**0.5) / 2

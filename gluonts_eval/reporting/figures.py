@@ -10,8 +10,8 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from gluonts_eval.verbs import plotting
-from gluonts_eval.verbs.wording import Style
+from gluonts_eval.engine import plotting
+from gluonts_eval.engine.wording import Style
 
 
 def as_svg(figure: Figure, prefix: str) -> Markup:

@@ -7,13 +7,13 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from gluonts_eval.engine import plotting
+from gluonts_eval.engine.wording import FAULT, WITHIN, plural
 from gluonts_eval.evaluation import Evaluation, headline
 from gluonts_eval.panel.periods import label, step_name
 from gluonts_eval.panel.store import library_versions
 from gluonts_eval.reporting import figures, tables
 from gluonts_eval.tail_risk import Risk
-from gluonts_eval.verbs import plotting
-from gluonts_eval.verbs.wording import FAULT, WITHIN, plural
 
 MOST_ITEMS_LISTED = 20
 

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from gluonts_eval.comparison import Comparison
+from gluonts_eval.engine.wording import Style, figure, level_name, percent
 from gluonts_eval.evaluation import Evaluation
 from gluonts_eval.tail_risk import Risk
-from gluonts_eval.verbs.wording import Style, figure, level_name, percent
 
 MOST_ROWS = 60
 

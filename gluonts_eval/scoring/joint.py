@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.stats import crps_samples, energy_score, variogram_score
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.verbs.streaming import Cells
 
 JOINT_SCORES = ("crps_sum", "energy", "variogram")
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gluonts_eval.engine import plotting
 from gluonts_eval.errors import require_choice
-from gluonts_eval.verbs import plotting
 
 if TYPE_CHECKING:
     from gluonts_eval.scoring.scores import Scores

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.engine.grouping import By, Grouping
+from gluonts_eval.engine.losses import central, interval_loss, tail_loss, tail_ranges
+from gluonts_eval.engine.result import Result, stacked
+from gluonts_eval.engine.streaming import Arrays, Cells, Plan, Sums, require_panel, run
+from gluonts_eval.engine.tally import Tally
+from gluonts_eval.engine.wording import Style, exclusion_notes, percent
 from gluonts_eval.errors import require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.scoring.joint import JOINT_SCORES, joint_scores
 from gluonts_eval.stats import crps_samples
 from gluonts_eval.stats.arrays import as_levels
-from gluonts_eval.verbs.grouping import By, Grouping
-from gluonts_eval.verbs.losses import central, interval_loss, tail_loss, tail_ranges
-from gluonts_eval.verbs.result import Result, stacked
-from gluonts_eval.verbs.streaming import Arrays, Cells, Plan, Sums, require_panel, run
-from gluonts_eval.verbs.tally import Tally
-from gluonts_eval.verbs.wording import Style, exclusion_notes, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

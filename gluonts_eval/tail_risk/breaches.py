@@ -9,6 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+from gluonts_eval.engine.grouping import By, Grouping
+from gluonts_eval.engine.result import stacked
+from gluonts_eval.engine.streaming import Arrays, Cells, PerCase, Plan, Sums, require_panel, run
+from gluonts_eval.engine.tally import Tally
+from gluonts_eval.engine.wording import Style, evidence_notes, exclusion_notes, level_name, three_way
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array, as_levels
@@ -17,11 +22,6 @@ from gluonts_eval.stats.marginals import Marginals
 from gluonts_eval.stats.tails import tail_share
 from gluonts_eval.tail_risk.portfolio import portfolio
 from gluonts_eval.tail_risk.result import Risk
-from gluonts_eval.verbs.grouping import By, Grouping
-from gluonts_eval.verbs.result import stacked
-from gluonts_eval.verbs.streaming import Arrays, Cells, PerCase, Plan, Sums, require_panel, run
-from gluonts_eval.verbs.tally import Tally
-from gluonts_eval.verbs.wording import Style, evidence_notes, exclusion_notes, level_name, three_way
 
 LEVELS, TOLERANCE = (0.95, 0.99), 1.5
 MILD_TAIL, DEPTH_THAT_MATTERS = 0.1, 1.1
@@ -189,7 +189,7 @@ def _table(panel: Panel, tally: Tally, shares: dict[float, float], upper: bool, 
                     [
                         "breaches",
                         "ratio",
-                        ("ratio_untied"),
+                        "ratio_untied",
                         "ci_low",
                         "ci_high",
                         "p_value",

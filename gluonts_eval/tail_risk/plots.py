@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gluonts_eval.engine import plotting
+from gluonts_eval.engine.wording import level_name
 from gluonts_eval.errors import InputError, require_choice
-from gluonts_eval.verbs import plotting
-from gluonts_eval.verbs.wording import level_name
 
 if TYPE_CHECKING:
     from gluonts_eval.tail_risk.result import Risk

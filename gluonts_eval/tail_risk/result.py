@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.engine.result import Result, stacked
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import ticks
 from gluonts_eval.stats import var_backtest
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.verbs.result import Result, stacked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -199,8 +199,7 @@ def test_networks_are_recognised_by_their_settings_and_weights(deepar):
     assert describe(other) != describe(deepar)
     assert describe(tiny_deepar()) == describe(tiny_deepar())
     assert all(
-        describe(tiny_deepar(**change)) != describe(tiny_deepar())
-        for change in ({"epochs": 2}, {"output": ("gaussian")})
+        describe(tiny_deepar(**change)) != describe(tiny_deepar()) for change in ({"epochs": 2}, {"output": "gaussian"})
     )
 
 
@@ -268,14 +267,14 @@ def test_a_dask_cluster_survives_the_death_of_a_worker(tmp_path):
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
-        worker_dashboard_address=("127.0.0.1:0"),
+        worker_dashboard_address="127.0.0.1:0",
     ) as client:
         panel = crashing.backtest(tmp_path / "run", models=models, executor=client.get_executor())
         pd.testing.assert_frame_equal(ge.score(panel, executor=client.get_executor()).table, ge.score(panel).table)
         command = [
             sys.executable,
             "-m",
-            ("gluonts_eval"),
+            "gluonts_eval",
             "report",
             tmp_path / "run",
             "--scheduler",

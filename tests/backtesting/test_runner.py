@@ -16,7 +16,7 @@ EWMA = {"ewma": ge.models.Ewma(4)}
 
 def backtest(models, data, **options):
     return ge.backtest(
-        models, data, **{("prediction_length"): 4, "windows": 6, "num_samples": 10, "progress": False} | options
+        models, data, **{"prediction_length": 4, "windows": 6, "num_samples": 10, "progress": False} | options
     )
 
 
@@ -31,7 +31,7 @@ class Echo(Predictor):
         for entry in dataset:
             start = entry["start"] + entry["target"].shape[-1] + self.lead_time
             yield SampleForecast(
-                np.ones((1, 4, 1)) * np.reshape(self.read(entry), (1, -1, entry[("target")].ndim)), start
+                np.ones((1, 4, 1)) * np.reshape(self.read(entry), (1, -1, entry["target"].ndim)), start
             )
 
 
@@ -75,7 +75,7 @@ def test_covariates_pass_through_as_far_as_they_are_known():
         clock([100])[0]
         | {
             "feat_dynamic_real": time[None],
-            ("past_feat_dynamic_real"): time[None],
+            "past_feat_dynamic_real": time[None],
             "own": time,
             "feat_static_real": [7],
         }
@@ -83,7 +83,7 @@ def test_covariates_pass_through_as_far_as_they_are_known():
     models = {
         "ahead": Echo(lambda entry: entry["feat_dynamic_real"][0, -4:]),
         "past": Echo(
-            lambda entry: max(entry[("past_feat_dynamic_real")].max(), entry["own"].max(), entry["target"].max())
+            lambda entry: max(entry["past_feat_dynamic_real"].max(), entry["own"].max(), entry["target"].max())
         ),
         "late": Echo(lambda entry: entry["target"][-1], lead_time=2),
         "static": Echo(lambda entry: entry["feat_static_real"][0]),
@@ -118,7 +118,7 @@ def test_it_leaves_no_trace(tmp_path, monkeypatch, deepar):
     with torch.no_grad():
         before = state()
         panel = backtest(
-            {"a": estimator, "b": deepar, ("vandal"): Echo(lambda entry: entry["target"].fill(0) or 0)}, data
+            {"a": estimator, "b": deepar, "vandal": Echo(lambda entry: entry["target"].fill(0) or 0)}, data
         )
         assert state() == before
     assert (list(tmp_path.iterdir()), len(estimator.trainer_kwargs["callbacks"])) == ([], 1)
@@ -136,7 +136,7 @@ def test_an_error_after_the_first_checkpoint_is_raised_and_the_others_work_is_ke
         backtest({"bad": tiny_deepar(epochs=3, trainer_kwargs={"callbacks": [Explode()]}), **EWMA}, returns())
     assert (caught.value.panel.models, dict(caught.value.panel.failures)) == (
         ("ewma",),
-        {"bad": ("ArithmeticError: boom")},
+        {"bad": "ArithmeticError: boom"},
     )
 
 
@@ -146,22 +146,20 @@ def test_windows_without_a_history_are_named_and_left_out_for_all_models(deepar)
     panel = backtest({"deepar": deepar, **EWMA}, data)
     assert panel.column("item").value_counts().to_dict() == {"fine": 6, "late": 4, "stale": 4}
     assert {why.rpartition(" from ")[2]: count for why, count in panel.about.excluded.items()} == {
-        ("(empty, late)"): 8,
+        "(empty, late)": 8,
         "(stale)": 2,
     }
     assert panel.samples("deepar").std(axis=1).min() > 1e-5
 
 
 @pytest.mark.parametrize(
-    ("freq", ("horizon"), "stride"),
+    ("freq", "horizon", "stride"),
     [("h", 24, 25), ("h", 1, 1), ("D", 7, 8), ("B", 5, 6), ("ME", 3, 5), ("15min", 24, 25)],
 )
 def test_the_default_stride_walks_through_the_season(freq, horizon, stride):
     data = returns().set_axis(pd.date_range("1990", periods=400, freq=freq))
     assert (
-        backtest({"m": ge.models.Ewma(horizon)}, data, prediction_length=horizon).about.provenance[("settings")][
-            "stride"
-        ]
+        backtest({"m": ge.models.Ewma(horizon)}, data, prediction_length=horizon).about.provenance["settings"]["stride"]
         == stride
     )
 
@@ -169,7 +167,7 @@ def test_the_default_stride_walks_through_the_season(freq, horizon, stride):
 def test_calendars():
     data = returns(120)
     monthly = [
-        pd.period_range(("2000-01"), periods=120, freq="M"),
+        pd.period_range("2000-01", periods=120, freq="M"),
         *(pd.date_range("2000-01", periods=120, freq=f) for f in ("ME", "MS")),
     ]
     for index in monthly[1:]:

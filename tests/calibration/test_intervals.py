@@ -8,7 +8,7 @@ from tests.helpers import close, drawn, gaussian_panel, gaussian_quantiles, pane
 def test_coverage_and_width_of_fixed_quantiles():
     ends = np.broadcast_to([[1.5], [9.5]], (1, 1, 2, 10))
     panel = panel_of([[np.arange(1, 11)]], {"m": ends}, levels={"m": [0.1, 0.9]})
-    assert ge.coverage(panel, levels=[0.8], by=None).table.loc[0, [("coverage"), "width", "gap"]].tolist() == close(
+    assert ge.coverage(panel, levels=[0.8], by=None).table.loc[0, ["coverage", "width", "gap"]].tolist() == close(
         [0.8, 8, 0]
     )
 
@@ -24,7 +24,7 @@ def test_the_three_verdicts(rng):
     def verdicts(shape):
         return list(
             ge.coverage(gaussian_panel(rng, shape, a=(0, 1), b=(0, 0.8), c=(0, 1.25)), levels=[0.9], by=None).table[
-                ("verdict")
+                "verdict"
             ]
         )
 
@@ -36,7 +36,7 @@ def test_no_miss_at_all_is_worth_only_the_windows():
     def low(items):
         panel = panel_of(
             np.zeros((items, 40, 4)),
-            {("m"): gaussian_quantiles((items, 40, 4), [0.05, 0.95])},
+            {"m": gaussian_quantiles((items, 40, 4), [0.05, 0.95])},
             2,
             levels={"m": [0.05, 0.95]},
         )
@@ -51,7 +51,7 @@ def test_ties_are_no_fault(kind, rng):
     exact = np.broadcast_to(np.array([0, 0, 0, 0, 1, 1, 2])[:, None], (5, 200, 7, 5))
     panel = (
         panel_of(y, {"m": rng.poisson(0.4, (5, 200, 20, 5))})
-        if kind == ("samples")
+        if kind == "samples"
         else panel_of(y, {"m": exact}, levels={"m": levels})
     )
     table = ge.coverage(panel, levels=[0.5, 0.8, 0.9], by=None).table

@@ -49,7 +49,7 @@ def test_faults_are_named_with_their_size(rng):
         "too low": (-0.3, 1),
         "too narrow": (0, 0.7),
         "too wide": (0, 1.4),
-        ("no fault found"): (0, 1),
+        "no fault found": (0, 1),
     }
     table = ge.pit(gaussian_panel(rng, (5, 100, 10), **faults)).table
     assert list(table["diagnosis"]) == list(faults)
@@ -59,7 +59,7 @@ def test_faults_are_named_with_their_size(rng):
 @pytest.mark.parametrize("spread", [1.134, np.sqrt(3)], ids=["same quartiles", "same variance"])
 def test_a_gaussian_forecast_of_heavy_tails_is_not_called_merely_wide(spread, rng):
     panel = panel_of(
-        rng.standard_t(3, (5, 120, 24)), {("m"): spread * rng.standard_normal((5, 120, 200, 24), np.float32)}
+        rng.standard_t(3, (5, 120, 24)), {"m": spread * rng.standard_normal((5, 120, 200, 24), np.float32)}
     )
     assert ge.pit(panel).table["diagnosis"][0] == "tails too thin"
 
@@ -82,7 +82,7 @@ def test_too_little_evidence_is_never_a_clean_bill(rng):
 def test_bands_widen_when_cells_repeat_each_other(rng):
     def band(y):
         return (
-            ge.pit(panel_of(y, {"m": rng.normal(size=(20, 100, 200, 1))}), bins=5).histogram[("band_high")] - 1
+            ge.pit(panel_of(y, {"m": rng.normal(size=(20, 100, 200, 1))}), bins=5).histogram["band_high"] - 1
         ).mean()
 
     assert band(np.tile(rng.normal(size=(1, 100, 1)), (20, 1, 1))) > 3 * band(rng.normal(size=(20, 100, 1)))

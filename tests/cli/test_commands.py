@@ -45,13 +45,13 @@ def command(tmp_path, monkeypatch, capsys):
 
 def test_from_a_file_to_a_report_and_again_without_torch(command, tmp_path):
     status, said = command(
-        ("backtest prices.csv --out run --epochs 1 --samples 100 --horizon 3 --windows 25"), report=True
+        "backtest prices.csv --out run --epochs 1 --samples 100 --horizon 3 --windows 25", report=True
     )
     assert (status, ge.load("run").models) == (0, ("deepar", "garch", "ewma"))
     assert all(phrase in said for phrase in ("Bars of 1 hour", "Which model is best?", "bps", "report.html"))
     code = "import sys; from gluonts_eval.cli import main\ntry: main()\nfinally: print('torch' in sys.modules)"
     assert subprocess.check_output(
-        [sys.executable, "-c", code, "report", "run", "--out", ("again.html")], text=True
+        [sys.executable, "-c", code, "report", "run", "--out", "again.html"], text=True
     ).endswith("False\n")
     first, again = (json.loads((tmp_path / name).read_text()) for name in ("run/report.json", "again.json"))
     assert first == again
@@ -63,7 +63,7 @@ def test_fail_on_and_a_failing_model_set_the_exit_status(command):
     assert command(f"{line} --model own_models:Narrow")[0] == 0
     for check, reason in {
         "worse": "Narrow is worse than ewma",
-        "miscalibrated": ("Narrow, intervals: too narrow"),
+        "miscalibrated": "Narrow, intervals: too narrow",
     }.items():
         status, said = command(f"report runs/backtest --fail-on {check}")
         assert (status, f"Failed check: {reason}" in said) == (3, True)
@@ -123,7 +123,7 @@ def test_help_names_the_options(command):
         (1876, 3, "D", (7, 70)),
         (365, 1, "D", (7, 21)),
         (130, 1, "D", (1, 30)),
-        (20_000, 500, ("min"), (24, 21)),
+        (20_000, 500, "min", (24, 21)),
     ],
 )
 def test_defaults_fit_the_data(length, series, freq, expected):

@@ -37,11 +37,11 @@ def test_verdicts_baselines_and_the_leaderboard(rng):
     panel = gaussian_panel(rng, twin=(0, 1), good=(0, 1), bad=(1, 1))
     result = ge.compare(panel, baseline="good")
     assert result.table[["model", "verdict"]].to_numpy().tolist() == [
-        ["twin", ("cannot be told apart")],
+        ["twin", "cannot be told apart"],
         ["bad", "worse"],
     ]
     assert "could have detected a difference of" in result.summary[0]
-    assert result.leaderboard.set_index("model")[("in_confidence_set")].to_dict() == {
+    assert result.leaderboard.set_index("model")["in_confidence_set"].to_dict() == {
         "twin": True,
         "good": True,
         "bad": False,
@@ -52,7 +52,7 @@ def test_verdicts_baselines_and_the_leaderboard(rng):
 @pytest.mark.parametrize(("adjust", "theirs"), [("holm", "holm"), ("bonferroni", "bonferroni"), ("bh", "fdr_bh")])
 def test_verdicts_use_p_values_adjusted_over_all_rows(adjust, theirs, rng):
     table = ge.compare(
-        gaussian_panel(rng, (2, 60, 12), a=(0, 1), b=(0.25, 1), c=(0, 1)), by=("horizon"), adjust=adjust
+        gaussian_panel(rng, (2, 60, 12), a=(0, 1), b=(0.25, 1), c=(0, 1)), by="horizon", adjust=adjust
     ).table
     assert list(table["p_adjusted"]) == close(multipletests(table["p_value"], method=theirs)[1])
     assert (table["verdict"].isin(["better", "worse"]) == (table["p_adjusted"] < 0.05)).all()
@@ -70,7 +70,7 @@ def test_min_effect_separates_real_from_worthwhile(rng):
 def test_identical_models_and_a_constant_gap(rng):
     y = rng.normal(size=(1, 30, 2))
     table = ge.compare(
-        panel_of(y, {("a"): y[:, :, None] + 1, "b": y[:, :, None] + 1, "c": y[:, :, None] + 4}), baseline="a"
+        panel_of(y, {"a": y[:, :, None] + 1, "b": y[:, :, None] + 1, "c": y[:, :, None] + 4}), baseline="a"
     ).table
     assert table.loc[0, ["difference", "p_value"]].tolist() == [0, 1]
     assert (table["difference"][1], table["verdict"][1]) == (pytest.approx(3), "constant gap with no variance")
@@ -81,7 +81,7 @@ def test_one_series_that_carries_the_loss_is_named_until_scaled(rng):
     panel = panel_of(
         size * rng.normal(size=(3, 40, 4)),
         {m: size[..., None] * rng.normal(size=(3, 40, 30, 4)) for m in "ab"},
-        items=("xyz"),
+        items="xyz",
     )
     assert "z carries 100% of the loss" in ge.compare(panel).summary[-1]
     scaled = ge.compare(panel, scaled=True)
@@ -94,7 +94,7 @@ def test_one_series_that_carries_the_loss_is_named_until_scaled(rng):
 def test_a_model_does_not_lose_to_its_own_exact_quantiles(samples, rng):
     y, levels = rng.normal(size=(5, 200, 12)), [0.1, 0.5, 0.9]
     models = {
-        ("paths"): rng.standard_normal((5, 200, samples, 12), np.float32),
+        "paths": rng.standard_normal((5, 200, samples, 12), np.float32),
         "exact": gaussian_quantiles(y.shape, levels),
     }
     result = ge.compare(panel_of(y, models, levels={"exact": levels}))
@@ -142,7 +142,7 @@ def test_clark_west_on_a_panel_is_not_fooled_by_sampling_noise(rng):
     draws = rng.normal(size=(3, 5, 100, 10, 4))
     panel = panel_of(
         signal + rng.normal(size=signal.shape),
-        {("small"): draws[0], "same": draws[1], "large": draws[2] + signal[:, :, None]},
+        {"small": draws[0], "same": draws[1], "large": draws[2] + signal[:, :, None]},
     )
     assert ge.compare_nested(panel, model="large", baseline="small").p_value < 0.001
     assert ge.compare_nested(panel, model="same", baseline="small").p_value > 0.05
@@ -171,7 +171,7 @@ def test_the_confidence_set_keeps_equal_models():
 def test_samples_of_counts_do_not_beat_the_true_quantiles(rng):
     y, exact = rng.poisson(0.3, (10, 200, 4)), np.broadcast_to([[0], [0], [1]], (10, 200, 3, 4))
     panel = panel_of(
-        y, {("samples"): rng.poisson(0.3, (10, 200, 100, 4)), "exact": exact}, levels={"exact": [0.1, 0.5, 0.9]}
+        y, {"samples": rng.poisson(0.3, (10, 200, 100, 4)), "exact": exact}, levels={"exact": [0.1, 0.5, 0.9]}
     )
     assert ge.compare(panel).table["verdict"][0] == "cannot be told apart"
     with pytest.raises(ge.InputError, match="judges the mean"):

@@ -15,7 +15,7 @@ BEST, TRUST, SAFE = "Which model is best?", "Can the intervals be trusted?", "Is
 def test_one_call_from_generators_gives_what_the_verbs_give():
     made = {
         name: ge.make_evaluation_predictions(entries(), ge.models.Ewma(4, decay), windows=30)
-        for name, decay in [(("a"), 0.97), ("b", 0.1)]
+        for name, decay in [("a", 0.97), ("b", 0.1)]
     }
     result = ge.evaluate(made["a"][1], {name: forecasts for name, (forecasts, _) in made.items()})
     for part, verb in {"scores": ge.score, "coverage": ge.coverage, "pit": ge.pit, "comparison": ge.compare}.items():
@@ -26,7 +26,7 @@ def test_one_call_from_generators_gives_what_the_verbs_give():
 
 def test_the_headline_names_the_fault_and_admits_doubt(rng):
     result = ge.evaluate(
-        gaussian_panel(rng, (5, 150, 7), options={("is_return"): True}, good=(0, 1), twin=(0, 1), narrow=(0, 0.6))
+        gaussian_panel(rng, (5, 150, 7), options={"is_return": True}, good=(0, 1), twin=(0, 1), narrow=(0, 0.6))
     )
     assert result.answers[BEST].startswith("There is no clear winner.")
     assert "yes for good and twin; no for narrow (too narrow)" in result.answers[TRUST]
@@ -47,7 +47,7 @@ def test_a_weak_fault_among_many_checks_is_neither_a_fault_nor_a_pass():
     assert [judge(checks, 1)[0], judge(checks, 4)[0], judge(checks[:1], 4)[0]] == [
         "fault: too high",
         "inconclusive",
-        ("within tolerance"),
+        "within tolerance",
     ]
 
 
@@ -59,12 +59,12 @@ def test_a_short_run_is_never_called_safe(rng):
 
 def test_what_is_left_out_or_confounded_is_said(rng):
     y, grids = rng.normal(size=(1, 30, 24)), {"q": [0.2, 0.8], "r": [0.3, 0.7]}
-    models = {("paths"): rng.normal(size=(1, 30, 20, 24))} | {
+    models = {"paths": rng.normal(size=(1, 30, 20, 24))} | {
         name: gaussian_quantiles(y.shape, grid) for name, grid in grids.items()
     }
     result = ge.evaluate(panel_of(y, models, levels=grids, is_return=True))
     for phrase in (
-        ("sum over the horizon is left out for q and r"),
+        "sum over the horizon is left out for q and r",
         "comparison is left out",
         "stride of 24 does not walk",
     ):
@@ -94,7 +94,7 @@ def test_var_is_not_safe_while_a_level_is_unchecked_or_breaches_go_too_deep(rng)
         return ge.evaluate(panel_of(outcomes, {"m": x[:, :, :samples]}, is_return=True)).verdicts["verdict"][1]
 
     assert [verdict(y, 500), verdict(y, 50), verdict(np.where(y < -2.8, 10 * y, y), 500)] == [
-        ("within tolerance"),
+        "within tolerance",
         "inconclusive",
         "inconclusive",
     ]
@@ -109,17 +109,17 @@ def test_scaling_can_reverse_the_winner(rng):
     size, noise = np.array([1, 1, 1, 1000])[:, None, None, None], rng.normal(size=(4, 60, 50, 4))
     large = size > 1
     panel = panel_of(
-        size[..., 0] * rng.normal(size=(4, 60, 4)), {("a"): size * (noise + ~large), "b": size * (noise + large)}
+        size[..., 0] * rng.normal(size=(4, 60, 4)), {"a": size * (noise + ~large), "b": size * (noise + large)}
     )
     assert [ge.evaluate(panel, scaled=scaled).answers[BEST][:9] for scaled in (False, True)] == [
-        ("a is best"),
+        "a is best",
         "b is best",
     ]
 
 
 def test_a_doubt_reaches_the_headline():
     table = pd.DataFrame(
-        {"model": ["a", "b"], "question": "VaR", "verdict": "inconclusive", "hint": ["", ("too many breaches")]}
+        {"model": ["a", "b"], "question": "VaR", "verdict": "inconclusive", "hint": ["", "too many breaches"]}
     )
     assert answer(table, {"VaR": "Steps"}) == (
         "Steps: doubtful for b (too many breaches, though that may be chance); too little evidence to say for a."

@@ -26,23 +26,23 @@ LAYOUTS = {
     "coingecko": ("snapped_at,price,market_cap,total_volume", "{t:%Y-%m-%d %H:%M:%S} UTC,{c},7000000000.5,9", DAYS),
     "coinmarketcap": (
         "\ufefftimeOpen;timeClose;name;open;close",
-        ('"{t:%Y-%m-%d}T00:00:00.000Z";"{t:%Y-%m-%d}T23:59:59.999Z";"2781";{o};{c}'),
+        '"{t:%Y-%m-%d}T00:00:00.000Z";"{t:%Y-%m-%d}T23:59:59.999Z";"2781";{o};{c}',
         DAYS,
     ),
     "am and pm": (
-        ("Times are UTC,https://example.org\ndate,symbol,open,high,low,close"),
+        "Times are UTC,https://example.org\ndate,symbol,open,high,low,close",
         "{t:%Y-%m-%d %I-%p},XUSD," + OHLC,
         TIMES,
     ),
     "unix and date": (
-        ("https://example.org\nunix,date,symbol,open,high,low,close"),
+        "https://example.org\nunix,date,symbol,open,high,low,close",
         "{ms},{t:%Y-%m-%d %H:%M:%S},X/USD," + OHLC,
         DAYS,
     ),
     "yahoo": ("Date,Open,High,Low,Close,Adj Close,Volume", "{t:%Y-%m-%d}," + OHLC + ",{l},5", DAYS),
     "yfinance": ("Price,Close,High\nTicker,X-USD,X-USD\nDate,,", "{t:%Y-%m-%d},{c},{h}", DAYS),
     "german spreadsheet": (
-        ("Kurse;;\nStand;31.01.2024;\n;;\nDatum;Uhrzeit;Schlusskurs"),
+        "Kurse;;\nStand;31.01.2024;\n;;\nDatum;Uhrzeit;Schlusskurs",
         "{t:%d.%m.%Y;%H:%M};{german} €",
         TIMES,
     ),
@@ -89,7 +89,7 @@ def test_layouts(layout, read):
 
 @given(
     st.sampled_from(list(LAYOUTS)),
-    st.sampled_from(["utf-8", ("utf-8-sig"), "utf-16"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     st.sampled_from(["\n", "\r\n", "\n\n"]),
     st.booleans(),
     st.booleans(),
@@ -100,7 +100,7 @@ def test_saving_again_changes_nothing(tmp_path_factory, layout, encoding, newlin
         ["My prices"] * titled
         + [line.lstrip("\ufeff").upper() for line in above]
         + rows[:: -1 if newest_first else 1]
-        + [("End of report")] * titled
+        + ["End of report"] * titled
     )
     (path := tmp_path_factory.mktemp("saved") / "X.csv").write_bytes(text.encode(encoding))
     assert_read(ge.read_prices(path), times)
@@ -131,14 +131,14 @@ def test_real_exports():
         for end, at in {"first": 0, "last": -1}.items():
             found |= {f"{end}_time": prices.index[at].isoformat(), f"{end}_close": prices.iloc[at]}
         assert found == expected | {
-            key: pytest.approx(expected[key], rel=1e-12) for key in (("first_close"), "last_close")
+            key: pytest.approx(expected[key], rel=1e-12) for key in ("first_close", "last_close")
         }, name
 
 
 def test_months_are_joined_and_assets_become_columns(tmp_path, capsys):
     _, rows, _ = lines_of("binance without header")
     for name, part in {
-        ("BTCUSDT-1h-2024-01"): rows[:2],
+        "BTCUSDT-1h-2024-01": rows[:2],
         "BTCUSDT-1h-2024-02": rows[1:3] + rows[4:],
         "ETH": rows[2:],
     }.items():
@@ -148,7 +148,7 @@ def test_months_are_joined_and_assets_become_columns(tmp_path, capsys):
     said = capsys.readouterr().err
     assert all(
         fact in said
-        for fact in ("values from column 5", ("Bars of 1 hour, from 2024-01-12 22:00"), "1 missing bar, 1 repeated row")
+        for fact in ("values from column 5", "Bars of 1 hour, from 2024-01-12 22:00", "1 missing bar, 1 repeated row")
     )
     assert list(ge.read_prices({"mine": tmp_path / "ETH.csv"})) == ["mine"]
 
@@ -170,7 +170,7 @@ def test_local_times_across_a_clock_change(zone, order, read):
 
 
 @pytest.mark.parametrize(
-    ("freq", ("read_as")), [("B", "B"), ("ME", "MS"), ("MS", "MS"), ("QE", "QS-JAN"), ("W-FRI", "7D")]
+    ("freq", "read_as"), [("B", "B"), ("ME", "MS"), ("MS", "MS"), ("QE", "QS-JAN"), ("W-FRI", "7D")]
 )
 def test_calendars_have_no_false_gaps(freq, read_as, read):
     prices = read(pd.Series(np.arange(1.0, 31), pd.date_range("2020", periods=30, freq=freq), name="close").to_csv())
@@ -181,40 +181,40 @@ HOURS = "".join(f"2024-01-01 {hour:02d}:00,{hour + 1}\n" for hour in range(24))
 UNSETTLED = {
     "day or month": ("date,close\n01/02/2024,1\n02/02/2024,2", 'row 2 has "01/02/2024".*dayfirst=', {"dayfirst": True}),
     "two prices": (
-        ("date,close\n2024-01-01,1\n2024-01-02,2\n\n2024-01-02,3"),
+        "date,close\n2024-01-01,1\n2024-01-02,2\n\n2024-01-02,3",
         "row 3 and .*row 5.*duplicates=",
         {"duplicates": "last"},
     ),
     "hours then days": (
-        "date,close\n" + HOURS + "".join((f"2024-01-{day:02d} 00:00,5\n") for day in range(2, 9)),
+        "date,close\n" + HOURS + "".join(f"2024-01-{day:02d} 00:00,5\n" for day in range(2, 9)),
         "row 27: mixed.*bar=",
         {"bar": "1D"},
     ),
     "off the grid": ("date,close\n" + HOURS + "2024-01-01 23:17,9", "row 26: mixed.*bar=", {"bar": "1h"}),
     "not positive": (
-        ("date,close\n2024-01-01,1\n2024-01-02,0"),
+        "date,close\n2024-01-01,1\n2024-01-02,0",
         "row 3 has the price 0.*positive=False",
         {"positive": False},
     ),
     "no price": ("date,bid,ask\n2024-01-01,1,2\n2024-01-02,1,2", "bid, ask.*price_column=", {"price_column": "bid"}),
     "no header": ("2024-01-01,1,2\n2024-01-02,1,2", "no header.*price_column=", {"price_column": 2}),
     "thousands or decimals": (
-        ("date;close\n2024-01-01;1,234\n2024-01-02;1,235"),
+        "date;close\n2024-01-01;1,234\n2024-01-02;1,235",
         'row 2 has "1,234".*decimal=',
         {"decimal": ","},
     ),
     "split": (
-        ("date,close,adj close\n2024-01-01,400,100\n2024-01-02,101,101"),
+        "date,close,adj close\n2024-01-01,400,100\n2024-01-02,101,101",
         "row 3.*split.*price_column=",
         {"price_column": "adj close"},
     ),
     "weeks with a holiday": (
-        ("date,close\n2024-03-08,1\n2024-03-15,1\n2024-03-22,1\n2024-03-28,1"),
+        "date,close\n2024-03-08,1\n2024-03-15,1\n2024-03-22,1\n2024-03-28,1",
         "row 5: mixed.*1W",
         {"bar": "1W"},
     ),
     "named zone": (
-        ("date,close\n2024-01-01 01:00 CET,1\n2024-01-01 02:00 CET,1"),
+        "date,close\n2024-01-01 01:00 CET,1\n2024-01-01 02:00 CET,1",
         "row 2.*timezone=",
         {"timezone": "Europe/Paris"},
     ),

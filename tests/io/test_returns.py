@@ -19,7 +19,7 @@ def test_bad_prices_are_named():
     prices = pd.DataFrame({"x": [1.0, 0]}, pd.date_range("2024", periods=2))
     for given, message in [
         (prices, "x is 0 at 2024-01-02"),
-        (prices.astype(str), ("does not hold numbers")),
+        (prices.astype(str), "does not hold numbers"),
         ([1, 2], "pandas"),
     ]:
         with pytest.raises(ge.InputError, match=message):
@@ -31,6 +31,6 @@ def test_the_bundled_data():
     assert (hourly.count().iloc[0], hourly.iloc[-1, 0], str(hourly.index[-1])) == (
         20_111,
         8035.88,
-        ("2019-10-17 09:00:00+00:00"),
+        "2019-10-17 09:00:00+00:00",
     )
     assert (len(daily), daily.count().tolist()) == (1877, [1865, 788, 925])

@@ -11,7 +11,7 @@ from tests.helpers import START, returns
 def paths(predictor, values, count=20_000, start=START):
     np.random.seed(0)
     return next(
-        predictor.predict([{("item_id"): "a", "start": start, "target": np.asarray(values, float)}], num_samples=count)
+        predictor.predict([{"item_id": "a", "start": start, "target": np.asarray(values, float)}], num_samples=count)
     ).samples
 
 
@@ -45,7 +45,7 @@ def test_garch_converges_on_the_bundled_bitcoin_where_a_first_try_stalls():
 def test_seasonal_garch_widens_at_the_busy_hour():
     values = garch_series(2400) * np.where(np.arange(2400) % 24 == 5, 3, 1)
     spread = paths(
-        ge.models.Garch(24, seasonal=True).train([{("item_id"): "a", "start": START, "target": values}]), values
+        ge.models.Garch(24, seasonal=True).train([{"item_id": "a", "start": START, "target": values}]), values
     ).std(axis=0)
     assert spread[5] / np.median(spread) == pytest.approx(3, rel=0.25)
 
@@ -64,7 +64,7 @@ def test_seasonal_naive_repeats_the_week_across_a_gap():
     values = np.tile(np.arange(7.0), 5)
     values[-3] = np.nan
     assert (
-        paths(ge.models.SeasonalNaive(9), values, 2, pd.Period(("2024"), "D")).tolist()
+        paths(ge.models.SeasonalNaive(9), values, 2, pd.Period("2024", "D")).tolist()
         == [[0, 1, 2, 3, 4, 5, 6, 0, 1]] * 2
     )
 
@@ -73,6 +73,6 @@ def test_seasonal_naive_is_calibrated_on_a_seasonal_walk(rng):
     data = returns(2400, "abcd")
     data[:] = rng.normal(size=(100, 24, 4)).cumsum(axis=0).reshape(-1, 4)
     panel = ge.backtest(
-        {("m"): ge.models.SeasonalNaive(30)}, data, prediction_length=30, windows=50, num_samples=100, progress=False
+        {"m": ge.models.SeasonalNaive(30)}, data, prediction_length=30, windows=50, num_samples=100, progress=False
     )
     assert ge.coverage(panel, levels=[0.9], by=None).table["coverage"][0] == pytest.approx(0.9, abs=0.02)

@@ -22,7 +22,7 @@ RUN = {"prediction_length": 4, "windows": 3, "num_samples": 12, "progress": Fals
         {"lags_seq": None, "num_layers": 3, "nonnegative_pred_samples": True},
         {
             "output": "mixture",
-            ("num_feat_dynamic_real"): 1,
+            "num_feat_dynamic_real": 1,
             "num_feat_static_cat": 1,
             "cardinality": [3],
             "num_layers": 1,
@@ -39,7 +39,7 @@ def test_the_shortcuts_give_the_stock_networks_own_draws(options, length, rng):
         return {
             "start": START,
             "target": target,
-            ("feat_dynamic_real"): rng.normal(size=(1, length + ahead)),
+            "feat_dynamic_real": rng.normal(size=(1, length + ahead)),
             "feat_static_cat": [2],
         }
 
@@ -83,7 +83,7 @@ def test_an_ensemble_shows_how_far_its_seeds_differ():
     run = RUN | {"windows": 40, "num_samples": 125}
     result = ge.score(
         ge.backtest(
-            {"all": ge.models.Ensemble(Lottery(), 6), ("last"): ge.models.Bootstrap(4, window=1)}, returns(), **run
+            {"all": ge.models.Ensemble(Lottery(), 6), "last": ge.models.Bootstrap(4, window=1)}, returns(), **run
         )
     )
     table = result.table
@@ -105,7 +105,7 @@ def test_dropout_is_on_for_the_wrapper_alone(deepar, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("slope", "last", "said"), [(0, 0, ""), (-0.05, 0, "still falling"), (0, np.nan, ("did not converge"))]
+    ("slope", "last", "said"), [(0, 0, ""), (-0.05, 0, "still falling"), (0, np.nan, "did not converge")]
 )
 def test_training_that_did_not_settle_is_noted(slope, last, said, rng):
     watch = Watch()
@@ -114,13 +114,13 @@ def test_training_that_did_not_settle_is_noted(slope, last, said, rng):
 
 
 @pytest.mark.parametrize(
-    ("length", "epochs", ("expected")), [(300, None, 4), (2500, None, 10), (20_000, None, 30), (300, 2, 2)]
+    ("length", "epochs", "expected"), [(300, None, 4), (2500, None, 10), (20_000, None, 30), (300, 2, 2)]
 )
 def test_the_presets_train_as_long_as_the_data_deserves(length, epochs, expected):
     seen = Watch()
     seen.__deepcopy__ = lambda _: seen
     train(
-        tiny_deepar(epochs=epochs, num_batches_per_epoch=1, trainer_kwargs={("callbacks"): [seen]}),
+        tiny_deepar(epochs=epochs, num_batches_per_epoch=1, trainer_kwargs={"callbacks": [seen]}),
         entries(length=length),
         0,
     )

@@ -17,7 +17,7 @@ def three(rng):
     """Series of different lengths and end dates, with a forecast each."""
     actuals = [series(rng.normal(size=length), START + shift) for length, shift in [(30, 0), (50, 7), (12, 100)]]
     return actuals, [
-        last_window(frame, rng.normal(size=(20, 4)), name) for frame, name in zip(actuals, ("abc"), strict=True)
+        last_window(frame, rng.normal(size=(20, 4)), name) for frame, name in zip(actuals, "abc", strict=True)
     ]
 
 
@@ -92,7 +92,7 @@ def test_distributions_are_scored_in_closed_form_or_by_fixed_draws():
     frame, ones = series([0.0, 1, 2]), torch.ones(2)
     normal = AffineTransformed(torch.distributions.Normal(0 * ones, ones), 3.0, 2.0)
     laws = {
-        ("normal"): normal,
+        "normal": normal,
         "gamma": torch.distributions.Gamma(ones, ones),
         "counts": torch.distributions.Poisson(ones),
     }
@@ -115,7 +115,7 @@ def test_a_forecast_that_only_has_quantiles():
         def quantile(self, level):
             return np.array([level])
 
-    assert ge.score(ge.Panel.from_gluonts([series([0, 0.5])], [Uniform()])).table[("crps")][0] == pytest.approx(
+    assert ge.score(ge.Panel.from_gluonts([series([0, 0.5])], [Uniform()])).table["crps"][0] == pytest.approx(
         1 / 12, abs=1e-4
     )
 
@@ -176,7 +176,7 @@ def test_a_panel_never_changes(rng):
 )
 def test_bad_arrays_are_refused(change, message):
     good = {
-        ("observed"): np.zeros((2, 3, 4)),
+        "observed": np.zeros((2, 3, 4)),
         "samples": {"m": np.zeros((2, 3, 5, 4))},
         "origins": pd.period_range(START, periods=3),
     }
@@ -185,7 +185,7 @@ def test_bad_arrays_are_refused(change, message):
 
 
 @pytest.mark.parametrize(
-    ("freq", "stride", ("overlap")), [("h", 24, 1), ("h", 25, 1), ("h", 6, 4), ("15min", 7, 4), ("D", 1, 24)]
+    ("freq", "stride", "overlap"), [("h", 24, 1), ("h", 25, 1), ("h", 6, 4), ("15min", 7, 4), ("D", 1, 24)]
 )
 def test_it_knows_how_its_windows_overlap(freq, stride, overlap):
     origins = pd.period_range("2024", periods=60 * stride, freq=freq)[::stride]

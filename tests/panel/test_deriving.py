@@ -40,7 +40,7 @@ def test_combine_refuses_what_does_not_belong_together(rng):
     panel = gaussian_panel(rng)
     others = {
         "Label them": panel,
-        ("different outcomes for 0 at"): gaussian_panel(rng, b=(0, 1)),
+        "different outcomes for 0 at": gaussian_panel(rng, b=(0, 1)),
         "cumulative": panel.cumulative(),
     }
     for message, other in others.items():
@@ -51,7 +51,7 @@ def test_combine_refuses_what_does_not_belong_together(rng):
 def test_own_regimes_by_origin_or_by_case(rng):
     panel = gaussian_panel(rng)
     labels = pd.Series(np.where(np.arange(60) < 20, "bull", "bear"), panel.origins.to_timestamp())
-    assert ge.score(panel.with_regimes(labels), by=("regime")).table.set_index("regime")["n"].to_dict() == {
+    assert ge.score(panel.with_regimes(labels), by="regime").table.set_index("regime")["n"].to_dict() == {
         "bear": 480,
         "bull": 240,
     }

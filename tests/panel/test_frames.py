@@ -11,7 +11,7 @@ def cross_validation():
     """As statsforecast gives it."""
     cutoffs = pd.to_datetime(["2024-01-05"] * 2 + ["2024-01-07"] * 2)
     table = {
-        ("unique_id"): "a",
+        "unique_id": "a",
         "ds": cutoffs + pd.to_timedelta([1, 2, 1, 2], "D"),
         "cutoff": cutoffs,
         "y": [1.0, 2, 3, 9],
@@ -29,11 +29,11 @@ def test_statsforecast(cross_validation):
 
 def test_neuralforecast_and_autogluon(cross_validation):
     neural = cross_validation.rename(columns=lambda name: name.replace("-80", "-80.0")).rename(
-        columns={"Auto-ETS": ("Auto-ETS-median")}
+        columns={"Auto-ETS": "Auto-ETS-median"}
     )
     assert ge.Panel.from_frame(neural, models=["Auto-ETS"]).forms["Auto-ETS"].levels == (0.1, 0.5, 0.9)
     index = pd.MultiIndex.from_product(
-        [["a", "b"], pd.date_range("2024", periods=3, freq="MS")], names=["item_id", ("timestamp")]
+        [["a", "b"], pd.date_range("2024", periods=3, freq="MS")], names=["item_id", "timestamp"]
     )
     panel = ge.Panel.from_frame(pd.DataFrame({"mean": 2.0, "0.1": 0.0, "0.5": 1.0, "0.9": 5.0, "target": 1.0}, index))
     assert (len(panel), panel.origins.freqstr) == (2, "M")
@@ -50,7 +50,7 @@ def test_round_trip_even_through_csv(rng, tmp_path):
     y, levels = rng.normal(size=(2, 5, 3)), [0.025, 0.5, 0.975]
     y[0, 1, 1] = np.nan
     panel = panel_of(
-        y, {("s"): rng.normal(size=(2, 5, 12, 3)), "q": gaussian_quantiles(y.shape, levels)}, 1, levels={"q": levels}
+        y, {"s": rng.normal(size=(2, 5, 12, 3)), "q": gaussian_quantiles(y.shape, levels)}, 1, levels={"q": levels}
     )
     panel.to_frame().to_csv(tmp_path / "table.csv", index=False)
     for table in (panel.to_frame(), pd.read_csv(tmp_path / "table.csv")):

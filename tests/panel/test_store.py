@@ -33,7 +33,7 @@ def test_a_loaded_run_gives_the_same_answers(saved):
 def test_loading_reads_no_part_and_a_report_reads_each_once(saved, monkeypatch, tmp_path):
     reads, read = Counter(), store.read_bytes
     monkeypatch.setattr(
-        store, ("read_bytes"), lambda folder, record: reads.update([record["file"]]) or read(folder, record)
+        store, "read_bytes", lambda folder, record: reads.update([record["file"]]) or read(folder, record)
     )
     panel = ge.load(saved[1])
     assert list(reads) == ["cases/000000.parquet"]
@@ -49,7 +49,7 @@ def test_a_harmed_part_is_named(saved, harm):
     if harm != "missing":
         other = part.with_stem("000002").read_bytes()
         part.write_bytes(
-            {"cut": data[:-9], ("flipped"): data[:999] + bytes([data[999] ^ 1]) + data[1000:], "swapped": other}[harm]
+            {"cut": data[:-9], "flipped": data[:999] + bytes([data[999] ^ 1]) + data[1000:], "swapped": other}[harm]
         )
     with pytest.raises(ge.InputError, match=r"001.000003\.parquet is (missing|damaged)"):
         ge.score(ge.load(saved[1]))

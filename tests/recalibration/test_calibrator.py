@@ -24,7 +24,7 @@ def test_live_forecasts_are_what_recalibrate_would_give(panel, method, by, tmp_p
     live = ge.backtest({"m": predictor}, returns(), windows=1, **RUN)
     rolled = ge.recalibrate(panel, method=method, by=by).select(start=panel.origins[-1])
     np.testing.assert_allclose(
-        live.quantiles(("m"), [0.05, 0.5, 0.95]), rolled.quantiles("m", [0.05, 0.5, 0.95]), rtol=1e-5
+        live.quantiles("m", [0.05, 0.5, 0.95]), rolled.quantiles("m", [0.05, 0.5, 0.95]), rtol=1e-5
     )
 
 

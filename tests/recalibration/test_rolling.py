@@ -55,8 +55,7 @@ def test_aci_recovers_from_a_doubling_of_volatility_where_split_conformal_lags(r
     y = rng.normal(size=(5, 400, 4)) * np.where(np.arange(400) < 250, 1, 2)[:, None]
     panel = panel_of(y, {"m": rng.normal(size=(5, 400, 100, 4))})
     after = {
-        method: ge.recalibrate(panel, method=method).select(start=panel.origins[300])
-        for method in ("aci", ("conformal"))
+        method: ge.recalibrate(panel, method=method).select(start=panel.origins[300]) for method in ("aci", "conformal")
     }
     assert held(after["aci"]) == pytest.approx(0.9, abs=0.02)
     assert held(after["conformal"]) < 0.82
@@ -86,7 +85,7 @@ def test_isotonic_removes_a_bias_and_keeps_each_paths_rank(rng):
 def test_each_regime_gets_its_own_repair(rng):
     wild = np.arange(200) % 2 == 0
     panel = panel_of(
-        rng.normal(size=(5, 200, 2)) * np.where(wild, 2, 0.5)[:, None], {("m"): rng.normal(size=(5, 200, 100, 2))}
+        rng.normal(size=(5, 200, 2)) * np.where(wild, 2, 0.5)[:, None], {"m": rng.normal(size=(5, 200, 100, 2))}
     )
     panel = panel.with_regimes(np.tile(wild, 5))
 
@@ -121,7 +120,7 @@ def test_the_repair_of_point_forecasts_follows_the_unit(rng):
     y = rng.normal(size=(5, 60, 3))
     y[0, :40] = np.nan
     small, large = (
-        ge.recalibrate(panel_of(k * y, {"m": np.zeros((5, 60, 1, 3))}), method=("conformal")) for k in (1, 1000)
+        ge.recalibrate(panel_of(k * y, {"m": np.zeros((5, 60, 1, 3))}), method="conformal") for k in (1, 1000)
     )
     assert large.quantiles("m", [0.025, 0.975]) == close(1000 * small.quantiles("m", [0.025, 0.975]))
     assert "no past movement to size its interval by (0)" in repr(small)

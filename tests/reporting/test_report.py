@@ -20,7 +20,7 @@ def visible(page):
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
     panel = gaussian_panel(
-        np.random.default_rng(0), options={("is_return"): True, "items": NAMES[::-1]}, **dict.fromkeys(NAMES, (0, 1))
+        np.random.default_rng(0), options={"is_return": True, "items": NAMES[::-1]}, **dict.fromkeys(NAMES, (0, 1))
     )
     return ge.report(panel, tmp_path_factory.mktemp("report") / "new" / "page.html", title="<i>")
 
@@ -33,7 +33,7 @@ def test_it_opens_with_the_verdict_and_keeps_names_as_text(page):
         "safe?",
         "Accuracy",
         "One forecast",
-        ("Coverage at each step"),
+        "Coverage at each step",
         "Value at risk",
         "Each series",
         "What was run",
@@ -58,7 +58,7 @@ def awkward_panels():
     y[1] = np.nan
     mixed = {
         "point": np.zeros((2, 30, 1, 2)),
-        ("deciles"): gaussian_quantiles(y.shape, [0.1, 0.5, 0.9]),
+        "deciles": gaussian_quantiles(y.shape, [0.1, 0.5, 0.9]),
         "few": rng.normal(size=(2, 30, 9, 2)),
     }
     yield "one cell", gaussian_panel(rng, (1, 1, 1), a=(0, 1), b=(0, 1))

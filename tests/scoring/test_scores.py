@@ -22,7 +22,7 @@ def test_every_mean_is_over_cells_and_missing_outcomes_are_counted(rng):
     assert row["mae"] == close(np.abs(np.median(x, axis=1) - y).mean())
     assert row["too_high"] + row["too_low"] + row["spread"] == close(row["crps"])
     assert row["interval_score"] == close(ge.stats.interval_score(y, *np.sort(x).T[[1, -2]], level=0.9).mean())
-    assert row[("crps_tail")] == close(
+    assert row["crps_tail"] == close(
         row["crps_fair"] - ge.stats.crps_weighted(y, x, lower=-1, upper=1, fair=True).mean()
     )
 

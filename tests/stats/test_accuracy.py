@@ -51,7 +51,7 @@ def test_point_forecasts_match_the_worked_example(inputs, expected):
         for name, options in {"newey_west": {"method": "newey-west", "lags": 3}, "hln_h1": {"method": "hln"}}.items():
             result = ge.stats.diebold_mariano_points(np.zeros(60), inputs["e1"], inputs["e2"], loss=loss, **options)
             assert (result.statistic, result.p_value) == close(
-                [figures[f"{name}_statistic"], figures[(f"{name}_p_two_sided")]]
+                [figures[f"{name}_statistic"], figures[f"{name}_p_two_sided"]]
             )
 
 
@@ -101,7 +101,7 @@ def test_missing_rows_are_counted_and_bad_input_is_refused(rng):
         ((a, b[1:]), {}),
         ((a, b + np.inf), {}),
         ((a, b), {"method": "t"}),
-        ((a, b), {("horizon"): 0}),
+        ((a, b), {"horizon": 0}),
     ]:
         with pytest.raises(ge.InputError):
             dm(*arguments, **options)
@@ -128,7 +128,7 @@ def test_clark_west_matches_r(inputs, expected):
     forecasts = inputs["forecast_restricted"], inputs["forecast_unrestricted"]
     result = ge.stats.clark_west(inputs["actual"], *forecasts, horizon=inputs["h"], lags=inputs["lags"])
     assert (result.estimate, result.statistic, result.p_value) == close(
-        [expected[key] for key in (("adjusted_mean"), "statistic", "p_one_sided")]
+        [expected[key] for key in ("adjusted_mean", "statistic", "p_one_sided")]
     )
 
 
@@ -146,7 +146,7 @@ def test_clark_west_finds_what_diebold_mariano_misses(inputs, expected, rng):
         )
 
     for phi, plain, adjusted in zip(
-        inputs["phi2"], expected["dm_rejection_rate"], expected[("clark_west_rejection_rate")], strict=True
+        inputs["phi2"], expected["dm_rejection_rate"], expected["clark_west_rejection_rate"], strict=True
     ):
         y = lfilter([1], [1, -0.5, -phi], rng.normal(size=(runs, 50 + first + inputs["forecasts"])))[:, 50:]
         triples = list(zip(y[:, first:], forecasts(y, 1), forecasts(y, 2), strict=True))

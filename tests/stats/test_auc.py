@@ -13,7 +13,7 @@ def test_delong_matches_proc(inputs, expected):
     ours = {"auc1": "auc_a", "auc2": "auc_b", "ci1": "ci_a", "ci2": "ci_b"}
     for theirs, key in ours.items():
         assert result.details[key] == close(expected[theirs])
-    assert result.details[("covariance")] == close(
+    assert result.details["covariance"] == close(
         [[expected["var1"], expected["cov"]], [expected["cov"], expected["var2"]]]
     )
     assert (result.ci_low, result.ci_high) == close(expected["ci_difference"])
@@ -44,7 +44,7 @@ def test_many_rows_do_not_overflow_and_too_few_are_refused(rng):
     labels = rng.random(150_000) < 0.5
     a, b = (labels + rng.normal(size=(2, 150_000))).round(1)
     pairs = float(labels.sum()) * (~labels).sum()
-    assert ge.stats.delong(labels, a, b).details[("auc_a")] == close(
+    assert ge.stats.delong(labels, a, b).details["auc_a"] == close(
         mannwhitneyu(a[labels], a[~labels]).statistic / pairs
     )
     with pytest.raises(ge.InputError, match="two cases of each class"):

@@ -43,7 +43,7 @@ def test_variogram_score_matches_r(inputs, expected):
 @scored("quantile")
 def test_pinball_loss_matches_scoringrules(inputs, expected):
     assert ge.stats.pinball_loss(inputs["obs"], inputs["quantiles"], inputs["levels"]) == close(
-        expected[("quantile_score")]
+        expected["quantile_score"]
     )
 
 
@@ -56,7 +56,7 @@ def test_interval_score_matches_scoringrules(inputs, expected):
 @example("sample_crps_is_biased")
 def test_only_the_fair_crps_is_unbiased(inputs, expected, rng):
     for members, plain, fair in zip(
-        inputs["members"], expected["mean_crps_edf"], expected[("mean_crps_fair")], strict=True
+        inputs["members"], expected["mean_crps_edf"], expected["mean_crps_fair"], strict=True
     ):
         y, x = rng.standard_normal(100_000), rng.standard_normal((100_000, members), np.float32)
         assert ge.stats.crps_samples(y, x).mean() == pytest.approx(plain, abs=0.005)
@@ -105,7 +105,7 @@ def test_a_nan_spoils_only_its_own_cell():
 
 
 @pytest.mark.parametrize(
-    (("y"), "x"), [(np.zeros(3), np.zeros((1, 5))), (np.zeros(3), np.zeros((3, 0))), (0, 0), (["a"], [[1]])]
+    ("y", "x"), [(np.zeros(3), np.zeros((1, 5))), (np.zeros(3), np.zeros((3, 0))), (0, 0), (["a"], [[1]])]
 )
 def test_shapes_never_broadcast(y, x):
     with pytest.raises(ge.InputError):
@@ -137,7 +137,7 @@ def test_quantile_crps_integrates_gluonts_own_curve(levels, rng):
     [
         ("norm", (1, 2)),
         ("t", (4, 1, 2)),
-        (("laplace"), (1, 2)),
+        ("laplace", (1, 2)),
         ("poisson", (0.7,)),
         ("poisson", (900,)),
         ("nbinom", (3, 0.2)),
@@ -154,7 +154,7 @@ def test_distribution_crps_is_the_integral_of_squared_cdf_errors(family, paramet
 def test_sample_quantiles_are_numpys_weibull(size, level):
     x = np.random.default_rng(size).normal(size=(3, size))
     assert SortedSamples(np.zeros(3), x).quantile(np.array([level]))[:, 0] == close(
-        np.quantile(x, level, axis=1, method=("weibull"))
+        np.quantile(x, level, axis=1, method="weibull")
     )
 
 

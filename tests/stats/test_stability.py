@@ -9,17 +9,17 @@ from tests.helpers import close, reference
 @reference("giacomini_white")
 def test_giacomini_white_matches_the_authors_code(inputs, expected):
     result = ge.stats.giacomini_white(
-        inputs["loss1"], inputs["loss2"], horizon=inputs["h"], conditional=inputs[("conditional")]
+        inputs["loss1"], inputs["loss2"], horizon=inputs["h"], conditional=inputs["conditional"]
     )
     assert (result.statistic, result.p_value, result.details["df"]) == close(
-        [expected[("statistic")], expected["p"], expected["df"]]
+        [expected["statistic"], expected["p"], expected["df"]]
     )
 
 
 @reference("fluctuation")
 def test_fluctuation_matches_r(inputs, expected):
     result = ge.stats.fluctuation(
-        inputs[("loss1")], inputs["loss2"], window=inputs["mu"], lags=inputs["lags"], alpha=inputs["alpha"]
+        inputs["loss1"], inputs["loss2"], window=inputs["mu"], lags=inputs["lags"], alpha=inputs["alpha"]
     )
     assert result.statistic == close(expected["max_abs_statistic"])
     for key in ("window", "long_run_variance", "path", "critical_value"):

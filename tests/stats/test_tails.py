@@ -22,7 +22,7 @@ def test_shortfall_test_matches_r(inputs, expected):
 
 
 @pytest.mark.parametrize(
-    (("breaches"), "rows", "zone"),
+    ("breaches", "rows", "zone"),
     [(4, 250, "green"), (5, 250, "yellow"), (9, 250, "yellow"), (10, 250, "red"), (9, 100, None)],
 )
 def test_basel_zones(breaches, rows, zone):

@@ -80,7 +80,7 @@ def test_textbook_tests_appear_only_where_their_assumptions_hold(rng):
 
 def test_counts_raise_no_false_shortfall_alarm(rng):
     result = ge.risk(
-        panel_of(rng.poisson(1, (5, 300, 4)), {"m": rng.poisson(1, (5, 300, 500, 4))}), levels=[0.95], tail=("upper")
+        panel_of(rng.poisson(1, (5, 300, 4)), {"m": rng.poisson(1, (5, 300, 500, 4))}), levels=[0.95], tail="upper"
     )
     row = result.table.iloc[0]
     assert row["es_ratio"] == pytest.approx(1, abs=0.06)

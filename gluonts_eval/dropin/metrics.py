@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gluonts_eval.calibration.intervals import LEVELS
+from gluonts_eval.dropin.blocks import Block, Points
+from gluonts_eval.engine.losses import central
 from gluonts_eval.errors import InputError
-from gluonts_eval.evaluator.blocks import Block, Points
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import Marginals
-from gluonts_eval.verbs.losses import central
 
 SCORED, UNFORECAST = "num_scored_values", "num_nan_forecast_values"
 PER_CELL_KEYS = (

@@ -11,7 +11,7 @@ from tests.helpers import START, entries
 
 
 @pytest.mark.parametrize(
-    (("shape"), "axis"),
+    ("shape", "axis"),
     [((7, 3), axis) for axis in (None, 0, 1, ())] + [((7, 2, 3), axis) for axis in (None, 0, 1, 2, (0, 2))],
 )
 def test_every_axis_matches_properscoring_and_skips_masked_labels(shape, axis, rng):

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from gluonts import evaluation as stock
 
+from gluonts_eval.dropin.metrics import ADDED_KEYS, PER_CELL_KEYS
+from gluonts_eval.dropin.pairs import for_each_pair
+from gluonts_eval.dropin.univariate import Evaluator, Metrics, warn_of_faults
 from gluonts_eval.errors import InputError
-from gluonts_eval.evaluator.metrics import ADDED_KEYS, PER_CELL_KEYS
-from gluonts_eval.evaluator.pairs import for_each_pair
-from gluonts_eval.evaluator.univariate import Evaluator, Metrics, warn_of_faults
 from gluonts_eval.panel.forecast_objects import read_forecast
 from gluonts_eval.panel.pairing import locate
 

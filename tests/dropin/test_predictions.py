@@ -39,7 +39,7 @@ def test_a_test_data_is_accepted():
     assert (
         len(
             ge.backtest(
-                {("m"): ge.models.Ewma(4)}, test_data, prediction_length=4, windows=3, stride=4, progress=False
+                {"m": ge.models.Ewma(4)}, test_data, prediction_length=4, windows=3, stride=4, progress=False
             ).select(end=START + 388)
         )
         == 6
@@ -48,7 +48,7 @@ def test_a_test_data_is_accepted():
 
 def test_a_series_too_short_is_named():
     forecasts, _ = ge.make_evaluation_predictions(
-        [{"start": START, "target": np.ones(2), ("item_id"): "tiny"}], ge.models.Ewma(3)
+        [{"start": START, "target": np.ones(2), "item_id": "tiny"}], ge.models.Ewma(3)
     )
     with pytest.raises(ge.InputError, match="tiny has 2 steps, but needs at least 4"):
         list(forecasts)

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import pandas as pd
 
-from gluonts_eval.verbs.wording import Style
+from gluonts_eval.engine.wording import Style
 
 MOST_ROWS = 24
 

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from gluonts_eval.engine.wording import Style
 from gluonts_eval.errors import InputError
-from gluonts_eval.verbs.wording import Style
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; markers tell them apart in print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.dropin.blocks import Block, Item
+from gluonts_eval.dropin.metrics import ADDED_KEYS, item_metrics, levels_needed, masked, seasonal_error
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.evaluator.blocks import Block, Item
-from gluonts_eval.evaluator.metrics import ADDED_KEYS, item_metrics, levels_needed, masked, seasonal_error
 from gluonts_eval.panel.cases import seasonal_lag
 from gluonts_eval.panel.forecast_objects import read_forecast
 from gluonts_eval.panel.pairing import locate

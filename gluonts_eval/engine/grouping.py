@@ -5,11 +5,11 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import ticks
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.verbs.tally import Tally
 
 By = str | Sequence[str] | None
 GROUPS = ("horizon", "item", "origin", "regime")

@@ -9,8 +9,8 @@ import numpy as np
 from gluonts.ev.aggregations import Mean
 from gluonts.ev.metrics import BaseMetricDefinition, DirectMetric
 
+from gluonts_eval.dropin.metrics import interval_cells
 from gluonts_eval.errors import InputError
-from gluonts_eval.evaluator.metrics import interval_cells
 from gluonts_eval.panel.forecast_objects import read_forecast
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.stats.arrays import Array, as_floats, as_levels

@@ -8,11 +8,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from gluonts_eval.engine.grouping import Grouping, sum_by_slot
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import Marginals
-from gluonts_eval.verbs.grouping import Grouping, sum_by_slot
 
 TASKS_IN_FLIGHT = 64
 R = TypeVar("R")

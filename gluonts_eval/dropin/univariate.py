@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from gluonts import evaluation as stock
 
+from gluonts_eval.dropin.blocks import Block
+from gluonts_eval.dropin.metrics import PER_CELL_KEYS, SCORED, UNFORECAST, item_metrics, levels_needed, masked
+from gluonts_eval.dropin.pairs import for_each_pair
+from gluonts_eval.dropin.rows import BlockRows, HookRows, describe_item, one_dimension
 from gluonts_eval.errors import name_some
-from gluonts_eval.evaluator.blocks import Block
-from gluonts_eval.evaluator.metrics import PER_CELL_KEYS, SCORED, UNFORECAST, item_metrics, levels_needed, masked
-from gluonts_eval.evaluator.pairs import for_each_pair
-from gluonts_eval.evaluator.rows import BlockRows, HookRows, describe_item, one_dimension
 from gluonts_eval.panel.cases import seasonal_lag
 from gluonts_eval.panel.pairing import locate
 from gluonts_eval.stats.arrays import Array, as_floats

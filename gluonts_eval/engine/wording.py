@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gluonts_eval.engine.tally import Tally
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.longrun import FEWEST_TERMS, origins_needed
-from gluonts_eval.verbs.tally import Tally
 
 FAULT, WITHIN, INCONCLUSIVE = "fault", "within tolerance", "inconclusive"
 # The share of the tolerance from which a gap matters: 2 points where 3 are tolerated.

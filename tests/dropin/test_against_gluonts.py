@@ -30,7 +30,7 @@ def make_forecast(kind, rng, start, steps, item_id, dimensions=()):
         return SampleForecast(rng.normal(9, 2, (rng.integers(1, 30), steps, *dimensions)).round(1), start, item_id)
     if kind == "quantiles":
         return QuantileForecast(
-            rng.normal(9, 2, (4, steps, *dimensions)), start, ["0.5", ("0.05"), "mean", "0.8"], item_id
+            rng.normal(9, 2, (4, steps, *dimensions)), start, ["0.5", "0.05", "mean", "0.8"], item_id
         )
     if kind == "distribution":
         return DistributionForecast(
@@ -114,7 +114,7 @@ def with_own_row_and_total(base):
     class Subclass(base):
         def get_metrics_per_ts(self, time_series, forecast):
             return super().get_metrics_per_ts(time_series, forecast) | {
-                ("past"): self.extract_past_data(time_series, forecast).sum()
+                "past": self.extract_past_data(time_series, forecast).sum()
             }
 
         def get_aggregate_metrics(self, metric_per_ts):

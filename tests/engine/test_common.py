@@ -27,7 +27,7 @@ def panel(rng):
     y = rng.normal(size=(2, 25, 3))
     y[0, 2], y[1, :, 2] = np.nan, np.nan
     return panel_of(
-        y, {HOSTILE: rng.normal(size=(2, 25, 100, 3)), ("_b"): rng.normal(size=(2, 25, 120, 3))}, items=[HOSTILE, "x"]
+        y, {HOSTILE: rng.normal(size=(2, 25, 100, 3)), "_b": rng.normal(size=(2, 25, 120, 3))}, items=[HOSTILE, "x"]
     )
 
 
@@ -81,7 +81,7 @@ def test_the_usual_test_set_gets_no_p_value_unless_asked_across_items(verb, rng)
 
 def test_different_end_dates_do_not_pass_for_more_windows(rng):
     table = pd.DataFrame(
-        {("item"): range(100), "time": pd.period_range(START, periods=100), "y": rng.normal(size=100), "a": 0, "b": 1}
+        {"item": range(100), "time": pd.period_range(START, periods=100), "y": rng.normal(size=100), "a": 0, "b": 1}
     )
     assert ge.compare(ge.Panel.from_frame(table)).table["p_value"].isna().all()
 

@@ -13,7 +13,7 @@ from gluonts.model.forecast import QuantileForecast, SampleForecast
 from gluonts.torch.model.forecast import DistributionForecast
 
 import gluonts_eval as ge
-from gluonts_eval.evaluator import blocks
+from gluonts_eval.dropin import blocks
 from tests.helpers import START, close, entries, last_window, series
 
 
@@ -32,7 +32,7 @@ def test_interval_keys_and_mae_coverage():
     forecast = QuantileForecast(np.repeat([[1.5], [9.5]], 10, axis=1), frame.index[2], ["0.1", "0.9"])
     totals, items = ge.Evaluator(quantiles=[0.1, 0.9])([frame], [forecast])
     for figures in (totals, items.iloc[0]):
-        assert [figures[key] for key in (("IntervalCoverage[0.8]"), "IntervalWidth[0.8]", "MAE_Coverage")] == close(
+        assert [figures[key] for key in ("IntervalCoverage[0.8]", "IntervalWidth[0.8]", "MAE_Coverage")] == close(
             [0.8, 8, 0]
         )
     assert set(totals) <= set(items.columns)
@@ -49,14 +49,14 @@ def test_the_added_keys_equal_score_and_coverage(rng, monkeypatch):
     np.testing.assert_allclose(items["CRPS"], ge.score(panel, by="item").table["crps"])
     for row in ge.coverage(panel, by=None).table.itertuples():
         np.testing.assert_allclose(
-            [totals[(f"Interval{key}[{row.level}]")] for key in ("Coverage", "Width")], [row.coverage, row.width]
+            [totals[f"Interval{key}[{row.level}]"] for key in ("Coverage", "Width")], [row.coverage, row.width]
         )
 
 
 @pytest.mark.parametrize("wrap", [list, iter])
 @pytest.mark.parametrize(
     ("kept", "message"),
-    [([0, 2], ("2 forecasts for 3 series")), ([0, 1, 2, 2], "4 forecasts for 3"), ([], "0 forecasts")],
+    [([0, 2], "2 forecasts for 3 series"), ([0, 1, 2, 2], "4 forecasts for 3"), ([], "0 forecasts")],
 )
 def test_forecasts_out_of_step_are_refused_with_both_counts(wrap, kept, message):
     actuals = [series([1.0, 2, n]) for n in range(3)]
@@ -89,7 +89,7 @@ def test_a_nan_forecast_is_refused_or_counted_and_never_helps(strategy):
     with pytest.warns(UserWarning, match="1 NaN forecast"):
         totals, _ = ge.Evaluator(allow_nan_forecast=True, aggregation_strategy=strategy)(*data)
     assert totals["num_nan_forecast_values"] == 1
-    assert {totals[key] for key in ("ND", ("mean_wQuantileLoss"), "MASE", "sMAPE", "MAPE", "RMSE", "MSIS", "CRPS")} == {
+    assert {totals[key] for key in ("ND", "mean_wQuantileLoss", "MASE", "sMAPE", "MAPE", "RMSE", "MSIS", "CRPS")} == {
         np.inf
     }
 
@@ -97,7 +97,7 @@ def test_a_nan_forecast_is_refused_or_counted_and_never_helps(strategy):
 def test_a_missing_outcome_is_counted_and_is_no_miss():
     frame = series([1.0, 2, np.nan, 5])
     totals, _ = ge.Evaluator()([frame], [last_window(frame, np.tile(np.arange(1.0, 10)[:, None], 2))])
-    assert (totals[("num_masked_target_values")], totals["num_scored_values"], totals["IntervalCoverage[0.5]"]) == (
+    assert (totals["num_masked_target_values"], totals["num_scored_values"], totals["IntervalCoverage[0.5]"]) == (
         1,
         1,
         1,
@@ -107,11 +107,11 @@ def test_a_missing_outcome_is_counted_and_is_no_miss():
 def test_flat_and_empty_histories_are_named():
     actuals = [series([7.0, 7, 7, 8]), series([1.0, 2, 3, 4]), series([np.nan] * 3 + [50])]
     forecasts = [
-        last_window(frame, [[6.0]], name) for frame, name in zip(actuals, ["flat", "fine", ("empty")], strict=True)
+        last_window(frame, [[6.0]], name) for frame, name in zip(actuals, ["flat", "fine", "empty"], strict=True)
     ]
     with (
         pytest.warns(UserWarning, match="Series flat has a flat"),
-        pytest.warns(UserWarning, match=("Series empty had no observed")),
+        pytest.warns(UserWarning, match="Series empty had no observed"),
     ):
         totals, _ = ge.Evaluator()(actuals, forecasts)
     assert (totals["MASE"], totals["CRPS"]) == (np.inf, 2)
@@ -136,7 +136,7 @@ def test_monthly_stamps_give_the_same_as_periods(freq, rng):
     frame = series(rng.normal(size=40), pd.Period("2020-01", "M"))
     forecast, stamped = (
         last_window(frame, rng.normal(size=(9, 3))),
-        frame.set_axis(pd.date_range(("2020-01"), periods=40, freq=freq)),
+        frame.set_axis(pd.date_range("2020-01", periods=40, freq=freq)),
     )
     pd.testing.assert_frame_equal(ge.Evaluator()([stamped], [forecast])[1], ge.Evaluator()([frame], [forecast])[1])
 
@@ -155,11 +155,11 @@ def test_arithmetic_is_in_float64(dtype, level, unit, rng):
 
 def test_multivariate_sums_cancel_openly_and_never_span_a_missing_value():
     frame = pd.DataFrame([[1, 2], [2, 5], [10, 20], [np.nan, 20]], pd.period_range(START, periods=4), ["x", "y"])
-    totals, _ = ge.MultivariateEvaluator(target_agg_funcs={("sum"): np.sum})(
+    totals, _ = ge.MultivariateEvaluator(target_agg_funcs={"sum": np.sum})(
         [frame], [last_window(frame, np.tile([20.0, 10], (5, 2, 1)))]
     )
     assert [
-        totals[key] for key in ("0_CRPS", "1_CRPS", "m_sum_CRPS", "m_sum_MSE", ("m_sum_num_masked_target_values"))
+        totals[key] for key in ("0_CRPS", "1_CRPS", "m_sum_CRPS", "m_sum_MSE", "m_sum_num_masked_target_values")
     ] == [10, 10, 0, 0, 1]
 
 
