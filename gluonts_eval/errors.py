@@ -1,11 +1,27 @@
 """The error for bad input, and the checks that every layer shares."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextvars import ContextVar
 from numbers import Integral
 
 
 class InputError(ValueError):
     """Input that cannot give a right answer. The message names the cause and the remedy."""
+
+
+def _as_keyword(name: str, value: object) -> str:
+    if value is None:
+        return f"{name}="
+    return f'{name}="{value}"' if isinstance(value, str) else f"{name}={value}"
+
+
+# The command sets its own, so that a message names what its reader can type.
+SPELLING: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", default=_as_keyword)
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as the reader would write it: a keyword in Python, a flag in the command."""
+    return SPELLING.get()(name, value)
 
 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:

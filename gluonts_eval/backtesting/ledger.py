@@ -17,6 +17,7 @@ from gluonts_eval.panel import Panel, load, store
 from gluonts_eval.panel.cases import About, Contents
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory
 from gluonts_eval.panel.periods import label
+from gluonts_eval.panel.provenance import record_in
 from gluonts_eval.panel.store import Json
 from gluonts_eval.panel.validation import NO_HISTORY, leave_out
 
@@ -188,7 +189,11 @@ class Ledger:
         else:
             forecasts = {
                 name: Forecasts(
-                    Form.from_json(m["form"]), InMemory(self._values[name]), tuple(m["notes"]), m["crossed"]
+                    Form.from_json(m["form"]),
+                    InMemory(self._values[name]),
+                    tuple(m["notes"]),
+                    m["crossed"],
+                    record_in(self.manifest["about"]["provenance"], name),
                 )
                 for name in names
                 for m in [models[name]]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gluonts_eval.backtesting.series import Entry, length, position
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel.cases import case_table, describe_past
+from gluonts_eval.panel.cases import case_table, describe_past, season_of
 from gluonts_eval.panel.periods import label, steps_needed
 from gluonts_eval.panel.validation import NO_HISTORY
 from gluonts_eval.stats.arrays import Array
@@ -127,7 +127,7 @@ class Schedule:
             origins = pd.PeriodIndex.from_ordinals(entry["start"].ordinal + starts * self.freq.n, freq=self.freq)
             fits = windows // self.refit_every if self.refit_every else 0
             for dimension, target in enumerate(targets if len(starts) else ()):
-                past = describe_past(target, starts - self.lead_time, origins.freqstr, is_return)
+                past = describe_past(target, starts - self.lead_time, season_of(origins.freqstr), is_return)
                 item, group = (name, "") if len(targets) == 1 else (f"{name}/{dimension}", name)
                 tables.append(case_table(item, origins, past, self.horizon, group).assign(series=name, fit=fits))
                 outcomes.append(target[starts[:, None] + np.arange(self.horizon)].astype(float))

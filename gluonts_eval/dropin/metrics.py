@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from gluonts_eval.calibration.intervals import LEVELS
 from gluonts_eval.dropin.blocks import Block, Points
-from gluonts_eval.engine.losses import central
 from gluonts_eval.errors import InputError
-from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.arrays import INTERVAL_LEVELS, Array, central
 from gluonts_eval.stats.marginals import Marginals
 
 SCORED, UNFORECAST = "num_scored_values", "num_nan_forecast_values"
 PER_CELL_KEYS = (
     "CRPS",
     "CRPS_fair",
-    *(f"Interval{what}[{level}]" for level in LEVELS for what in ("Coverage", "Width")),
+    *(f"Interval{what}[{level}]" for level in INTERVAL_LEVELS for what in ("Coverage", "Width")),
 )
 ADDED_KEYS = (*PER_CELL_KEYS, SCORED, UNFORECAST)
 logger = logging.getLogger(__name__)
@@ -119,7 +117,7 @@ def _added(block: Block, forecast: Marginals, columns_taken: Any) -> dict[str, A
     scored = np.isfinite(observed) & ~np.array([item.blind for item in block.items])[:, None]
     unforecast = np.isnan(forecast.ensemble[..., -1] if form.kind == "samples" else block.values[: len(observed), :, 0])
     cells = [np.where(unforecast, np.inf, crps) for crps in (forecast.crps, forecast.crps_fair)]
-    cells += interval_cells(forecast, form, LEVELS)
+    cells += interval_cells(forecast, form, INTERVAL_LEVELS)
     count = scored.sum(axis=1)
     means = {
         key: np.where(scored, values, 0).sum(axis=1) / count for key, values in zip(PER_CELL_KEYS, cells, strict=True)

@@ -9,7 +9,7 @@ import pandas as pd
 from gluonts_eval.dropin.blocks import Block, Item
 from gluonts_eval.dropin.metrics import ADDED_KEYS, item_metrics, levels_needed, masked, seasonal_error
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel.cases import seasonal_lag
+from gluonts_eval.panel.cases import season_of
 from gluonts_eval.panel.forecast_objects import read_forecast
 from gluonts_eval.panel.pairing import locate
 from gluonts_eval.stats.arrays import Array
@@ -55,7 +55,7 @@ class BlockRows:
         history, position = locate(series, forecast, values.shape, row)
         steps, target = values.shape[1], history[:, 0]
         if start.freq is not self._freq:
-            self._freq, self._season = start.freq, seasonal_lag(start.freqstr)
+            self._freq, self._season = start.freq, season_of(start.freqstr)
         key = (form, steps, values.dtype)
         if (block := self._open.get(key)) is None:
             if len(self._open) >= MOST_OPEN_BLOCKS:

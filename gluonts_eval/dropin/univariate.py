@@ -14,7 +14,7 @@ from gluonts_eval.dropin.metrics import PER_CELL_KEYS, SCORED, UNFORECAST, item_
 from gluonts_eval.dropin.pairs import for_each_pair
 from gluonts_eval.dropin.rows import BlockRows, HookRows, describe_item, one_dimension
 from gluonts_eval.errors import name_some
-from gluonts_eval.panel.cases import seasonal_lag
+from gluonts_eval.panel.cases import season_of
 from gluonts_eval.panel.pairing import locate
 from gluonts_eval.stats.arrays import Array, as_floats
 
@@ -61,7 +61,7 @@ class Evaluator(stock.Evaluator):
         )
         block = Block(form, len(outcomes), values.dtype, levels_needed(self), most=1)
         with np.errstate(all="ignore"):
-            item = describe_item(self, 0, forecast, past, len(outcomes), seasonal_lag(forecast.start_date.freqstr))
+            item = describe_item(self, 0, forecast, past, len(outcomes), season_of(forecast.start_date.freqstr))
             block.add(item, forecast, values[0], outcomes)
             columns, points = item_metrics(self, block)
             row = {"item_id": forecast.item_id, "forecast_start": forecast.start_date} | {

@@ -3,13 +3,8 @@
 import numpy as np
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.arrays import Array, central
 from gluonts_eval.stats.marginals import Marginals
-
-
-def central(level: float) -> Array:
-    """The quantile levels that bound a central interval."""
-    return np.round([(1 - level) / 2, (1 + level) / 2], 12)
 
 
 def interval_loss(forecast: Marginals, level: float, fair: bool = False) -> Array:

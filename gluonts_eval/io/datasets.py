@@ -2,11 +2,13 @@
 
 from importlib import resources
 
+import numpy as np
 import pandas as pd
 
 from gluonts_eval.io.prices import read_prices
+from gluonts_eval.panel import Panel
 
-__all__ = ["btc_hourly", "crypto_daily"]
+__all__ = ["btc_hourly", "crypto_daily", "example_panel"]
 
 
 def btc_hourly() -> pd.DataFrame:
@@ -25,6 +27,23 @@ def crypto_daily() -> pd.DataFrame:
     ['BTC-USD', 'ETH-USD', 'LTC-USD']
     """
     return _read("crypto_daily.csv.gz")
+
+
+def example_panel() -> Panel:
+    """Made-up forecasts to try the verbs on. The examples in `help()` call it `panel`.
+
+    Returns:
+        60 windows of 4 hourly returns of "A" and "B", from a calibrated model "good" and a model "narrow".
+
+    Example:
+        >>> ge.datasets.example_panel().models
+        ('good', 'narrow')
+    """
+    rng = np.random.default_rng(1)
+    observed, draws = rng.normal(0, 0.01, (2, 60, 4)), rng.normal(0, 0.01, (2, 2, 60, 200, 4))
+    origins = pd.period_range("2024-01-01", periods=300, freq="h")[::5]
+    samples = {"good": draws[0], "narrow": draws[1] / 2}
+    return Panel.from_arrays(observed, samples, origins=origins, items=["A", "B"], is_return=True)
 
 
 def _read(name: str) -> pd.DataFrame:

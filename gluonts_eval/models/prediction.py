@@ -2,13 +2,14 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from gluonts_eval.errors import InputError
+from gluonts_eval.models.randomness import set_seed
 
 
 def lean(predictor: Any) -> Any:
@@ -29,6 +30,17 @@ def forecast_one(predictor: Any, entry: dict[str, Any], num_samples: int) -> Any
             f"{type(predictor).__name__} gave {len(forecasts)} forecasts for one series. It must give one."
         )
     return forecasts[0]
+
+
+def forecast_many(
+    predictor: Any, entries: Sequence[dict[str, Any]], seeds: Sequence[int], num_samples: int
+) -> list[Any]:
+    """A forecast for each entry. An entry given alone always gets the same draws from the same seed."""
+    predictor, forecasts = lean(predictor), []
+    for entry, seed in zip(entries, seeds, strict=True):
+        set_seed(seed)
+        forecasts.append(forecast_one(predictor, entry, num_samples))
+    return forecasts
 
 
 def context_length(predictor: Any) -> int | None:

@@ -10,9 +10,12 @@ import pandas as pd
 
 from gluonts_eval.panel.forecasts import Forecasts
 from gluonts_eval.panel.periods import label, ticks
+from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.stats.arrays import Array
 
-PAST_COLUMNS = ["scale", "volatility", "usual_volatility", "last"]
+PAST_COLUMNS = ["scale", "volatility", "usual_volatility", "last", "seasonal_error", "seasonal_mse"]
+# The columns of the user's own labels start with this, so that no name of theirs can clash with ours.
+LABEL = "label:"
 RECENT_STEPS, USUAL_STEPS = 24, 720
 
 
@@ -25,11 +28,13 @@ class About:
     is_return: bool = False
     cumulative: bool = False
     lead_time: int = 0
+    season: int | None = None
+    """The lag of the scales, if the user chose one."""
     excluded: Mapping[str, int] = field(default_factory=dict)
     """Why cases were left out, and how many."""
     failures: Mapping[str, str] = field(default_factory=dict)
     """Models that have no forecasts here, and why."""
-    provenance: Mapping[str, Any] = field(default_factory=dict)
+    provenance: Provenance = field(default_factory=Provenance)
     palette: tuple[str, ...] = ()
     """The model names whose order fixes the colours, so that a subset keeps them."""
 
@@ -52,41 +57,53 @@ def name_case(cases: pd.DataFrame, row: int) -> str:
 
 
 @cache
-def seasonal_lag(freq: str) -> int:
+def season_of(freq: str, chosen: int | None = None) -> int:
+    """The lag at which scales are measured: the `chosen` one, or else GluonTS's for periods of `freq`."""
     from gluonts.time_feature import get_seasonality
 
     # pandas wants the offset's name here, not the period's: "ME" for "M".
-    return get_seasonality(pd.PeriodDtype(freq).freq.freqstr)
+    return chosen or get_seasonality(pd.PeriodDtype(freq).freq.freqstr)
 
 
-def describe_past(values: Array, known: Array, freq: str, is_return: bool) -> Array:
+def describe_past(values: Array, known: Array, season: int, is_return: bool) -> Array:
     """The PAST_COLUMNS after each count of `known` values of one series; NaN where there is no past.
 
-    The scale is the mean absolute return, or else the mean absolute seasonal difference, as in MASE.
-    Volatility is the mean absolute return, or else the mean absolute change.
+    The seasonal error is the mean absolute difference from one season before, as in MASE. It is the scale, but
+    for returns, whose scale is their mean size. Volatility is the mean absolute return, or else change.
     """
     values = np.where(np.isfinite(values), values, np.nan).astype(np.float64)
     known = np.clip(known, 0, len(values))
-    moves = np.abs(values) if is_return else _changes(values, 1)
-    scale = _trailing_mean(moves, known, len(values))
-    if not is_return:
-        lag = seasonal_lag(freq)
-        scale = np.where(known > lag, _trailing_mean(_changes(values, lag), known, len(values)), scale)
+    changes, seasonal = _changes(values, 1), _changes(values, season)
+    moves = np.abs(values) if is_return else changes
+
+    def seasonal_mean(power: int) -> Array:
+        long, short = (_trailing_mean(each**power, known, len(values)) for each in (seasonal, changes))
+        return np.where(known > season, long, short)
+
+    error = seasonal_mean(1)
+    scale = _trailing_mean(moves, known, len(values)) if is_return else error
     padded = np.r_[np.nan, values]
     latest = np.maximum.accumulate(np.where(np.isnan(padded), 0, np.arange(len(padded))))
     recent, usual = (_trailing_mean(moves, known, steps) for steps in (RECENT_STEPS, USUAL_STEPS))
-    return np.stack([scale, recent, usual, padded[latest[known]]], axis=-1)
+    return np.stack([scale, recent, usual, padded[latest[known]], error, seasonal_mean(2)], axis=-1)
+
+
+def lacks_history(values: Array, known: Array | int) -> Array:
+    """Whether none of a series' first `known` values was observed. No model can be judged on such a window."""
+    seen = np.isfinite(values)
+    return np.asarray(known) <= (seen.argmax() if seen.any() else np.inf)
 
 
 def past_from_windows(cases: pd.DataFrame, observed: Array, about: About) -> Array:
     """`describe_past` where the only history is the outcomes of each item's earlier windows."""
     past, times = np.empty((len(cases), len(PAST_COLUMNS))), ticks(cases["origin"])
+    season = season_of(cases["origin"].array.freqstr, about.season)
     for rows in cases.groupby("item", sort=False).indices.values():
         starts = (times[rows] - times[rows].min()).astype(int)
         series = np.full(starts.max() + observed.shape[1], np.nan)
         seen = np.isfinite(observed[rows])
         series[(starts[:, None] + np.arange(observed.shape[1]))[seen]] = observed[rows][seen]
-        past[rows] = describe_past(series, starts - about.lead_time, cases["origin"].array.freqstr, about.is_return)
+        past[rows] = describe_past(series, starts - about.lead_time, season, about.is_return)
     return past
 
 

@@ -13,10 +13,22 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel import array_input, combining, frame_input, frame_output, gluonts_input, store, subsets, sums
-from gluonts_eval.panel.cases import About, Contents, overlap, regimes
-from gluonts_eval.panel.forecasts import Derived, Forecasts, Form, InMemory
+from gluonts_eval.panel import (
+    array_input,
+    closures,
+    combining,
+    frame_input,
+    frame_output,
+    gluonts_input,
+    labelling,
+    store,
+    subsets,
+    sums,
+)
+from gluonts_eval.panel.cases import LABEL, About, Contents, overlap, regimes, season_of
+from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory
 from gluonts_eval.panel.periods import label, ticks
+from gluonts_eval.panel.provenance import with_records
 from gluonts_eval.panel.validation import checked, require_model_names
 from gluonts_eval.stats.arrays import Array, as_levels
 
@@ -31,16 +43,25 @@ class Panel:
     """
 
     def __init__(self, contents: Contents) -> None:
-        about = replace(contents.about, palette=contents.about.palette or tuple(contents.forecasts))
+        records = {name: model.record for name, model in contents.forecasts.items()}
+        palette = contents.about.palette or tuple(contents.forecasts)
+        about = replace(contents.about, palette=palette, provenance=with_records(contents.about.provenance, records))
         contents.observed.flags.writeable = False
         self._contents = contents._replace(about=about)
 
     @classmethod
     def from_gluonts(
-        cls, actuals: Iterable[Any], forecasts: Any, *, unit: str = "", is_return: bool = False, lead_time: int = 0
+        cls,
+        actuals: Iterable[Any],
+        forecasts: Any,
+        *,
+        unit: str = "",
+        is_return: bool = False,
+        lead_time: int = 0,
+        season: int | None = None,
     ) -> "Panel":
         """From the series of `make_evaluation_predictions` or a `TestData`, and `{name: forecasts}`."""
-        about = About((), unit, is_return, lead_time=lead_time)
+        about = About((), unit, is_return, lead_time=lead_time, season=season)
         return cls(checked(gluonts_input.from_gluonts(actuals, forecasts, about)))
 
     @classmethod
@@ -56,6 +77,7 @@ class Panel:
         unit: str = "",
         is_return: bool = False,
         lead_time: int = 0,
+        season: int | None = None,
     ) -> "Panel":
         """From `observed` (item, origin, horizon) and `{name: (item, origin, sample, horizon)}`.
 
@@ -67,7 +89,7 @@ class Panel:
         Panel of 2 cases: 1 item, 2 origins from 2024-01-01 to 2024-01-02, 3 steps of D
           flat: 50 paths
         """
-        about = About((), unit, is_return, lead_time=lead_time)
+        about = About((), unit, is_return, lead_time=lead_time, season=season)
         return cls(checked(array_input.from_arrays(observed, samples, origins, items, levels or {}, joint, about)))
 
     @classmethod
@@ -85,10 +107,11 @@ class Panel:
         unit: str = "",
         is_return: bool = False,
         lead_time: int = 0,
+        season: int | None = None,
     ) -> "Panel":
         """From a long table, such as statsforecast's `cross_validation` gives. See docs/panels.md."""
         roles = {"item": item, "time": time, "observed": observed, "origin": origin, "cutoff": cutoff}
-        about = About((), unit, is_return, lead_time=lead_time)
+        about = About((), unit, is_return, lead_time=lead_time, season=season)
         return cls(checked(frame_input.from_frame(frame, roles, models, freq, about)))
 
     @classmethod
@@ -128,7 +151,8 @@ class Panel:
     def cases(self) -> pd.DataFrame:
         """What was known of each case at its origin, indexed by item and origin."""
         table = self._contents.cases.assign(regime=self.column("regime"))
-        return table.drop(columns="part", errors="ignore").set_index(["item", "origin"])
+        table = table.drop(columns=["part", "closed"], errors="ignore").rename(columns=lambda c: c.removeprefix(LABEL))
+        return table.set_index(["item", "origin"])
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -173,15 +197,25 @@ class Panel:
 
     @property
     def expected(self) -> Array:
-        """Which cells were forecast: all, unless horizons differ."""
-        return np.array(self.about.steps) <= self.column("length").to_numpy()[:, None]
+        """Which cells should have an outcome: all, unless horizons differ or a market was closed."""
+        return closures.expected_cells(self._contents)
+
+    @property
+    def season(self) -> int:
+        """The lag at which each series' seasonal error, and so its MASE, is measured."""
+        return season_of(self._contents.cases["origin"].array.freqstr, self.about.season)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names that `with_labels` added, which `by=` takes."""
+        return tuple(name.removeprefix(LABEL) for name in self._contents.cases if name.startswith(LABEL))
 
     def column(self, name: str) -> pd.Series:
         """One column of `cases`, or "item" or "origin"."""
         cases = self._contents.cases
         if name == "regime" and name not in cases:
             return pd.Series(regimes(cases["volatility"].to_numpy(), cases["usual_volatility"].to_numpy()))
-        return cases[name].copy()
+        return cases[LABEL + name if LABEL + name in cases else name].copy()
 
     def samples(self, model: str) -> Array:
         """One model's samples (case, sample, step), read into memory."""
@@ -225,27 +259,36 @@ class Panel:
         A label must have been known at the origin: use a filter's output, not a smoother's.
         """
         cases = self._contents.cases
-        return Panel(self._contents._replace(cases=cases.assign(regime=subsets.labels_for(cases, labels))))
+        return Panel(self._contents._replace(cases=cases.assign(regime=labelling.labels_for(cases, labels))))
+
+    def with_labels(self, **labels: Mapping[Any, Any] | pd.Series | ArrayLike) -> "Panel":
+        """Your own groups, which every verb then takes as `by=`.
+
+        Args:
+            **labels: Under each name, a dict or Series by item; a Series by origin or by (item, origin); or
+                one label a case.
+
+        Returns:
+            The same panel, with the labels as text in `cases`.
+
+        Raises:
+            InputError: If a case has no label, or the name is that of a column of the results.
+
+        Example:
+            >>> origins = pd.period_range("2024-01-01", periods=1, freq="D")
+            >>> panel = Panel.from_arrays(np.zeros((2, 1, 3)), {"m": np.zeros((2, 1, 9, 3))}, origins=origins)
+            >>> panel.with_labels(size={"0": "large", "1": "small"}).cases["size"].tolist()
+            ['large', 'small']
+        """
+        return Panel(labelling.with_labels(self._contents, labels))
 
     def cumulative(self) -> "Panel":
         """Running sums along each path. A sum over a missing step is missing."""
-        return self._summed(sums.running_sums, self.about.steps)
+        return Panel(sums.summed(self._contents, sums.running_sums, self.about.steps))
 
     def total(self) -> "Panel":
         """The sum over the whole horizon: the last step of `cumulative()`."""
-        return self._summed(sums.total, self.about.steps[-1:])
-
-    def _summed(self, add: Any, steps: tuple[int, ...]) -> "Panel":
-        cases, observed, forecasts, about = self._contents
-        if about.cumulative or about.steps[-1] != len(about.steps):
-            raise InputError("These steps are already sums, or some were left out. Sum the original panel.")
-        if flat := [name for name, form in self.forms.items() if not form.paths]:
-            raise InputError(
-                f'Model "{flat[0]}" gives {self.forms[flat[0]]}, not paths, and the quantiles of a sum are not '
-                "the sums of quantiles. Leave it out with select(models=...)."
-            )
-        summed = {name: replace(model, source=Derived(model.source, add)) for name, model in forecasts.items()}
-        return Panel(Contents(cases, add(observed), summed, replace(about, cumulative=True, steps=steps)))
+        return Panel(sums.summed(self._contents, sums.total, self.about.steps[-1:]))
 
     def chunks(self) -> list[Array]:
         """Row numbers in groups small enough to hold in memory."""

@@ -1,11 +1,12 @@
 """One model's forecasts for a panel's cases: what form they take, and where the numbers come from."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from gluonts_eval.panel.provenance import Record
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import Marginals, Parametric, QuantileCurve, SortedSamples, samples_needed
 
@@ -126,6 +127,7 @@ class Forecasts:
     """What a reader of this model's figures should know, such as a fit that did not converge."""
     crossed: int = 0
     """The cells whose quantiles had crossed, and were sorted, when the forecasts were first read."""
+    record: Record = field(default_factory=Record)
 
     def take(self, rows: Array) -> "Forecasts":
         return replace(self, source=self.source.take(rows))

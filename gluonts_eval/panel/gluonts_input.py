@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.cases import About, Contents, case_table, describe_past, name_case
+from gluonts_eval.panel.cases import About, Contents, case_table, describe_past, name_case, season_of
 from gluonts_eval.panel.forecast_objects import notes_of, read_forecast
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.pairing import count_mismatch, locate, series_of
@@ -43,7 +43,9 @@ def from_gluonts(actuals: Iterable[Any], forecasts: Any, about: About) -> Conten
                 (item if shape[0] == 1 else f"{item}/{column}", start, shape[1], (item if shape[0] > 1 else ""))
             )
             outcomes.append(np.r_[dimension[position : position + shape[1]], np.full(horizon - shape[1], np.nan)])
-            pasts.append(describe_past(dimension, np.array([known]), start.freqstr, about.is_return)[0])
+            pasts.append(
+                describe_past(dimension, np.array([known]), season_of(start.freqstr, about.season), about.is_return)[0]
+            )
             empty.append(known > 0 and not np.isfinite(dimension[:known]).any())
             stale.append(known > 0 and not np.isfinite(dimension[known - 1]))
     items, origins, lengths, groups = zip(*rows, strict=True)

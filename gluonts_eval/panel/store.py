@@ -20,6 +20,7 @@ import pyarrow as pa
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import About, Contents
 from gluonts_eval.panel.forecasts import Forecasts, Form, take_rows
+from gluonts_eval.panel.provenance import record_in
 from gluonts_eval.panel.validation import NO_HISTORY, leave_out
 from gluonts_eval.stats.arrays import Array
 
@@ -95,6 +96,9 @@ def read_cases(folder: Path, manifest: Json) -> tuple[pd.DataFrame, Array]:
     table = pa.concat_tables([read_table(folder, record) for record in manifest["cases"]])
     observed = table["observed"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
     cases = table.drop_columns("observed").to_pandas()
+    if "seasonal_error" not in cases:
+        cases["seasonal_error"] = np.nan if manifest["about"]["is_return"] else cases["scale"]
+        cases["seasonal_mse"] = np.nan
     return cases.assign(origin=pd.PeriodIndex.from_ordinals(cases["origin"], freq=manifest["freq"])), observed
 
 
@@ -234,7 +238,9 @@ def _open(folder: Path, manifest: Json, models: Sequence[str] | None) -> Content
         for record in records.values():
             _require_present(folder, record)
         source = Stored(folder, records, (len(about.steps), form.width), parts, offsets)
-        forecasts[name] = Forecasts(form, source, tuple(model["notes"]), model["crossed"])
+        forecasts[name] = Forecasts(
+            form, source, tuple(model["notes"]), model["crossed"], record_in(about.provenance, name)
+        )
         blind[[row for row in model.get("blind", []) if row < len(blind)]] = True
     about = replace(about, excluded=excluded, failures=failures)
     return leave_out(Contents(cases, observed, forecasts, about), blind, NO_HISTORY)

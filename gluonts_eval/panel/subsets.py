@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel.cases import Contents, name_case
+from gluonts_eval.panel.cases import Contents
 from gluonts_eval.panel.forecasts import Derived
-from gluonts_eval.panel.periods import label, to_periods
+from gluonts_eval.panel.periods import label
 from gluonts_eval.stats.arrays import Array
 
 CHUNK_VALUES_PER_MODEL, CHUNK_VALUES = 2**21, 2**24
@@ -65,26 +65,6 @@ def chunks(contents: Contents) -> list[Array]:
     order = np.argsort(keys, kind="stable")
     starts = np.flatnonzero(np.r_[True, np.diff(keys[order]) != 0])
     return np.split(order, starts[np.unique(starts // size, return_index=True)[1]][1:])
-
-
-def labels_for(cases: pd.DataFrame, labels: Any) -> Array:
-    """One label a case, as text."""
-    freq = cases["origin"].array.freqstr
-    if isinstance(labels, pd.Series) and not isinstance(labels.index, pd.RangeIndex):
-        index, keys = labels.index, pd.Index(cases["origin"])
-        times = to_periods(index.get_level_values(-1), freq)
-        if index.nlevels == 2:
-            times = pd.MultiIndex.from_arrays([index.get_level_values(0).astype(str), times])
-            keys = pd.MultiIndex.from_frame(cases[["item", "origin"]])
-        if times.has_duplicates:
-            raise InputError(f"There are two labels for {times[times.duplicated()][0]}. Give one.")
-        labels = labels.astype(object).set_axis(times).reindex(keys)
-    values = np.asarray(labels, dtype=object).ravel()
-    if len(values) != len(cases):
-        raise InputError(f"There are {len(values)} labels for {len(cases)} cases. Give a Series indexed by origin.")
-    if pd.isna(values).any():
-        raise InputError(f"There is no label for {name_case(cases, int(pd.isna(values).argmax()))}. Label every case.")
-    return values.astype(str)
 
 
 def _listed(choice: Any) -> list[Any]:

@@ -1,11 +1,31 @@
 """Sums along the steps (axis 1) of outcomes and paths."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
+from gluonts_eval.errors import InputError
+from gluonts_eval.panel.cases import Contents
+from gluonts_eval.panel.forecasts import Derived
 from gluonts_eval.stats.arrays import Array
 
 MOST_DECIMALS = 6
 GLANCE = slice(4)
+
+
+def summed(contents: Contents, add: Callable[[Array], Array], steps: tuple[int, ...]) -> Contents:
+    cases, observed, forecasts, about = contents
+    if about.cumulative or about.steps[-1] != len(about.steps):
+        raise InputError("These steps are already sums, or some were left out. Sum the original panel.")
+    for name, model in forecasts.items():
+        if not model.form.paths:
+            raise InputError(
+                f'Model "{name}" gives {model.form}, not paths, and the quantiles of a sum are not '
+                "the sums of quantiles. Leave it out with select(models=...)."
+            )
+    sums = {name: replace(model, source=Derived(model.source, add)) for name, model in forecasts.items()}
+    return Contents(cases, add(observed), sums, replace(about, cumulative=True, steps=steps))
 
 
 def running_sums(values: Array) -> Array:

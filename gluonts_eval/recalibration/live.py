@@ -10,7 +10,7 @@ from gluonts.model.forecast import Forecast, QuantileForecast, SampleForecast
 from gluonts.model.predictor import Predictor
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.cases import describe_past, regimes
+from gluonts_eval.panel.cases import describe_past, regimes, season_of
 from gluonts_eval.panel.forecast_objects import read_forecast
 
 if TYPE_CHECKING:
@@ -54,7 +54,9 @@ class CalibratedPredictor(Predictor):
                 f"in steps of {freq}. Fit it on a backtest of this predictor."
             )
         targets = np.atleast_2d(np.asarray(entry["target"], float))
-        past = np.concatenate([describe_past(row, np.array([len(row)]), freq, calibrator.is_return) for row in targets])
+        past = np.concatenate(
+            [describe_past(row, np.array([len(row)]), season_of(freq), calibrator.is_return) for row in targets]
+        )
         labels = regimes(past[:, 1], past[:, 2])
         if not set(calibrator.parameters) <= BUILT_IN_REGIMES:
             if "regime" not in entry:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.forecasts import Derived, Forecasts
+from gluonts_eval.panel.forecasts import Derived
 from gluonts_eval.panel.periods import ticks
 from gluonts_eval.panel.subsets import take
 from gluonts_eval.panel.validation import leave_out
@@ -49,7 +49,9 @@ def recalibrate(
             raw.source, partial(_apply, repair=learner.repair, table=table), (panel.column("scale").to_numpy(), rows)
         )
         form = learner.repair.output_form(table[np.unique(rows[usable[rows]])])
-        forecasts[name] = Forecasts(form, source, (f"Recalibrated by the {method} method.", *raw.notes), raw.crossed)
+        forecasts[name] = replace(
+            raw, form=form, source=source, notes=(f"Recalibrated by the {method} method.", *raw.notes)
+        )
     if not ready.any():
         raise too_short(panel, warm_up, panel.overlap)
     excluded = {**panel.about.excluded, "used only to learn the repair": int((~ready).sum())}

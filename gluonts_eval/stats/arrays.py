@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from gluonts_eval.errors import InputError
 
 Array = NDArray[Any]
+INTERVAL_LEVELS = (0.5, 0.8, 0.9, 0.95)
 
 
 def as_floats(values: ArrayLike, name: str) -> Array:
@@ -28,6 +29,11 @@ def as_levels(levels: ArrayLike, name: str = "levels") -> Array:
     if len(np.unique(array)) < len(array):
         raise InputError(f"{name} holds a value twice: {levels!r}. Give each once.")
     return array
+
+
+def central(level: float) -> Array:
+    """The quantile levels that bound a central interval."""
+    return np.round([(1 - level) / 2, (1 + level) / 2], 12)
 
 
 def cells_and_members(observed: ArrayLike, members: ArrayLike, axis: int, name: str) -> tuple[Array, Array]:

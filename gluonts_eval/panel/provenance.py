@@ -1,0 +1,59 @@
+"""Where a panel's forecasts came from. Plain dictionaries, because they are stored as JSON."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+
+class Record(TypedDict, total=False):
+    """How one model's forecasts were made. It stays with them through `select`, `rename` and `combine`."""
+
+    description: dict[str, str]
+    """The model's class and settings."""
+    seconds: dict[str, float]
+    """Spent on "training" and "prediction"."""
+    cutoffs: list[str]
+    """For each fit, the first period that it could not see."""
+    training_note: str
+    settings: dict[str, Any]
+    """Those of the backtest."""
+
+
+class DataSummary(TypedDict):
+    first: str
+    last: str
+    values: int
+    missing: int
+    fingerprint: str
+
+
+class Provenance(TypedDict, total=False):
+    """What is known of a whole panel's making. Forecasts made elsewhere bring little of it."""
+
+    libraries: dict[str, str]
+    reading: str
+    """How the files or the table were read."""
+    data: DataSummary
+    settings: dict[str, Any]
+    cutoffs: list[str]
+    training_note: str
+    models: dict[str, dict[str, str]]
+    seconds: dict[str, dict[str, float]]
+
+
+def with_records(provenance: Provenance, records: Mapping[str, Record]) -> Provenance:
+    """The entries by model, under the names that the models have now."""
+    result = provenance.copy()
+    result["models"] = {name: record["description"] for name, record in records.items() if "description" in record}
+    result["seconds"] = {name: record["seconds"] for name, record in records.items() if "seconds" in record}
+    return result
+
+
+def record_in(provenance: Provenance, model: str) -> Record:
+    """One model's record, from the provenance of the run that made it."""
+    if model not in provenance.get("models", {}):
+        return {}
+    record: Record = {"description": provenance["models"][model], "settings": provenance["settings"]}
+    record["cutoffs"], record["training_note"] = provenance["cutoffs"], provenance["training_note"]
+    if model in provenance["seconds"]:
+        record["seconds"] = provenance["seconds"][model]
+    return record
