@@ -27,8 +27,8 @@ from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.stats.arrays import Array, as_levels
+from gluonts_eval.stats.hac import autocorrelation
 from gluonts_eval.stats.inference import ALPHA, Mean
-from gluonts_eval.stats.longrun import autocorrelation
 from gluonts_eval.stats.uniformity import cosine_moments, moment_p_values, share_below
 
 if TYPE_CHECKING:

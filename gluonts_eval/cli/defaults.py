@@ -4,7 +4,7 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.periods import cycle_length, default_stride, steps_needed
-from gluonts_eval.stats.longrun import origins_needed
+from gluonts_eval.stats.hac import origins_needed
 
 MOST_WINDOWS, MOST_CASES, LONGEST_HORIZON = 200, 4000, 24
 RETURNS_TO_LEARN_FROM, LEVELS_TO_LEARN_FROM = 100, 48

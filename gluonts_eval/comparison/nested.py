@@ -10,7 +10,7 @@ from gluonts_eval.engine.tally import Tally
 from gluonts_eval.engine.wording import evidence_notes
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
-from gluonts_eval.stats.accuracy import adjusted_gain
+from gluonts_eval.stats.diebold_mariano import adjusted_gain
 from gluonts_eval.stats.result import TestResult, studentized
 
 

@@ -20,8 +20,8 @@ from gluonts_eval.engine.wording import Style, evidence_notes, exclusion_notes, 
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import name_case
-from gluonts_eval.stats.accuracy import ROUNDING
 from gluonts_eval.stats.arrays import Array, as_levels
+from gluonts_eval.stats.diebold_mariano import ROUNDING
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.multiplicity import ADJUSTMENTS, adjust_p_values, eliminate
 

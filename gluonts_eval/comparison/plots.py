@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gluonts_eval.engine import plotting
-from gluonts_eval.stats import longrun
+from gluonts_eval.stats import hac
 from gluonts_eval.stats.inference import ALPHA
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def autocorrelation(result: "Comparison", ax: Axes | None) -> Figure:
     ax, origins = plotting.canvas(ax), len(result.losses)
     lags = min(MOST_LAGS, origins // 3)
     for model, gap in _gaps(result).items():
-        plotting.line(ax, np.arange(lags) + 1, longrun.autocorrelation(gap.to_numpy(), lags), result.style, model)
+        plotting.line(ax, np.arange(lags) + 1, hac.autocorrelation(gap.to_numpy(), lags), result.style, model)
     ax.axhspan(-1.96 / np.sqrt(origins), 1.96 / np.sqrt(origins), color=plotting.BAND, zorder=0)
     figure = _against_reference(ax, result, "Origins apart", "Autocorrelation of\nthe loss difference")
     ax.set_title(plotting.plain(f"Against {_reference(result)}; grey is what chance allows"), fontsize=10)

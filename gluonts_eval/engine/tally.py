@@ -10,8 +10,8 @@ import pandas as pd
 
 from gluonts_eval.panel.cases import overlap
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.hac import FEWEST_TERMS, cosine_terms, origins_needed
 from gluonts_eval.stats.inference import Mean, Rate, clustered_mean, clustered_rate
-from gluonts_eval.stats.longrun import FEWEST_TERMS, cosine_terms, origins_needed
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.longrun import FEWEST_TERMS, origins_needed
+from gluonts_eval.stats.hac import FEWEST_TERMS, origins_needed
 
 FAULT, WITHIN, INCONCLUSIVE = "fault", "within tolerance", "inconclusive"
 # The share of the tolerance from which a gap matters: 2 points where 3 are tolerated.

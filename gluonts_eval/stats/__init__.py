@@ -1,7 +1,7 @@
 """Scores and tests on NumPy arrays, usable without GluonTS objects."""
 
-from gluonts_eval.stats.accuracy import clark_west, diebold_mariano, diebold_mariano_points, sensitivity
 from gluonts_eval.stats.auc import delong
+from gluonts_eval.stats.diebold_mariano import clark_west, diebold_mariano, diebold_mariano_points, sensitivity
 from gluonts_eval.stats.multiplicity import adjust_p_values, model_confidence_set
 from gluonts_eval.stats.multivariate import energy_score, variogram_score
 from gluonts_eval.stats.result import TestResult

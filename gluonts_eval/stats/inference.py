@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betainc, betaincinv, ndtr, ndtri, stdtr, stdtrit
 
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.longrun import cosine_variance
+from gluonts_eval.stats.hac import cosine_variance
 
 ALPHA = 0.05
 

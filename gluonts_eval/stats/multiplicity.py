@@ -4,20 +4,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gluonts_eval.errors import InputError, require_choice, require_count
-from gluonts_eval.stats.accuracy import ROUNDING, require_terms
 from gluonts_eval.stats.arrays import Array, as_floats
+from gluonts_eval.stats.diebold_mariano import ROUNDING, require_terms
 from gluonts_eval.stats.inference import clustered_mean
 
 ADJUSTMENTS = {"holm": "holm", "bonferroni": "bonferroni", "bh": "fdr_bh", "by": "fdr_by", "none": None}
 
 
 def adjust_p_values(p_values: ArrayLike, *, method: str = "holm") -> Array:
-    """By "holm", "bonferroni", "bh" (Benjamini-Hochberg), "by" (Benjamini-Yekutieli) or "none".
+    """Allow for having run many tests.
 
-    NaN stays NaN, and does not count as a test.
+    Args:
+        p_values: Of any shape. NaN stays NaN, and does not count as a test.
+        method: "holm" and "bonferroni" limit the chance of any false alarm. "bh" (Benjamini-Hochberg) and "by"
+            (Benjamini-Yekutieli) limit the share of alarms that are false. "none" changes nothing.
 
-    >>> adjust_p_values([0.01, 0.04, np.nan])
-    array([0.02, 0.04,  nan])
+    Returns:
+        The adjusted p-values, in the same shape.
+
+    Raises:
+        InputError: If the method is unknown, or the p-values are not numbers.
+
+    Example:
+        >>> adjust_p_values([0.01, 0.04, np.nan])
+        array([0.02, 0.04,  nan])
     """
     require_choice("adjust", method, ADJUSTMENTS)
     adjusted = as_floats(p_values, "p_values").astype(np.float64)
@@ -43,14 +53,28 @@ def model_confidence_set(
     draws: int = 10_000,
     seed: int = 0,
 ) -> Array:
-    """Each model's p-value, from `losses` (time, model). The 90% set is those above 0.1.
+    """Which models could be the best? They are eliminated one by one (Hansen, Lunde and Nason, 2011).
 
-    Models are eliminated one by one (Hansen, Lunde and Nason, 2011). "cosine" tests each step with the
-    default Diebold-Mariano test. "R" and "max" are the published statistics, with arch's block bootstrap.
+    Args:
+        losses: Shaped (origin, model), in time order, with nothing missing.
+        horizon: How many consecutive origins share an outcome.
+        method: "cosine" tests each elimination with the default Diebold-Mariano test. "R" and "max" are the
+            published statistics, with arch's block bootstrap; the next four options are theirs alone.
+        block_size: By default the cube root of the number of origins, and at least twice the horizon.
+        bootstrap: "stationary", "circular" or "moving block".
+        draws: How many bootstrap samples.
+        seed: Of the bootstrap.
 
-    >>> losses = np.random.default_rng(0).normal(size=(200, 3)) + [0, 0, 1]
-    >>> model_confidence_set(losses) > 0.1
-    array([ True,  True, False])
+    Returns:
+        Each model's p-value. The 90% set is the models above 0.1.
+
+    Raises:
+        InputError: If the losses are not a finite table, or the origins are too few for the horizon.
+
+    Example:
+        >>> losses = np.random.default_rng(0).normal(size=(200, 3)) + [0, 0, 1]
+        >>> model_confidence_set(losses) > 0.1
+        array([ True,  True, False])
     """
     require_choice("method", method, ("cosine", "R", "max"))
     require_count("horizon", horizon)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import t as student
 
 import gluonts_eval as ge
-from gluonts_eval.stats.accuracy import METHODS
-from gluonts_eval.stats.longrun import cosine_terms
+from gluonts_eval.stats.diebold_mariano import METHODS
+from gluonts_eval.stats.hac import cosine_terms
 from tests.helpers import close, example, reference
 
 dm = ge.stats.diebold_mariano
@@ -109,7 +111,8 @@ def test_missing_rows_are_counted_and_bad_input_is_refused(rng):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_false_alarms_and_power_under_overlap(method, rng, monkeypatch):
-    monkeypatch.setattr("gluonts_eval.stats.accuracy.BOOTSTRAP_DRAWS", 99)
+    # The package exports a function under the name of this module.
+    monkeypatch.setattr(sys.modules[dm.__module__], "BOOTSTRAP_DRAWS", 99)
     gaps = [np.convolve(rng.normal(size=201), [1, 1], "valid") for _ in range(300)]
     null, shifted = ([dm(gap + shift, 0 * gap, horizon=2, method=method).p_value for gap in gaps] for shift in (0, 0.5))
     # Bartlett weights on so few lags count only half of the overlap, which is why they are not the default.

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from gluonts_eval.errors import InputError, require_choice, require_count
 from gluonts_eval.stats.arrays import Array, complete_rows
-from gluonts_eval.stats.inference import ALPHA
-from gluonts_eval.stats.longrun import (
+from gluonts_eval.stats.hac import (
     cosine_terms,
     cosine_variance,
     default_lags,
     lagged_variance,
     origins_needed,
 )
+from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.result import TestResult, studentized
 
 METHODS = ("cosine", "hln", "hln-bartlett", "newey-west", "bootstrap")
