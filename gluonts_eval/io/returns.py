@@ -5,7 +5,8 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.panel.closures import closed_steps
 from gluonts_eval.panel.periods import grid_positions, to_periods
 from gluonts_eval.stats.arrays import Array
 
@@ -13,13 +14,26 @@ Prices = TypeVar("Prices", pd.DataFrame, pd.Series)
 
 
 def log_returns(prices: Prices) -> Prices:
-    """log(price / previous price), stamped with the later bar. No return spans a gap: it is NaN instead.
+    """log(price / previous price), stamped with the later bar.
 
-    The result is marked as returns, so that `backtest` reports it in basis points and with VaR.
+    The return across a night, a weekend or a holiday is kept, on the first bar after it. Such closures are
+    recognised in each asset's own data, and their steps stay NaN. The return across any other gap is NaN,
+    and `.attrs["reading"]`, which a backtest's report shows, counts and dates those.
 
-    >>> times = pd.to_datetime(["2024-01-01 00:00", "2024-01-01 01:00", "2024-01-01 03:00"])
-    >>> log_returns(pd.Series([100.0, 110.0, 121.0], times)).round(4).tolist()
-    [0.0953, nan, nan]
+    Args:
+        prices: Positive prices with a time index: a Series, or a DataFrame with a column for each asset.
+            Rows may be absent or NaN, and in any order.
+
+    Returns:
+        Returns as fractions, of the same type, on an unbroken grid that starts at the second bar.
+
+    Raises:
+        InputError: If a price is not a positive number, or the times fit no regular grid.
+
+    Example:
+        >>> times = pd.to_datetime(["2024-01-01 00:00", "2024-01-01 01:00", "2024-01-01 03:00"])
+        >>> ge.log_returns(pd.Series([100.0, 110.0, 121.0], times)).round(4).tolist()
+        [0.0953, nan, nan]
     """
     if not isinstance(prices, pd.DataFrame | pd.Series) or len(prices) < 2:
         raise InputError("Returns need a pandas DataFrame or Series of at least two prices, indexed by time.")
@@ -34,9 +48,18 @@ def log_returns(prices: Prices) -> Prices:
     positions = grid_positions(periods, periods.freq.n, "The price table", values.shape[1])
     logs = np.full((positions.max() + 1, values.shape[1]), np.nan)
     logs[positions] = np.log(values)
-    returns = pd.DataFrame(np.diff(logs, axis=0), _whole_index(frame.index, periods, len(logs))[1:], frame.columns)
+    index, changes = _whole_index(frame.index, periods, len(logs)), np.full_like(logs, np.nan)
+    lines = [prices.attrs.get("reading", "")]
+    for column, name in enumerate(frame.columns):
+        own = logs[:, column]
+        is_open = ~closed_steps(own, periods.min())
+        changes[is_open, column] = np.diff(own[is_open], prepend=np.nan)
+        if len(lost := np.flatnonzero(np.isnan(changes[:, column]) & ~np.isnan(own))[1:]):
+            dates = name_some(periods.min() + int(at) for at in lost[:3]) + (", ..." if len(lost) > 3 else "")
+            lines.append(f"{name}: {len(lost):,} return(s) across gaps in the data left out, at {dates}.")
+    returns = pd.DataFrame(changes[1:], index[1:], frame.columns)
     result = returns if isinstance(prices, pd.DataFrame) else returns.iloc[:, 0].rename(prices.name)
-    result.attrs = prices.attrs | {"is_return": True}
+    result.attrs = prices.attrs | {"is_return": True, "reading": "\n".join(filter(None, lines))}
     return result
 
 

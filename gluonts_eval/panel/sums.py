@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import Contents
+from gluonts_eval.panel.closures import closed_cells
 from gluonts_eval.panel.forecasts import Derived
 from gluonts_eval.stats.arrays import Array
 
@@ -24,8 +26,22 @@ def summed(contents: Contents, add: Callable[[Array], Array], steps: tuple[int, 
                 f'Model "{name}" gives {model.form}, not paths, and the quantiles of a sum are not '
                 "the sums of quantiles. Leave it out with select(models=...)."
             )
-    sums = {name: replace(model, source=Derived(model.source, add)) for name, model in forecasts.items()}
-    return Contents(cases, add(observed), sums, replace(about, cumulative=True, steps=steps))
+    closed, over_open_steps = closed_cells(cases, len(about.steps)), partial(_add_open, add)
+    sums = {
+        name: replace(model, source=Derived(model.source, over_open_steps, (closed,)))
+        for name, model in forecasts.items()
+    }
+    outcomes = over_open_steps(observed, closed)
+    outcomes[np.logical_and.accumulate(closed, axis=1)[:, np.array(steps) - 1]] = np.nan
+    return Contents(cases, outcomes, sums, replace(about, cumulative=True, steps=steps))
+
+
+def _add_open(add: Callable[[Array], Array], values: Array, closed: Array) -> Array:
+    """Nothing happens while a market is closed, whatever a model drew for those steps."""
+    if closed.any():
+        values = values.copy()
+        values[closed] = 0
+    return add(values)
 
 
 def running_sums(values: Array) -> Array:
