@@ -9,7 +9,7 @@ import pandas as pd
 from gluonts_eval.dropin.blocks import Block, Item
 from gluonts_eval.dropin.metrics import ADDED_KEYS, item_metrics, levels_needed, masked, seasonal_error
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel.cases import season_of
+from gluonts_eval.panel.cases import lacks_history, season_of
 from gluonts_eval.panel.forecast_objects import read_forecast
 from gluonts_eval.panel.pairing import locate
 from gluonts_eval.stats.arrays import Array
@@ -33,7 +33,7 @@ def describe_item(options: Any, row: int, forecast: Any, past: Array, steps: int
         from gluonts.ext.naive_2 import naive_2
 
         naive = np.ma.filled(naive_2(masked(past.astype(float), masking), steps, season), np.nan)
-    blind = not error >= 0 and len(past) > 0 and not np.isfinite(past).any()
+    blind = not error >= 0 and len(past) > 0 and bool(lacks_history(past, len(past)))
     return Item(row, row if forecast.item_id is None else forecast.item_id, error, blind, naive)
 
 

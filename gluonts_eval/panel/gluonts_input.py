@@ -2,19 +2,42 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.cases import About, Contents, case_table, describe_past, name_case, season_of
+from gluonts_eval.panel.cases import (
+    PAST_COLUMNS,
+    About,
+    Contents,
+    case_table,
+    describe_past,
+    lacks_history,
+    name_case,
+    season_of,
+)
 from gluonts_eval.panel.forecast_objects import notes_of, read_forecast
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.pairing import count_mismatch, locate, series_of
+from gluonts_eval.panel.pairing import Window, count_mismatch, item_id_of, locate, shows_history, windows_of
 from gluonts_eval.panel.periods import label
+from gluonts_eval.panel.rolling import Copy, group_copies, same_values
 from gluonts_eval.panel.validation import NO_HISTORY, checked_forecasts, leave_out, require_model_names
 from gluonts_eval.stats.arrays import Array
+
+
+class _Located(NamedTuple):
+    """One forecast's window."""
+
+    values: Array
+    """History and outcomes, as (time, dimension)."""
+    position: int
+    start: pd.Period
+    columns: Sequence[Any]
+    shows_history: bool
+    source: Copy
+    """The entry or frame that it was cut from."""
 
 
 def from_gluonts(actuals: Iterable[Any], forecasts: Any, about: About) -> Contents:
@@ -23,46 +46,109 @@ def from_gluonts(actuals: Iterable[Any], forecasts: Any, about: About) -> Conten
     # One model at a time: a torch predictor that is suspended half-way leaves autograd switched off.
     models = {name: list(model) for name, model in named.items()}
     read = {name: [read_forecast(forecast) for forecast in model] for name, model in models.items()}
-    series = list(series_of(actuals))
+    series = list(windows_of(actuals))
     _require_same_windows(models, read, len(series))
-    about = replace(about, lead_time=about.lead_time or getattr(series[0], "attrs", {}).get("lead_time", 0))
-
     shapes = [values.shape for _, values in next(iter(read.values()))]
-    horizon = max(shape[1] for shape in shapes)
-    rows, outcomes, pasts, empty, stale = [], [], [], [], []
-    previous, unnamed = (np.empty(0), None), -1
-    for number, (frame, shape, *alike) in enumerate(zip(series, shapes, *models.values(), strict=True)):
-        values, position = [locate(frame, forecast, shape, number) for forecast in alike][0]  # noqa: RUF015
-        start, known = alike[0].start_date, max(position - about.lead_time, 0)
-        unnamed += not _continues(previous, values[:position], start)
-        previous = (values[:position], start)
-        ids = [frame.attrs.get("item_id"), *(forecast.item_id for forecast in alike), unnamed]
-        item = str(next(name for name in ids if name is not None))
-        for column, dimension in zip(getattr(frame, "columns", [0]), values.T, strict=True):
-            rows.append(
-                (item if shape[0] == 1 else f"{item}/{column}", start, shape[1], (item if shape[0] > 1 else ""))
-            )
-            outcomes.append(np.r_[dimension[position : position + shape[1]], np.full(horizon - shape[1], np.nan)])
-            pasts.append(
-                describe_past(dimension, np.array([known]), season_of(start.freqstr, about.season), about.is_return)[0]
-            )
-            empty.append(known > 0 and not np.isfinite(dimension[:known]).any())
-            stale.append(known > 0 and not np.isfinite(dimension[known - 1]))
-    items, origins, lengths, groups = zip(*rows, strict=True)
-    if len(steps := {origin.freqstr for origin in origins}) > 1:
+    windows = _locate_all(series, list(zip(*models.values(), strict=True)), shapes)
+    if len(steps := {window.start.freqstr for window in windows}) > 1:
         raise InputError(f"The forecasts mix steps of {' and '.join(sorted(steps))}. Build a panel for each.")
-    cases = case_table(items, pd.PeriodIndex(origins), np.array(pasts), lengths, groups)
 
-    blind, stacked = np.array(empty), {}
+    horizon = max(shape[1] for shape in shapes)
+    lead_time = about.lead_time or getattr(series[0], "attrs", {}).get("lead_time", 0)
+    about = replace(about, lead_time=lead_time, steps=tuple(range(1, horizon + 1)))
+    cases, observed, blind = _cases(windows, about)
+    checked = {}
     for name, parts in read.items():
-        form, values = stacked[name] = stack_forecasts(name, parts, cases, horizon)
-        if form.kind == "samples" and form.width > 1:
-            # With nothing observed in its context, DeepAR falls back on a scale of 1e-10.
-            blind |= np.array(stale) & (np.abs(values[:, 0]).max(axis=-1) < 1e-6 * cases["scale"].to_numpy())
+        form, values = stack_forecasts(name, parts, cases, horizon)
+        # These cases are left out, so a NaN forecast there is no fault.
         values[blind] = 0
-    checked = {name: checked_forecasts(name, *model, cases, notes_of(models[name])) for name, model in stacked.items()}
-    about = replace(about, steps=tuple(range(1, horizon + 1)))
-    return leave_out(Contents(cases, np.array(outcomes), checked, about), blind, NO_HISTORY)
+        checked[name] = checked_forecasts(name, form, values, cases, notes_of(models[name]))
+    return leave_out(Contents(cases, observed, checked, about), blind, NO_HISTORY)
+
+
+def _locate_all(series: list[Any], forecasts: list[tuple[Any, ...]], shapes: list[tuple[int, ...]]) -> list[_Located]:
+    windows: list[_Located] = []
+    for number, (given, alike, shape) in enumerate(zip(series, forecasts, shapes, strict=True)):
+        forecast = next((each for each in alike if each.item_id is not None), alike[0])
+        values, position = locate(given, forecast, shape, number)
+        values, start = values[: position + shape[1]], forecast.start_date
+        item = forecast.item_id if item_id_of(given) is None else item_id_of(given)
+        if type(given) is not Window:
+            source = Copy(item, values, start.ordinal - position * start.freq.n, start.freq)
+        elif number and given.series is getattr(series[number - 1], "series", None):
+            source = windows[-1].source
+        else:
+            source = given.series._replace(item_id=item)
+        columns = given.columns if isinstance(given, pd.DataFrame) else range(shape[0])
+        windows.append(_Located(values, position, start, columns, shows_history(given, position), source))
+    return windows
+
+
+def _by_series(windows: list[_Located]) -> list[tuple[str, list[int]]]:
+    """Each series' name, and the numbers of its windows."""
+    cut_from: dict[int, list[int]] = {}
+    for number, window in enumerate(windows):
+        cut_from.setdefault(id(window.source), []).append(number)
+    numbers = list(cut_from.values())
+    sources = [windows[own[0]].source for own in numbers]
+    found, unnamed = [], 0
+    for group in group_copies(sources):
+        item = sources[group[0]].item_id
+        found.append((str(unnamed if item is None else item), [number for copy in group for number in numbers[copy]]))
+        unnamed += item is None
+    return found
+
+
+def _cases(windows: list[_Located], about: About) -> tuple[pd.DataFrame, Array, Array]:
+    """The table of cases, their outcomes, and which of them have no history."""
+    found: dict[int, tuple[str, Array, Array]] = {}
+    for name, numbers in _by_series(windows):
+        for sharing in _sharing_a_history(windows, numbers):
+            described = _describe([windows[number] for number in sharing], about)
+            for number, past, lacking in zip(sharing, *described, strict=True):
+                found[number] = name, past, lacking
+    names, pasts, blind = zip(*(found[number] for number in range(len(windows))), strict=True)
+
+    observed = np.full((sum(len(window.columns) for window in windows), len(about.steps)), np.nan)
+    rows: list[tuple[Any, ...]] = []
+    for name, window in zip(names, windows, strict=True):
+        outcomes = window.values[window.position :].T
+        dimensions, steps = outcomes.shape
+        observed[len(rows) : len(rows) + dimensions, :steps] = outcomes
+        if dimensions == 1:
+            rows.append((name, window.start, steps, ""))
+        else:
+            rows += [(f"{name}/{column}", window.start, steps, name) for column in window.columns]
+    items, origins, lengths, groups = zip(*rows, strict=True)
+    cases = case_table(items, pd.PeriodIndex(origins), np.concatenate(pasts), lengths, groups)
+    return cases, observed, np.concatenate(blind)
+
+
+def _sharing_a_history(windows: list[_Located], numbers: list[int]) -> list[list[int]]:
+    """The windows that the longest one holds, with it first; then each of the others alone."""
+    longest, *others = sorted(numbers, key=lambda number: -len(windows[number].values))
+    held, alone = [longest], []
+    for number in others:
+        values = windows[number].values
+        if same_values(values, windows[longest].values[: len(values)]):
+            held.append(number)
+        else:
+            alone.append([number])
+    return [held, *alone]
+
+
+def _describe(windows: list[_Located], about: About) -> tuple[Array, Array]:
+    """For each window and dimension, its past and whether it lacks one. The first window holds all the others."""
+    longest = windows[0]
+    season = season_of(longest.start.freqstr, about.season)
+    known = np.array([window.position - about.lead_time for window in windows])
+    shown = np.array([window.shows_history for window in windows])
+    pasts = np.empty((len(windows), len(longest.columns), len(PAST_COLUMNS)))
+    blind = np.empty(pasts.shape[:2], bool)
+    for dimension, values in enumerate(longest.values.T):
+        pasts[:, dimension] = describe_past(values, known, season, about.is_return)
+        blind[:, dimension] = shown & lacks_history(values, known)
+    return pasts, blind
 
 
 def stack_forecasts(
@@ -104,15 +190,3 @@ def _require_same_windows(
                 )
         if len(model) != count or not count:
             raise count_mismatch(count, len(model), f'Model "{name}" has')
-
-
-def _continues(previous: tuple[Array, Any], history: Array, start: pd.Period) -> bool:
-    """Whether this window's history extends the last one's, which tells series without ids apart."""
-    earlier, earlier_start = previous
-    if earlier_start is None or earlier_start.freq != start.freq:
-        return False
-    moved = (start.ordinal - earlier_start.ordinal) // start.freq.n
-    shared = min(len(earlier), len(history) - moved)
-    if moved <= 0 or shared <= 0:
-        return False
-    return np.array_equal(earlier[-shared:], history[-moved - shared : -moved], equal_nan=True)

@@ -1,15 +1,60 @@
-"""Finding a forecast's window in its series, and refusing pairs that do not belong together."""
+"""Which series a forecast belongs to and where its window lies; pairs that do not belong together are refused."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.periods import grid_positions, label, without_zone
+from gluonts_eval.panel.rolling import Copy, group_copies, whole_entry
 from gluonts_eval.stats.arrays import Array, as_floats
+
+
+class Window(NamedTuple):
+    """One window of a TestData, as rows of its whole series, which all of that series' windows share."""
+
+    series: Copy
+    first: int
+    """The row at which the history starts."""
+    origin: int
+    """The row at which the outcomes start."""
+    stop: int
+
+
+def merge_rolling(entries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The whole series of a dataset that repeats each series for each window. Any other dataset stays as it is.
+
+    A merged series has the id of its first copy. `rolling.group_copies` has the rule.
+    """
+    entries = list(entries)
+    copies = [Copy.of(entry) for entry in entries]
+    groups = [sorted(group, key=lambda number: copies[number].stop) for group in group_copies(copies)]
+    links = [(copies[a], copies[b]) for group in groups for a, b in pairwise(group)]
+    # An id may also be repeated by mistake, on series that have nothing in common.
+    if not all(later.continues(earlier) for earlier, later in links):
+        return entries
+    return [whole_entry([entries[number] for number in group]) for group in groups]
+
+
+def windows_of(actuals: Iterable[Any]) -> Iterator[Any]:
+    """What `locate` takes for each forecast: as `series_of`, but with no frame built for a TestData's windows."""
+    from gluonts.dataset.split import DateSplitter, OffsetSplitter, TestData
+
+    if type(actuals) is not TestData or type(actuals.splitter) not in (OffsetSplitter, DateSplitter):
+        return series_of(actuals)
+    return (window for entry in actuals.dataset for window in _windows(actuals, entry))
+
+
+def _windows(test_data: Any, entry: dict[str, Any]) -> Iterator[Window]:
+    series = Copy.of(entry)
+    for past, future in replace(test_data, dataset=[entry]):
+        origin = (future["start"].ordinal - series.first) // series.freq.n
+        yield Window(series, origin - past["target"].shape[-1], origin, origin + future["target"].shape[-1])
 
 
 def series_of(actuals: Iterable[Any]) -> Iterator[Any]:
@@ -36,20 +81,29 @@ def count_mismatch(series: int, forecasts: int, whose: str = "There are") -> Inp
     )
 
 
+def item_id_of(series: Any) -> Any:
+    return series.series.item_id if type(series) is Window else series.attrs.get("item_id")
+
+
+def shows_history(series: Any, position: int) -> bool:
+    """A frame that holds only the outcomes says nothing of the history that the model had."""
+    return position > 0 or type(series) is Window
+
+
 def locate(series: Any, forecast: Any, shape: tuple[int, ...], number: int) -> tuple[Array, int]:
     """The series as (time, dimension) on an unbroken grid, and the row at which the forecast starts.
 
     `shape` is that of the forecast's values; `number` names a series that has no id.
     """
-    if not isinstance(series, pd.DataFrame | pd.Series):
+    start, item = forecast.start_date, forecast.item_id
+    name, freq = number if item is None else item, start.freq
+    if type(series) is Window:
+        values, first = _read_window(series, start, name)
+    elif isinstance(series, (pd.DataFrame, pd.Series)):
+        values, first = _read_frame(series, start, shape[1], name)
+    else:
         raise InputError(f"Expected a pandas Series or DataFrame of history and outcomes, got {type(series).__name__}.")
-    start, index, values = forecast.start_date, series.index, series.values
-    if type(values) is not np.ndarray or values.dtype.char not in "fd":
-        values = as_floats(series.to_numpy(np.float64, na_value=np.nan), "A series")
-    if values.ndim == 1:
-        values = values[:, None]
-    item, expected = forecast.item_id, series.attrs.get("item_id")
-    name = number if item is None else item
+    expected = item_id_of(series)
     if item is not None and expected is not None and str(item) != str(expected):
         raise InputError(
             f'Forecast {number} is for "{item}", but series {number} is "{expected}". They pair by position: '
@@ -60,23 +114,47 @@ def locate(series: Any, forecast: Any, shape: tuple[int, ...], number: int) -> t
             f"Series {name} has shape {values.shape}, but its forecast has {shape[0]} dimension(s). "
             "Give a row for each period and a column for each dimension."
         )
-    freq = start.freq
-    if type(index) is not pd.PeriodIndex or index.dtype._dtype_code != freq._period_dtype_code:
-        index = _as_periods(index, start, shape[1], name)
-    ordinals, step = index.asi8, freq.n
-    first = int(ordinals[0])
-    if ordinals.tobytes() != _unbroken(first, len(ordinals), step):
-        positions, first = grid_positions(index, step, f"Series {name}"), int(ordinals.min())
-        values, given = np.full((positions.max() + 1, values.shape[1]), np.nan), values
-        values[positions] = given
-    position, off_grid = divmod(start.ordinal - first, step)
+    position, off_grid = divmod(start.ordinal - first, freq.n)
     if off_grid or position < 0 or position + shape[1] > len(values):
+        begins = pd.Period(ordinal=first, freq=freq)
         raise InputError(
             f"The forecast for series {name} covers {label(start)} to {label(start + (shape[1] - 1))}, but the "
-            f"series runs from {label(index.min())} to {label(index.max())}. Give series that hold the "
+            f"series runs from {label(begins)} to {label(begins + (len(values) - 1))}. Give series that hold the "
             "forecast's periods, in the same order as the forecasts."
         )
     return values, position
+
+
+def _read_window(window: Window, start: pd.Period, name: object) -> tuple[Array, int]:
+    """The values, and the ordinal of their first period."""
+    series = window.series
+    if series.freq is not start.freq and series.freq != start.freq:
+        raise InputError(
+            f"Series {name} is in steps of {series.freq.freqstr}, but its forecast is in steps of {start.freqstr}. "
+            "Give the test data that the forecasts were made from."
+        )
+    return series.values[window.first : window.stop], series.first + window.first * series.freq.n
+
+
+def _read_frame(series: Any, start: pd.Period, steps: int, name: object) -> tuple[Array, int]:
+    """The values, with NaN for absent rows, and the ordinal of their first period."""
+    index, values, freq = series.index, series.values, start.freq
+    if type(values) is not np.ndarray or values.dtype.char not in "fd":
+        values = as_floats(series.to_numpy(np.float64, na_value=np.nan), "A series")
+    if values.ndim == 1:
+        values = values[:, None]
+    if not len(values):
+        return values, start.ordinal
+    if type(index) is not pd.PeriodIndex or index.dtype._dtype_code != freq._period_dtype_code:
+        index = _as_periods(index, start, steps, name)
+    ordinals = index.asi8
+    first = int(ordinals[0])
+    if ordinals.tobytes() == _unbroken(first, len(ordinals), freq.n):
+        return values, first
+    positions = grid_positions(index, freq.n, f"Series {name}")
+    filled = np.full((positions.max() + 1, values.shape[1]), np.nan)
+    filled[positions] = values
+    return filled, int(ordinals.min())
 
 
 @lru_cache(maxsize=4)
