@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from gluonts_eval.models.baselines import Bootstrap, Ewma, SeasonalNaive
+from gluonts_eval.models.baselines import Bootstrap, Ewma, RandomWalk, SeasonalNaive
 from gluonts_eval.models.dropout import MonteCarloDropout
 from gluonts_eval.models.ensemble import Ensemble
 from gluonts_eval.models.garch import Garch
@@ -20,6 +20,7 @@ __all__ = [
     "GaussianMixtureOutput",
     "MonteCarloDropout",
     "QuantileNetwork",
+    "RandomWalk",
     "SeasonalNaive",
 ]
 

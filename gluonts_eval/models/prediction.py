@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from gluonts_eval.errors import InputError
+from gluonts_eval.models.baselines import PathPredictor
 from gluonts_eval.models.randomness import set_seed
+from gluonts_eval.models.transforms import COVARIATES, is_stock, sources_of, steps_of
 
 
 def lean(predictor: Any) -> Any:
@@ -43,6 +45,19 @@ def forecast_many(
     return forecasts
 
 
+def fields_read(predictor: Any) -> set[str] | None:
+    """The dynamic covariate fields that reach the model, or None if that cannot be told."""
+    if not is_stock(predictor, "gluonts_eval"):
+        return None
+    if wrapped := _wrapped(predictor):
+        each = [fields_read(inner) for inner in wrapped]
+        return None if None in each else {field for fields in each for field in fields or ()}
+    if hasattr(predictor, "prediction_net"):
+        sources = sources_of(predictor.input_names, steps_of(predictor.input_transform))
+        return None if sources is None or predictor.output_transform else sources & set(COVARIATES)
+    return set() if isinstance(predictor, PathPredictor) else None
+
+
 def context_length(predictor: Any) -> int | None:
     """How many recent steps a network takes its scale from; None for other predictors."""
     return getattr(getattr(_network(predictor), "model", None), "context_length", None)
@@ -55,8 +70,13 @@ def in_single_precision(entry: dict[str, Any]) -> dict[str, Any]:
 
 def _network(predictor: Any) -> Any:
     """The torch network of a predictor, or of the one that it wraps."""
-    inner = getattr(predictor, "predictor", None) or next(iter(getattr(predictor, "members", None) or [None]))
-    return getattr(predictor, "prediction_net", None) if inner is None else _network(inner)
+    wrapped = _wrapped(predictor)
+    return _network(wrapped[0]) if wrapped else getattr(predictor, "prediction_net", None)
+
+
+def _wrapped(predictor: Any) -> list[Any]:
+    inner = getattr(predictor, "predictor", None)
+    return list(getattr(predictor, "members", None) or []) if inner is None else [inner]
 
 
 @cache
