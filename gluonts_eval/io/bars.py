@@ -1,4 +1,4 @@
-"""Putting the prices that were read on one regular grid, without filling or dropping any."""
+"""Putting the prices that were read on one regular grid. A stamp is its bar's opening, in its market's own days."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, option
+from gluonts_eval.io.times import Stamps, trading_clock, trading_days
 from gluonts_eval.panel.periods import DAY, MOST_GRID_CELLS, infer_step, step_name
 from gluonts_eval.stats.arrays import Array
 
 STRAY_ROWS, STRAY_BARS, SPARSEST = 3, 100, 1000
+# Daily stamps come this close when the clocks change or a market closes early.
+SHORTEST_DAY = np.timedelta64(20, "h")
+INSTANT = pd.Timedelta(1, "ns")
+Step = pd.Timedelta | str
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class Piece:
 
     file: str
     asset: str
-    times: Array
+    stamps: Stamps
     prices: Array
     rows: Array
 
@@ -27,33 +32,48 @@ class Piece:
 class Bars:
     """One asset's rows from all files, in time order."""
 
-    def __init__(self, pieces: Sequence[Piece], duplicates: str | None) -> None:
-        self.asset, self._files = pieces[0].asset, [piece.file for piece in pieces]
-        sources = np.repeat(np.arange(len(pieces)), [len(piece.rows) for piece in pieces])
-        times, prices, rows = (
-            np.concatenate([getattr(p, field) for p in pieces]) for field in ("times", "prices", "rows")
-        )
-        order = np.lexsort([np.isnan(prices), times])
-        self.times, self.prices, self._rows, self._sources = times[order], prices[order], rows[order], sources[order]
+    def __init__(self, asset: str, pieces: Sequence[Piece], duplicates: str | None) -> None:
+        self.asset, self._files = asset, [piece.file for piece in pieces]
+        self.notes: list[str] = []
+        self._closing = any(piece.stamps.closing for piece in pieces)
+        self._in_utc = all(piece.stamps.in_utc for piece in pieces)
+        self.times = np.concatenate([piece.stamps.utc for piece in pieces])
+        self._local = np.concatenate([piece.stamps.local for piece in pieces])
+        self.prices = np.concatenate([piece.prices for piece in pieces])
+        self._rows = np.concatenate([piece.rows for piece in pieces])
+        self._sources = np.repeat(np.arange(len(pieces)), [len(piece.rows) for piece in pieces])
+        if not (self.times[1:] > self.times[:-1]).all():
+            self._keep(np.lexsort([np.isnan(self.prices), self.times]))
+            self._merge_repeats(duplicates)
+        if len(self.times) > 1 and np.diff(self.times).min() > SHORTEST_DAY:
+            days = trading_days(self._local, self._in_utc, self._closing)
+            if (days > self._local).any():
+                self.notes.append("Bars that open in the evening count as the next day's.")
+            self.times, self._local, self._closing = days, days, False
+            self._merge_repeats(duplicates)
+
+    def _keep(self, chosen: Array) -> None:
+        self.times, self._local, self.prices = self.times[chosen], self._local[chosen], self.prices[chosen]
+        self._rows, self._sources = self._rows[chosen], self._sources[chosen]
+
+    def _merge_repeats(self, duplicates: str | None) -> None:
         again = np.r_[False, self.times[1:] == self.times[:-1]]
+        if not again.any():
+            return
         clash = again & ~np.isnan(self.prices) & (self.prices != np.roll(self.prices, 1))
         if clash.any() and duplicates is None:
             at = int(clash.argmax())
             raise InputError(
                 f"{self.place(at - 1)} and {self.place(at)} give {self.asset} two prices for "
-                f"{pd.Timestamp(self.times[at])}: "
-                f'{self.prices[at - 1]} and {self.prices[at]}. Keep one with duplicates="first" or duplicates="last". '
-                "For several "
-                "assets, use asset_column=; for local times across a clock change, timezone=. Times that a spreadsheet "
-                "rounded (1.7E+12) need a new export."
+                f"{pd.Timestamp(self.times[at]).ceil('us')}: {self.prices[at - 1]} and {self.prices[at]}. If they are "
+                f"different assets, give the files different names, or use {option('asset_column')}. If not, keep one "
+                f"with {option('duplicates', 'first')} or {option('duplicates', 'last')}. Local times across a clock "
+                f"change need {option('timezone')}, and times that a spreadsheet rounded (1.7E+12) a new export."
             )
-        keep = ~again
         if duplicates == "last":
-            self.prices[keep] = pd.Series(self.prices).groupby(np.cumsum(keep)).last().to_numpy()
-        self.repeats = int(again.sum())
-        self.times, self.prices, self._rows, self._sources = (
-            a[keep] for a in (self.times, self.prices, self._rows, self._sources)
-        )
+            self.prices[~again] = pd.Series(self.prices).groupby(np.cumsum(~again)).last().to_numpy()
+        self.notes.append(f"{again.sum():,} repeated row(s) merged.")
+        self._keep(~again)
 
     def place(self, at: int) -> str:
         return f"{self._files[self._sources[at]]}, row {self._rows[at]}"
@@ -70,86 +90,113 @@ class Bars:
                     "remove the stray date."
                 )
 
-    def step(self) -> pd.Timedelta | str | None:
+    def step(self) -> Step | None:
         """The bar length, or a calendar frequency such as "M"; None for a single row."""
         gaps = np.diff(self.times).astype(np.int64)
         if not len(gaps):
             return None
         if gaps.min() >= 28 * DAY.value and (calendar := infer_step(pd.DatetimeIndex(self.times)))[-1] in "MQY":
             return calendar
-        lengths, kinds, counts = np.unique(gaps, return_inverse=True, return_counts=True)
+        lengths, counts = np.unique(gaps, return_counts=True)
         step = lengths[counts.argmax() if counts.max() > 0.3 * len(gaps) else 0]
-        odd = gaps % step > 0
         # Longer bars look like gaps, but real gaps are not all equal many times in a row.
         starts = np.flatnonzero(np.r_[True, np.diff(gaps) != 0])
         runs = np.diff(np.r_[starts, len(gaps)])
-        chance = (counts[kinds[starts]] - runs + 1) / (len(gaps) - runs + 2)
-        odd[starts[(gaps[starts] > step) & (runs >= 4) & (-runs * np.log(chance) > np.log(len(gaps)) + 7)]] = True
-        if odd.any():
-            at = int(odd.argmax())
+        chance = (counts[np.searchsorted(lengths, gaps[starts])] - runs + 1) / (len(gaps) - runs + 2)
+        longer = (gaps[starts] > step) & (runs >= 4) & (-runs * np.log(chance) > np.log(len(gaps)) + 7)
+        if len(odd := starts[longer | (gaps[starts] % step > 0)]):
             raise InputError(
-                f"{self.place(at + 1)}: mixed bar lengths. This row is {step_name(pd.Timedelta(gaps[at]))} from the "
-                "one before, "
-                f"while most are {step_name(pd.Timedelta(step))} apart. Take the last price of each longer bar with "
-                'bar="1D", "1W" or the like.'
+                f"{self.place(odd[0] + 1)}: mixed bar lengths. This row is {step_name(pd.Timedelta(gaps[odd[0]]))} "
+                f"from the one before, while most are {step_name(pd.Timedelta(step))} apart. "
+                + _advice(pd.Timedelta(gaps[starts[longer]].max(initial=step)))
             )
         return pd.Timedelta(step)
 
+    def as_they_are(self, step: Step) -> pd.Series:
+        times = pd.DatetimeIndex(self.times)
+        if isinstance(step, str):
+            return pd.Series(self.prices, _bar_bounds(times, step)[0])
+        return pd.Series(self.prices, times + INSTANT - step if self._closing else times)
 
-def on_one_grid(assets: Sequence[Bars], bar: pd.Timedelta | str | None) -> tuple[pd.DataFrame, str]:
+    def in_longer_bars(self, bar: Step) -> tuple[pd.Series, pd.Timedelta]:
+        """The last price in each finished bar, and how far into a bar the asset's own open, if they are as long."""
+        whole_days = isinstance(bar, str) or bar >= DAY
+        times = pd.DatetimeIndex(trading_clock(self._local) if whole_days else self.times)
+        starts, ends = _bar_bounds(times, bar)
+        prices = pd.Series(self.prices).groupby(starts).last()
+        unseen = pd.Series(ends - times).groupby(starts).min()
+        as_long = len(prices) > 0.9 * len(times)
+        ends_early = unseen.iloc[-1] > unseen.iloc[:-1].quantile(0.9, interpolation="higher")
+        if ends_early and (self._closing or not as_long):
+            self.notes.append(f"The unfinished bar of {prices.index[-1]:%Y-%m-%d %H:%M} is left out.")
+            prices = prices.iloc[:-1]
+        if bar == "M" or not as_long:
+            return prices, pd.Timedelta(0)
+        return prices, pd.Series(times.ceil("s") - starts).mode()[0] % (ends[0] - starts[0])
+
+
+def on_one_grid(assets: Sequence[Bars], bar: Step | None) -> tuple[pd.DataFrame, str]:
     """Prices with a column an asset, and the bar length in words."""
     for asset in assets:
         asset.refuse_strays()
-    series = {asset.asset: pd.Series(asset.prices, pd.DatetimeIndex(asset.times)) for asset in assets}
-    step = bar or _shared_step(assets)
-    if bar is not None or isinstance(step, str):
-        series = {name: prices.groupby(_bar_starts(prices.index, step)).last() for name, prices in series.items()}
-    step = 7 * DAY if step == "W" else step
-    first, last = min(s.index[0] for s in series.values()), max(s.index[-1] for s in series.values())
-    if isinstance(step, str):
-        grid, words = pd.date_range(first, last, freq=step + "S"), step_name(step)
+    if bar is None:
+        step = _shared_step(assets)
+        series = [asset.as_they_are(step) for asset in assets]
+        shifts = [0 if isinstance(step, str) else own.index[0].value % step.value for own in series]
     else:
-        length, rows = (last - first) // step + 1, max(map(len, series.values()))
-        if length * len(series) > MOST_GRID_CELLS or length > SPARSEST * rows:
-            widest = max(assets, key=lambda asset: np.diff(asset.times).astype(np.int64).max(initial=0))
+        step = 7 * DAY if bar == "W" else bar
+        series, shifts = map(list, zip(*(asset.in_longer_bars(bar) for asset in assets), strict=True))
+    for asset, shift in zip(assets, shifts, strict=True):
+        if shift != shifts[0]:
             raise InputError(
-                f"{widest.place(int(np.diff(widest.times).argmax()) if len(widest.times) > 1 else 0)}: bars of "
-                f"{step_name(step)} from {first} to {last} make "
-                f"{length * len(series):,} values from {rows:,} rows; the limits are {MOST_GRID_CELLS:,}, and "
-                f"{SPARSEST} "
-                "a row. Look for a stray date, or take longer bars with bar=."
+                f"{asset.place(0)}: the bars of {asset.asset} open on other days or at other times than those of "
+                f"{assets[0].asset}, so their returns cover different spans. Export shorter bars, or choose much "
+                f"longer ones with {option('bar')}."
             )
-        weekdays = (
-            step == DAY
-            and last - first >= 7 * DAY
-            and all(s.dropna().index.dayofweek.to_numpy().max(initial=0) < 5 for s in series.values())
+    grid = _grid(assets, series, step)
+    prices = pd.DataFrame({asset.asset: own.reindex(grid) for asset, own in zip(assets, series, strict=True)})
+    utc = pd.date_range(grid[0], periods=len(grid), freq=grid.freq, tz="UTC", name="time")
+    return prices.set_axis(utc), step_name(step if isinstance(step, str) else grid.freq)
+
+
+def _grid(assets: Sequence[Bars], series: Sequence[pd.Series], step: Step) -> pd.DatetimeIndex:
+    first, last = min(own.index[0] for own in series), max(own.index[-1] for own in series)
+    if isinstance(step, str):
+        return pd.date_range(first, last, freq=step + "S")
+    length, rows = (last - first) // step + 1, max(map(len, series))
+    if length * len(series) > MOST_GRID_CELLS or length > SPARSEST * rows:
+        widest = max(assets, key=lambda asset: np.diff(asset.times).astype(np.int64).max(initial=0))
+        raise InputError(
+            f"{widest.place(int(np.diff(widest.times).argmax()) if len(widest.times) > 1 else 0)}: bars of "
+            f"{step_name(step)} from {first} to {last} make {length * len(series):,} values from {rows:,} rows; the "
+            f"limits are {MOST_GRID_CELLS:,}, and {SPARSEST} a row. Look for a stray date, or take longer bars with "
+            f"{option('bar')}."
         )
-        grid = pd.date_range(first, last, freq="B" if weekdays else step)
-        words = step_name(grid.freq)
-    for asset in assets:
-        if not series[asset.asset].dropna().index.isin(grid).all():
-            raise InputError(
-                f"{asset.place(0)}: the bars of {asset.asset} start at other times of day than the other assets'. "
-                "Put them on one grid with bar=."
-            )
-    return pd.DataFrame({name: prices.reindex(grid) for name, prices in series.items()}).tz_localize("UTC").asfreq(
-        grid.freq
-    ).rename_axis("time"), words
+    weekdays = step == DAY and length > 7 and all((own.dropna().index.dayofweek < 5).all() for own in series)
+    return pd.date_range(first, last, freq="B" if weekdays else step)
 
 
-def _bar_starts(times: pd.DatetimeIndex, step: pd.Timedelta | str) -> pd.DatetimeIndex:
-    return times.to_period(step[-1]).to_timestamp() if isinstance(step, str) else times.floor(step)
+def _bar_bounds(times: pd.DatetimeIndex, step: Step) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex]:
+    if isinstance(step, str):
+        periods = times.to_period(step[-1])
+        return periods.to_timestamp(), (periods + 1).to_timestamp()
+    starts = times.floor(step)
+    return starts, starts + step
 
 
-def _shared_step(assets: Sequence[Bars]) -> pd.Timedelta | str:
+def _shared_step(assets: Sequence[Bars]) -> Step:
     steps = {step: asset for asset in assets if (step := asset.step()) is not None}
     if not steps:
         raise InputError(f"{assets[0].place(0)}: one row does not show how long a bar is. Give more rows.")
     if len(steps) > 1:
-        found = " but ".join(
-            f"{asset.asset} ({asset.place(0)}) has bars of {step_name(step)}" for step, asset in list(steps.items())[:2]
-        )
-        raise InputError(
-            f'Mixed bar lengths: {found}. Take the last price of each longer bar with bar="1D", "1W" or the like.'
-        )
+        found = [f"{asset.asset} ({asset.place(0)}) has bars of {step_name(step)}" for step, asset in steps.items()]
+        longest = max(31 * DAY if isinstance(step, str) else step for step in steps)
+        raise InputError(f"Mixed bar lengths: {' but '.join(found[:2])}. {_advice(longest)}")
     return next(iter(steps))
+
+
+def _advice(step: pd.Timedelta) -> str:
+    """Names the shortest usual bar that is as long as `step`."""
+    usual = ("1s", "1min", "5min", "15min", "30min", "1h", "2h", "4h", "1D", "1W")
+    bar = next((bar for bar in usual if pd.Timedelta(bar) >= step), "1M")
+    return f"Take the last price in each bar with {option('bar', bar)}, or a longer one."

@@ -14,8 +14,12 @@ __all__ = ["btc_hourly", "crypto_daily", "example_panel"]
 def btc_hourly() -> pd.DataFrame:
     """Hourly BTC-USD closes on Coinbase, July 2017 to October 2019.
 
-    >>> btc_hourly().shape
-    (20111, 1)
+    Returns:
+        One column of prices, as `read_prices` gives them.
+
+    Example:
+        >>> ge.datasets.btc_hourly().shape
+        (20111, 1)
     """
     return _read("btc_hourly.csv.gz")
 
@@ -23,8 +27,12 @@ def btc_hourly() -> pd.DataFrame:
 def crypto_daily() -> pd.DataFrame:
     """Daily BTC, ETH and LTC closes in USD on Bitstamp, from 2014 or 2017 to January 2020.
 
-    >>> list(crypto_daily())
-    ['BTC-USD', 'ETH-USD', 'LTC-USD']
+    Returns:
+        A column of prices for each coin, as `read_prices` gives them, with NaN before it was listed.
+
+    Example:
+        >>> list(ge.datasets.crypto_daily())
+        ['BTC-USD', 'ETH-USD', 'LTC-USD']
     """
     return _read("crypto_daily.csv.gz")
 

@@ -1,44 +1,21 @@
 """Which rows and columns of a sheet hold the times, the prices and the assets' names."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.io.numerals import MISSING, looks_like_number
 from gluonts_eval.io.times import CLOCK, looks_like_time
 
 Column = str | int
-TIME_NAMES = (
-    "open time",
-    "time open",
-    "datetime",
-    "date time",
-    "date",
-    "timestamp",
-    "time",
-    "unix",
-    "ds",
-    "snapped at",
-    "datum",
-)
-ASSET_NAMES = (
-    "symbol",
-    "ticker",
-    "asset",
-    "pair",
-    "coin",
-    "instrument",
-    "market",
-    "item id",
-    "unique id",
-    "item",
-    "series",
-    "name",
-)
+TIME_NAMES: tuple[str, ...] = ("open time", "time open", "datetime", "date time", "date", "timestamp", "time")
+TIME_NAMES += ("unix", "ds", "snapped at", "datum")
+ASSET_NAMES: tuple[str, ...] = ("symbol", "ticker", "asset", "pair", "coin", "instrument", "market")
+ASSET_NAMES += ("item id", "unique id", "item", "series", "name")
 PRICE_WORDS = ("close", "closing", "schluss", "schlusskurs", "adj close", "last", "price", "kurs", "c")
 _FILLER = {"price", "last", "usd", "usdt", "eur", "in"}
 _NOT_A_PRICE = re.compile(
@@ -58,10 +35,16 @@ class Layout:
     """Each price column, with the asset that its heading names, if it does."""
     adjusted: int | None
     """An adjusted close beside a close that was not asked for by name."""
+    closing: bool
+    """Whether the times are headed as the moment of the price, and not as its bar's opening."""
 
 
 def find_layout(
-    head: list[list[str]], time: Column | None, price: Column | None, asset: Column | None, positive: bool
+    head: list[list[str]],
+    time: Column | None,
+    price: Column | Sequence[Column] | None,
+    asset: Column | None,
+    positive: bool,
 ) -> Layout:
     first = next((n for n, row in enumerate(head) if _is_data(row, head[n + 1 :])), None)
     if first is None:
@@ -79,13 +62,13 @@ def find_layout(
     time_column = _chosen("time_column", time, names) if time is not None else _time_column(words, columns)
     clocks = [n for n, cells in enumerate(columns) if _mostly(cells, lambda cell: re.fullmatch(CLOCK, cell))]
     clock = clocks[0] if clocks and not any(":" in cell for cell in columns[time_column]) else None
-    named = [words.index(name) for name in ASSET_NAMES if name in words]
-    asset_column = _chosen("asset_column", asset, names) if asset is not None else next(iter(named), None)
+    naming = [words.index(name) for name in ASSET_NAMES if name in words]
+    asset_column = _chosen("asset_column", asset, names) if asset is not None else next(iter(naming), None)
     others = [n for n in range(len(columns)) if n not in (time_column, clock, asset_column)]
     if price is not None:
-        prices: dict[int, str | None] = {
-            _chosen("price_column", price, names): None if positive or isinstance(price, int) else price
-        }
+        chosen = [_chosen("price_column", each, names) for each in ([price] if isinstance(price, Column) else price)]
+        named = len(chosen) > 1 or not (positive or isinstance(price, int) or words[chosen[0]] in PRICE_WORDS)
+        prices = {n: (names[n] or f"column {n + 1}") if named else None for n in chosen}
     elif any(names):
         numeric = [n for n in others if names[n] and (not columns[n] or _mostly(columns[n], _holds_an_amount))]
         prices = _named_prices(names, words, numeric, tickers)
@@ -93,10 +76,14 @@ def find_layout(
         prices = {_unnamed_price([n for n in others if _mostly(columns[n], looks_like_number)], body): None}
     if asset_column is not None and len(prices) > 1:
         raise InputError(
-            f'it has assets in "{names[asset_column]}" and several value columns. Choose one with price_column=.'
+            f'it has assets in "{names[asset_column]}" and several value columns. Choose one with '
+            f"{option('price_column')}."
         )
     beside = [n for n in others if words[n] in ("adj close", "adjusted close") and price is None and len(prices) == 1]
-    return Layout(first, names, time_column, clock, asset_column, prices, next(iter(beside), None))
+    has_clock = clock is not None or _mostly(columns[time_column], lambda cell: re.search(r":|\d{9}", cell))
+    ends = has_clock and re.search(r"\b(close|closed|closing|end)\b|closetime|timeclose", words[time_column])
+    closing = bool(ends) or words[time_column].startswith("snap")
+    return Layout(first, names, time_column, clock, asset_column, prices, next(iter(beside), None), closing)
 
 
 def _words(name: str) -> str:
@@ -114,7 +101,7 @@ def _mostly(cells: list[str], test: Callable[[str], object]) -> bool:
 
 def _is_data(row: list[str], later: list[list[str]]) -> bool:
     """A time and a number or gap; and not a title such as "Exported, 2024-01-31" with a header below it."""
-    times = [n for n, cell in enumerate(row) if looks_like_time(cell) or _is_day_number(n, cell)]
+    times = [n for n, cell in enumerate(row) if looks_like_time(cell) or _is_short_time(n, cell)]
     if (
         not times
         or len(row) < 2
@@ -133,8 +120,9 @@ def _has_prices(row: list[str], below: list[str]) -> bool:
     return not all(row[n].isdigit() for n in places) or not any(_words(cell) in ("", *TIME_NAMES) for cell in row)
 
 
-def _is_day_number(column: int, cell: str) -> bool:
-    return column == 0 and re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", cell) is not None
+def _is_short_time(column: int, cell: str) -> bool:
+    """A spreadsheet's day number, or Unix time around 1970."""
+    return column == 0 and re.fullmatch(r"[2-6]\d{4}([.,]\d+)?|-?\d{4,6}00", cell) is not None
 
 
 def _headings(above: list[list[str]], columns: list[list[str]]) -> tuple[list[str], list[str]]:
@@ -153,15 +141,15 @@ def _headings(above: list[list[str]], columns: list[list[str]]) -> tuple[list[st
     return [p[1] if p else n for p, n in zip(pairs, names, strict=True)], [p[2] if p else "" for p in pairs]
 
 
-def _chosen(option: str, choice: Column, names: list[str]) -> int:
+def _chosen(role: str, choice: Column, names: list[str]) -> int:
     folded = [name.lower() for name in names]
     if str(choice).strip().lower() in folded:
         return folded.index(str(choice).strip().lower())
     if str(choice).isdigit() and 1 <= int(choice) <= len(names):
         return int(choice) - 1
     raise InputError(
-        f"{option}={choice!r} is not among its columns: {name_some(filter(None, names), 15) or 'they have no names'}. "
-        "A number counts from 1."
+        f"{option(role, choice)} is not among its columns: "
+        f"{name_some(filter(None, names), 15) or 'they have no names'}. A number counts from 1."
     )
 
 
@@ -174,7 +162,7 @@ def _time_column(words: list[str], columns: list[list[str]]) -> int:
     epochs = [n for n in timely if n == 0 or re.search("time|date|unix|epoch|^ts?$", words[n])]
     candidates = [n for n in by_name if n in timely] + written + epochs + by_name
     if not candidates:
-        raise InputError("no column clearly holds the times. Name it with time_column=.")
+        raise InputError(f"no column clearly holds the times. Name it with {option('time_column')}.")
     return candidates[0]
 
 
@@ -200,7 +188,7 @@ def _named_prices(names: list[str], words: list[str], numeric: list[int], ticker
             return {n: None if words[n] in ("value", "y", "target") else names[n] for n in numeric}
     raise InputError(
         f"no column is clearly the closing price among {name_some(filter(None, names), 15)}. Name it with "
-        "price_column=."
+        f"{option('price_column')}."
     )
 
 
@@ -224,5 +212,5 @@ def _unnamed_price(numeric: list[int], body: list[list[str]]) -> int:
             return numeric[3]
     raise InputError(
         "it has no header, and its columns are not open, high, low and close. Give the price's column number with "
-        "price_column=."
+        f"{option('price_column')}."
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, option
 from gluonts_eval.stats.arrays import Array
 
 MISSING = ("", "-", "--", "\u2013", "\u2014", ".", "null", "nan", "n/a", "na", "#n/a", "none")
@@ -24,10 +24,8 @@ def looks_like_number(cell: str) -> bool:
     return bool(re.search(r"\d", bare)) and any(re.match(_pattern(mark), bare) for mark in ".,")
 
 
-def parse_numbers(
-    cells: pa.ChunkedArray, rows: Array, decimal: str | None, neighbours: Iterable[str], separator: str
-) -> Array:
-    """NaN where a cell is empty. `neighbours` are cells of other columns, which may show the decimal mark."""
+def parse_numbers(cells: pa.ChunkedArray, rows: Array, decimal: str | None, shown: set[str], separator: str) -> Array:
+    """NaN where a cell is empty. `shown` are the decimal marks that the file's other cells show."""
     text = cells
     if pc.any(pc.match_substring_regex(text, r"[^0-9.,]")).as_py():
         text = pc.replace_substring(pc.replace_substring_regex(text, _DECORATION, ""), "\u2212", "-")
@@ -45,16 +43,15 @@ def parse_numbers(
         )
     if len(fits) > 1 and all(fit.all() for fit in fits.values()):
         marked = pc.match_substring_regex(text, "[.,]").fill_null(False).to_numpy()
-        shown = _marks_shown(neighbours)
         # In a comma-separated file a point is a decimal point, unless that makes 1.002 follow 998.
         plain = separator == "," and not pc.any(pc.match_substring_regex(text, r",|^\d{3}$")).as_py()
         if marked.any() and len(shown) != 1 and not plain:
             raise fault(
                 int(marked.argmax()),
-                'and no value shows whether that mark separates decimals or thousands. Say so with decimal="." or '
-                'decimal=",".',
+                "and no value shows whether that mark separates decimals or thousands. Say so with "
+                f"{option('decimal', '.')} or {option('decimal', ',')}.",
             )
-        mark = shown.pop() if len(shown) == 1 else "."
+        mark = next(iter(shown)) if len(shown) == 1 else "."
     text = pc.replace_substring(pc.replace_substring(text, "," if mark == "." else ".", ""), ",", ".")
     try:
         values = text.cast(pa.float64()).to_numpy()
@@ -65,6 +62,8 @@ def parse_numbers(
     return values
 
 
-def _marks_shown(cells: Iterable[str]) -> set[str]:
+def marks_shown(cells: Iterable[str]) -> set[str]:
+    """The decimal marks of those cells that can be read in only one way."""
+    cells = filter(looks_like_number, cells)
     readings = ([mark for mark in ".," if re.match(_pattern(mark), re.sub(_DECORATION, "", cell))] for cell in cells)
     return {marks[0] for marks in readings if len(marks) == 1}

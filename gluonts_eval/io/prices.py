@@ -5,8 +5,8 @@ import re
 import sys
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,21 +16,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gluonts_eval.errors import InputError, require_choice
+from gluonts_eval.errors import InputError, name_some, option, require_choice
 from gluonts_eval.io.bars import Bars, Piece, on_one_grid
 from gluonts_eval.io.layout import Column, Layout, find_layout
-from gluonts_eval.io.numerals import looks_like_number, parse_numbers
-from gluonts_eval.io.sheets import open_sheet
+from gluonts_eval.io.numerals import looks_like_number, marks_shown, parse_numbers
+from gluonts_eval.io.ohlc import find_bars, find_volume
+from gluonts_eval.io.sheets import HEAD_ROWS, Sheet, open_sheet
 from gluonts_eval.io.times import looks_like_time, parse_times
 from gluonts_eval.stats.arrays import Array
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 MOST_LINES_SHOWN = 12
+# Past this, one asset's bars may stand beside other assets.
+MOST_BAR_COLUMNS = 8
 # Log returns: a 5-for-4 split is 0.22, and a 3-for-2 is 0.41.
 SMALLEST_SPLIT, SUSPECT_MOVE = 0.2, 0.4
 _ENDING = r"(\.(csv|tsv|txt|json|parquet|pq|feather|arrow|xlsx|xlsm|zip|gz))+$"
 _PERIOD_OR_COPY = (
-    r"[-_ .]+(\d+(m|min|h|d|w|mo)|(19|20)\d\d([-_]?\d\d){0,2}|q[1-4]|part[-_ ]?\d+|\(\d+\)|"
+    r", ?\d*[sdwm]?(_\w{5})?(?=$| \()|_historical_data_coinmarketcap|"
+    r"[-_ .]+(\d\d?[-_.]\d\d?[-_.](19|20)\d\d|"
+    r"\d+(m|min|h|d|w|mo)|(19|20)\d\d([-_]?\d\d){0,2}|q[1-4]|part[-_ ]?\d+|\(\d+\)|"
     r"jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?|oct(ober)?|nov(ember)?|"
     r"dec(ember)?)(?=$|[-_ .])"
 )
@@ -39,7 +44,7 @@ _PERIOD_OR_COPY = (
 @dataclass(frozen=True)
 class Options:
     time_column: Column | None
-    price_column: Column | None
+    price_column: Column | Sequence[Column] | None
     asset_column: Column | None
     dayfirst: bool | None
     timezone: str | None
@@ -51,7 +56,7 @@ class Options:
 def read_prices(
     *paths: Paths | Mapping[str, Paths],
     time_column: Column | None = None,
-    price_column: Column | None = None,
+    price_column: Column | Sequence[Column] | None = None,
     asset_column: Column | None = None,
     dayfirst: bool | None = None,
     timezone: str | None = None,
@@ -62,44 +67,69 @@ def read_prices(
     positive: bool = True,
     quiet: bool = False,
 ) -> pd.DataFrame:
-    """Closes on a regular UTC grid, with a column for each asset and NaN in the gaps.
+    """Closing prices from files as exchanges and spreadsheets save them.
 
-    `paths` are files, patterns such as "BTC-*.csv", lists of them, or `{asset: files}`. What was read is
-    printed unless `quiet`, and kept in `.attrs["reading"]`. The other options settle what a file leaves
-    open, and a message names the one that is needed; docs/files.md lists them. `positive=False` admits
-    series that are not prices.
+    Each price is stamped with its bar's opening: in UTC, or for daily and longer bars with the market's own
+    date. Most files need no option. Where one leaves something open, the error names the option to give.
+
+    Args:
+        *paths: Files, patterns such as "BTC-*.csv", lists of them, or `{asset: files}`. CSV (also zipped),
+            Parquet, Feather, JSON or xlsx.
+        time_column: The column of times, by name or by number from 1.
+        price_column: The column of prices, or a list with one for each asset. By default, the close.
+        asset_column: The column that names each row's asset, in a long table.
+        dayfirst: Whether 01/02/2024 is in February.
+        timezone: The market's zone, such as "Europe/Berlin". Times without a zone are in it, and so are the days.
+        decimal: The decimal mark, "." or ",".
+        duplicates: Which of two prices for one time to keep, "first" or "last".
+        bar: Take the last price in each bar of this length, such as "4h", "1D", "1W" or "1M".
+        sheet: The sheet of a workbook.
+        positive: False admits series that are not prices, and may be zero or negative.
+        quiet: Do not print what was read.
+
+    Returns:
+        A column for each asset on a regular grid, with NaN where there is no price. `.attrs["reading"]` says
+        what was read.
+
+    Raises:
+        InputError: If a file cannot be read, or could be read in two ways. It names the file and the row.
+
+    Example:
+        >>> pd.Series({"2024-01-01": 100, "2024-01-02": 101.5}, name="Close").to_csv("BTC.csv")
+        >>> ge.read_prices("BTC.csv", quiet=True)["BTC"].tolist()
+        [100.0, 101.5]
     """
     require_choice("decimal", decimal, (None, ".", ","))
     require_choice("duplicates", duplicates, (None, "first", "last"))
     options = Options(time_column, price_column, asset_column, dayfirst, timezone, decimal, sheet, positive)
     length = _bar_length(bar)
-    pieces, lines = defaultdict(list), []
+    pieces, lines, headed = [], [], defaultdict(set)
     for path, name in _files(paths):
         try:
-            found, line = _read_file(path, name, options)
+            found, line, heading = _read_file(path, name, options)
         except (InputError, pa.ArrowInvalid) as error:
             raise InputError(f"{path}: {error}") from error
         lines.append(line)
-        for piece in found:
-            pieces[piece.asset].append(piece)
+        pieces += [(piece, heading, _asset_in(path)) for piece in found]
+        headed[heading].add(_asset_in(path))
     if not pieces:
         raise InputError("There is no file to read. Give at least one path.")
-    assets = [Bars(own, duplicates) for own in pieces.values()]
+    by_asset = defaultdict(list)
+    for piece, heading, file_name in pieces:
+        # A heading that different files share, such as "load", says what they measure and not whose it is.
+        by_asset[file_name if heading and len(headed[heading]) > 1 else piece.asset].append(piece)
+    assets = [Bars(asset, own, duplicates) for asset, own in by_asset.items()]
     prices, words = on_one_grid(assets, length)
     summary = [
         f"Bars of {words}{' (the last price in each)' if bar else ''}, from {prices.index[0]:%Y-%m-%d %H:%M} to "
         f"{prices.index[-1]:%Y-%m-%d %H:%M} UTC."
     ]
-    groups = [lines, summary, [_describe(prices[asset.asset], asset.repeats, positive) for asset in assets]]
+    groups = [lines, summary, [_describe(prices[asset.asset], asset.notes, positive) for asset in assets]]
     prices.attrs["reading"] = "\n".join(line for group in groups for line in group)
     if not quiet:
         for group in groups:
-            print(
-                *group[:MOST_LINES_SHOWN],
-                *([f"... and {len(group) - MOST_LINES_SHOWN} more."] if len(group) > MOST_LINES_SHOWN else []),
-                sep="\n",
-                file=sys.stderr,
-            )
+            more = [f"... and {len(group) - MOST_LINES_SHOWN} more."] if len(group) > MOST_LINES_SHOWN else []
+            print(*group[:MOST_LINES_SHOWN], *more, sep="\n", file=sys.stderr)
     return prices
 
 
@@ -107,7 +137,7 @@ def _bar_length(bar: str | None) -> pd.Timedelta | str | None:
     if bar in ("W", "1W", "M", "1M"):
         return bar[-1]
     if bar is not None and not re.fullmatch(r"([1-9]\d*)?(s|min|h|D|d)", bar):
-        raise InputError(f'bar={bar!r} is not a bar length. Write it like "15min", "4h", "1D", "1W" or "1M".')
+        raise InputError(f"{option('bar', bar)} is not a bar length. Write it like 15min, 4h, 1D, 1W or 1M.")
     return None if bar is None else pd.Timedelta(bar if bar[0].isdigit() else f"1{bar}")
 
 
@@ -130,66 +160,84 @@ def _asset_in(path: Path) -> str:
     return stem or path.absolute().parent.name
 
 
-def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Piece], str]:
+def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Piece], str, str]:
+    """Its assets' rows, a line on how it was read, and the heading if only that names its one asset."""
     sheet = open_sheet(path, options.sheet)
     layout = find_layout(sheet.head, options.time_column, options.price_column, options.asset_column, options.positive)
-    wanted = list(
-        dict.fromkeys(
-            n for n in (layout.time, layout.clock, layout.asset, layout.adjusted, *layout.prices) if n is not None
-        )
-    )
+    wanted = [n for n in {layout.time, layout.clock, layout.asset, layout.adjusted, *layout.prices} if n is not None]
     columns, rows, skipped = sheet.read(wanted, layout.first_row)
     cells = dict(zip(wanted, columns, strict=True))
-    zone = re.search(r"(?i)(UTC|GMT) ?[+-] ?0?[1-9]\d?|\b(CES?T|[ECP][SD]T|local)\b", layout.names[layout.time])
-    if zone and options.timezone is None and not re.search(r"[+-]\d\d:?\d\d$", cells[layout.time][0].as_py()):
-        raise InputError(f'its times are headed "{zone[0]}". Name that zone with timezone=, such as "Europe/Berlin".')
-    stamps = (
-        cells[layout.time]
-        if layout.clock is None
-        else pc.binary_join_element_wise(cells[layout.time], cells[layout.clock], " ")
-    )
-    times, how = parse_times(stamps, rows, options.dayfirst, options.timezone)
-    timed = np.asarray(times.notna())
-    skipped += _count_rows_of_text(stamps, [cells[n] for n in layout.prices], rows, timed)
-    cells, rows, times = {n: column.filter(timed) for n, column in cells.items()}, rows[timed], times[timed].to_numpy()
+    written, heading = cells[layout.time], layout.names[layout.time]
+    if layout.clock is not None:
+        written = pc.binary_join_element_wise(written, cells[layout.clock], " ")
+        heading += " " + layout.names[layout.clock]
+    stamps, how = parse_times(written, rows, heading, options.dayfirst, options.timezone)
+    if not (timed := ~np.isnat(stamps.utc)).all():
+        skipped += _count_rows_of_text(written, [cells[n] for n in layout.prices], rows, timed)
+        cells, rows, stamps = {n: column.filter(timed) for n, column in cells.items()}, rows[timed], stamps.take(timed)
+    if layout.closing:
+        stamps, how = stamps.as_closing(), how + ", at each bar's end"
 
-    pieces, neighbours = (
-        [],
-        [
-            c
-            for row in sheet.head[layout.first_row :]
-            for n, c in enumerate(row)
-            if n != layout.time and looks_like_number(c)
-        ],
-    )
-    for column, heading in layout.prices.items():
-        prices = parse_numbers(cells[column], rows, options.decimal, neighbours, sheet.separator)
-        if options.positive and (wrong := prices <= 0).any():
-            raise InputError(
-                f"row {rows[wrong.argmax()]} has the price {prices[wrong.argmax()]:g}, which is not positive. Correct "
-                "it or leave "
-                "the cell empty; for a series that is not a price, use positive=False."
-            )
-        for asset, own in _assets(layout, cells, rows).items():
+    values, assets = _values(sheet, layout, cells, rows, stamps.utc, options), _assets(layout, cells, rows)
+    chosen = {n: asset for n, asset in layout.prices.items() if n in values}
+    if len(chosen) < len(layout.prices):
+        chosen = dict.fromkeys(chosen)  # The close of one asset's bars: its heading names no asset.
+    pieces = []
+    for column, named in chosen.items():
+        for asset, own in assets.items():
+            prices = values[column][own]
             if layout.adjusted is not None:
-                adjusted = parse_numbers(cells[layout.adjusted], rows, options.decimal, neighbours, sheet.separator)
-                _refuse_split(
-                    adjusted[own] / prices[own], rows[own], layout.names[column], layout.names[layout.adjusted]
-                )
-            pieces.append(Piece(str(path), asset or heading or _asset_in(path), times[own], prices[own], rows[own]))
+                ratios = values[layout.adjusted][own] / prices
+                _refuse_split(ratios, rows[own], layout.names[column], layout.names[layout.adjusted])
+            asset = name or asset or named or _asset_in(path)
+            pieces.append(Piece(str(path), asset, stamps.take(own), prices, rows[own]))
     if all(np.isnan(piece.prices).all() for piece in pieces):
-        raise InputError("its price column is empty. Choose another with price_column=.")
-    if name is not None:
-        if len(pieces) > 1:
-            raise InputError(f'it holds {len(pieces)} assets, so it cannot be named "{name}". Pass it without a name.')
-        pieces = [replace(pieces[0], asset=name)]
+        raise InputError(f"its price column is empty. Choose another with {option('price_column')}.")
+    if name is not None and len(pieces) > 1:
+        raise InputError(f'it holds {len(pieces)} assets, so it cannot be named "{name}". Pass it without a name.')
 
     def heading_of(column: int) -> str:
         return f'"{layout.names[column]}"' if layout.names[column] else f"column {column + 1}"
 
-    source = heading_of(next(iter(layout.prices))) if len(layout.prices) == 1 else f"{len(layout.prices)} columns"
+    source = heading_of(next(iter(chosen))) if len(chosen) == 1 else f"{len(chosen)} columns"
     line = f"{path.name}: {len(rows):,} rows; times from {heading_of(layout.time)} ({how}), values from {source}"
-    return pieces, line + (f"; {skipped} row(s) without a time skipped" if skipped else "") + "."
+    line += f"; {skipped} row(s) without a time skipped." if skipped else "."
+    by_heading = len(pieces) == 1 and name is None and pieces[0].asset in layout.names
+    return pieces, line, pieces[0].asset if by_heading else ""
+
+
+def _values(
+    sheet: Sheet, layout: Layout, cells: dict[int, pa.ChunkedArray], rows: Array, times: Array, options: Options
+) -> dict[int, Array]:
+    """The numbers in the price columns; only in the close, if the columns turn out to be one asset's bars."""
+    head = sheet.head[layout.first_row :]
+    marks = marks_shown(cell for row in head for n, cell in enumerate(row) if n != layout.time)
+    values, faults = {}, {}
+    for column in [*layout.prices, *([] if layout.adjusted is None else [layout.adjusted])]:
+        try:
+            values[column] = parse_numbers(cells[column], rows, options.decimal, marks, sheet.separator)
+        except InputError as fault:
+            faults[column] = fault
+    if len(layout.prices) > 1 and options.price_column is None:
+        latest = np.argsort(times, kind="stable")[-HEAD_ROWS:]
+        sample = {n: column[latest] for n, column in values.items()}
+        bars = find_bars(sample, options.positive)
+        if len(bars) == 1 and bars[0].close is not None and len(layout.prices) <= MOST_BAR_COLUMNS:
+            values, faults = {bars[0].close: values[bars[0].close]}, {}
+        elif bars or (options.positive and find_volume(sample) is not None):
+            raise InputError(
+                f"its columns {name_some((layout.names[n] for n in layout.prices), 15)} behave like an asset's open, "
+                f"high, low, close or volume, not like one asset each. Name the close with {option('price_column')}."
+            )
+    if faults:
+        raise next(iter(faults.values()))
+    for column, prices in values.items():
+        if options.positive and column != layout.adjusted and (wrong := prices <= 0).any():
+            raise InputError(
+                f"row {rows[wrong.argmax()]} has the price {prices[wrong.argmax()]:g}, which is not positive. Correct "
+                f"it or leave the cell empty; for a series that is not a price, use {option('positive', False)}."
+            )
+    return values
 
 
 def _refuse_split(ratios: Array, rows: Array, close: str, adjusted: str) -> None:
@@ -197,7 +245,7 @@ def _refuse_split(ratios: Array, rows: Array, close: str, adjusted: str) -> None
     if (jumps := np.abs(np.diff(np.log(ratios))) > SMALLEST_SPLIT).any():
         raise InputError(
             f'at row {rows[jumps.argmax() + 1]}, "{close}" jumps and "{adjusted}" does not, as at a split. '
-            f'Choose one with price_column="{adjusted}" or price_column="{close}".'
+            f"Choose one with {option('price_column', adjusted)} or {option('price_column', close)}."
         )
 
 
@@ -211,8 +259,8 @@ def _count_rows_of_text(stamps: pa.ChunkedArray, prices: list[pa.ChunkedArray], 
         priced = any(looks_like_number(value) for value in values)
         if last < 0 or looks_like_time(stamp) or (priced and (at < last or re.search(r"\d", stamp))):
             raise InputError(
-                f'row {rows[at]} has "{stamp}" as its time, which cannot be read. Correct it, or check time_column= '
-                "and dayfirst=."
+                f'row {rows[at]} has "{stamp}" as its time, which cannot be read. Correct it, or check '
+                f"{option('time_column')} and {option('dayfirst')}."
             )
         count += bool("".join([stamp, *values]).strip())
     return count
@@ -235,17 +283,16 @@ def _assets(layout: Layout, cells: dict[int, pa.ChunkedArray], rows: Array) -> d
     return {names[code]: own for code, own in pd.Series(labels).groupby(labels).indices.items()}
 
 
-def _describe(prices: pd.Series, repeats: int, is_price: bool) -> str:
-    if not prices.count():
+def _describe(prices: pd.Series, notes: list[str], is_price: bool) -> str:
+    known = np.flatnonzero(prices.notna())
+    if not len(known):
         return f"{prices.name}: no values."
-    own = prices.loc[prices.first_valid_index() : prices.last_valid_index()]
-    gaps = int(own.isna().sum())
-    text = (
-        f"{prices.name}: {own.count():,} values from {own.index[0]:%Y-%m-%d} to {own.index[-1]:%Y-%m-%d}, {gaps:,} "
-        f"missing bar{'s' if gaps != 1 else ''}"
-    )
-    text += f", {repeats:,} repeated row(s) merged." if repeats else "."
-    if is_price and (moves := np.log(own).diff()).abs().max() > SUSPECT_MOVE:
-        worst = moves.abs().idxmax()
-        text += f" It moves {np.expm1(moves[worst]):+.0%} on {worst:%Y-%m-%d}: check for a split or a bad price."
-    return text
+    first, last, gaps = prices.index[known[0]], prices.index[known[-1]], known[-1] - known[0] + 1 - len(known)
+    text = f"{prices.name}: {len(known):,} values from {first:%Y-%m-%d} to {last:%Y-%m-%d}, {gaps:,} missing bar"
+    text += "." if gaps == 1 else "s, counting any closed hours and days." if gaps else "s."
+    moves = np.diff(np.log(prices.to_numpy()[known])) if is_price else np.zeros(0)
+    if np.abs(moves).max(initial=0) > SUSPECT_MOVE:
+        worst = np.abs(moves).argmax()
+        day = prices.index[known[worst + 1]]
+        text += f" It moves {np.expm1(moves[worst]):+.0%} on {day:%Y-%m-%d}: check for a split or a bad price."
+    return " ".join([text, *notes])

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.closures import closed_steps
-from gluonts_eval.panel.periods import grid_positions, to_periods
+from gluonts_eval.panel.periods import grid_positions, to_periods, without_zone
 from gluonts_eval.stats.arrays import Array
 
 Prices = TypeVar("Prices", pd.DataFrame, pd.Series)
@@ -68,9 +68,12 @@ def _whole_index(index: pd.Index, periods: pd.PeriodIndex, length: int) -> pd.In
     grid = pd.period_range(periods.min(), periods=length, name=index.name)
     if isinstance(index, pd.PeriodIndex):
         return grid
-    if index.tz is None or str(index.tz) == "UTC":
-        return index.sort_values() if len(index) == length else grid.to_timestamp().tz_localize(index.tz)
-    return grid.to_timestamp().tz_localize("UTC")
+    if len(index) == length and (index.tz is None or str(index.tz) == "UTC"):
+        return index.sort_values()
+    times = grid.to_timestamp()
+    if isinstance(grid.freq, pd.offsets.Tick):
+        times += without_zone(index).min() - times[0]  # Hourly bars may open at half past.
+    return times if index.tz is None else times.tz_localize("UTC")
 
 
 def _numbers(frame: pd.DataFrame) -> Array:

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, option
 from gluonts_eval.io.times import looks_like_time
 from gluonts_eval.stats.arrays import Array
 
@@ -110,8 +110,7 @@ def _from_text(data: bytes) -> Sheet:
             if any(looks_like_time(cell) for cell in next(csv.reader([row.text], delimiter=separator), [])):
                 raise InputError(
                     f"row {row.number} has {row.actual_columns} fields, where row {first + 1} has "
-                    f"{row.expected_columns}. "
-                    "Look for a cut-off line, or for unquoted separators inside numbers."
+                    f"{row.expected_columns}. Look for a cut-off line, or for unquoted separators inside numbers."
                 )
         rows = np.delete(np.arange(len(table) + len(odd)), [row.number - first - 1 for row in odd]) + first + 1
         return Columns(table.columns, rows, sum(bool(re.search(r"\w", row.text)) for row in odd))
@@ -167,7 +166,7 @@ def _from_workbook(data: bytes, chosen: str | None) -> Sheet:
             if sum(any(looks_like_time(str(c)) for c in r) for r in rows[:HEAD_ROWS]) > 1
         }
     if len(pages) != 1:
-        raise InputError(f"its sheets are {book.sheet_names}. Choose the one with the prices with sheet=.")
+        raise InputError(f"its sheets are {book.sheet_names}. Choose the one with the prices with {option('sheet')}.")
     columns = zip(*next(iter(pages.values())), strict=True)
     return _from_table(
         pa.table({str(n): [str(cell) for cell in column] for n, column in enumerate(columns)}), header=False
@@ -176,11 +175,9 @@ def _from_workbook(data: bytes, chosen: str | None) -> Sheet:
 
 def _from_table(table: pa.Table, *, header: bool) -> Sheet:
     def text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-        return (
-            (pa.chunked_array([pa.nulls(len(column))]) if pa.types.is_nested(column.type) else column)
-            .cast(pa.string())
-            .fill_null("")
-        )
+        if pa.types.is_nested(column.type):
+            column = pa.chunked_array([pa.nulls(len(column))])
+        return column.cast(pa.string()).fill_null("")
 
     def read(columns: Sequence[int], first: int) -> Columns:
         rest = table.slice(first - header)

@@ -23,7 +23,7 @@ LAYOUTS = {
     "binance in microseconds": ("", "{ms}000," + OHLC + ",5.5,{ms}999,9,9,9,9,0", TIMES),
     "kraken": ("", "{s}," + OHLC + ",0.1,1", TIMES),
     "bitvavo": ("Datetime,Open,High,Low,Close,Volume", "{t:%Y-%m-%dT%H:%M:%S.000+0000}," + OHLC + ",5", TIMES),
-    "coingecko": ("snapped_at,price,market_cap,total_volume", "{t:%Y-%m-%d %H:%M:%S} UTC,{c},7000000000.5,9", DAYS),
+    "coingecko": ("snapped_at,price,market_cap,total_volume", "{end:%Y-%m-%d %H:%M:%S} UTC,{c},7000000000.5,9", DAYS),
     "coinmarketcap": (
         "\ufefftimeOpen;timeClose;name;open;close",
         '"{t:%Y-%m-%d}T00:00:00.000Z";"{t:%Y-%m-%d}T23:59:59.999Z";"2781";{o};{c}',
@@ -62,7 +62,16 @@ def lines_of(layout):
         s = int(t.timestamp())
         rows.append(
             row.format(
-                t=t, s=s, ms=1000 * s, serial=round(25569 + s / 86400, 6), o=c - 1, h=c + 2, l=c - 3, c=c, german=german
+                t=t,
+                end=t + times.freq,
+                s=s,
+                ms=1000 * s,
+                serial=round(25569 + s / 86400, 6),
+                o=c - 1,
+                h=c + 2,
+                l=c - 3,
+                c=c,
+                german=german,
             )
         )
     return above.splitlines(), rows, times
@@ -148,7 +157,7 @@ def test_months_are_joined_and_assets_become_columns(tmp_path, capsys):
     said = capsys.readouterr().err
     assert all(
         fact in said
-        for fact in ("values from column 5", "Bars of 1 hour, from 2024-01-12 22:00", "1 missing bar, 1 repeated row")
+        for fact in ("values from column 5", "Bars of 1 hour, from 2024-01-12 22:00", "1 missing bar. 1 repeated row")
     )
     assert list(ge.read_prices({"mine": tmp_path / "ETH.csv"})) == ["mine"]
 
