@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ STRAY_ROWS, STRAY_BARS, SPARSEST = 3, 100, 1000
 # Daily stamps come this close when the clocks change or a market closes early.
 SHORTEST_DAY = np.timedelta64(20, "h")
 INSTANT = pd.Timedelta(1, "ns")
-Step = pd.Timedelta | str
+Step: TypeAlias = pd.Timedelta | str
 
 
 @dataclass(frozen=True)

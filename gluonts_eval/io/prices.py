@@ -7,6 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -211,7 +212,8 @@ def _values(
 ) -> dict[int, Array]:
     """The numbers in the price columns; only in the close, if the columns turn out to be one asset's bars."""
     head = sheet.head[layout.first_row :]
-    marks = marks_shown(cell for row in head for n, cell in enumerate(row) if n != layout.time)
+    neighbours = (cell for row in head for n, cell in enumerate(row) if n != layout.time)
+    marks = marks_shown(islice(neighbours, 20 * HEAD_ROWS))
     values, faults = {}, {}
     for column in [*layout.prices, *([] if layout.adjusted is None else [layout.adjusted])]:
         try:

@@ -55,7 +55,7 @@ def log_returns(prices: Prices) -> Prices:
         is_open = ~closed_steps(own, periods.min())
         changes[is_open, column] = np.diff(own[is_open], prepend=np.nan)
         if len(lost := np.flatnonzero(np.isnan(changes[:, column]) & ~np.isnan(own))[1:]):
-            dates = name_some(periods.min() + int(at) for at in lost[:3]) + (", ..." if len(lost) > 3 else "")
+            dates = name_some((periods.min() + int(at) for at in lost), 3)
             lines.append(f"{name}: {len(lost):,} return(s) across gaps in the data left out, at {dates}.")
     returns = pd.DataFrame(changes[1:], index[1:], frame.columns)
     result = returns if isinstance(prices, pd.DataFrame) else returns.iloc[:, 0].rename(prices.name)
