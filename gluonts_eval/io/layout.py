@@ -135,7 +135,8 @@ def _headings(above: list[list[str]], columns: list[list[str]]) -> tuple[list[st
     # The header is the fullest line above the data: titles have fewer cells, and a row of units comes after it.
     full = [row for row in rows[-2:] if sum(map(bool, row)) >= max(filled - 1, 1) and any(row[1:])]
     known = [row for row in full if any(_words(cell) in TIME_NAMES + PRICE_WORDS for cell in row)]
-    names = (known or full or [[""] * width])[-1]
+    distinct = [row for row in full if len(set(row)) == width]
+    names = (known or distinct or full or [[""] * width])[-1]
     # pandas writes a two-level column to Parquet as the text of a tuple.
     pairs = [re.fullmatch(r"\('(.*)', '(.*)'\)", name) for name in names]
     return [p[1] if p else n for p, n in zip(pairs, names, strict=True)], [p[2] if p else "" for p in pairs]
@@ -160,7 +161,8 @@ def _time_column(words: list[str], columns: list[list[str]]) -> int:
     ]
     written = [n for n in timely if not _mostly(columns[n], looks_like_number)]
     epochs = [n for n in timely if n == 0 or re.search("time|date|unix|epoch|^ts?$", words[n])]
-    candidates = [n for n in by_name if n in timely] + written + epochs + by_name
+    short = [0] if _mostly(columns[0], lambda cell: _is_short_time(0, cell)) else []
+    candidates = [n for n in by_name if n in timely] + written + epochs + by_name + short
     if not candidates:
         raise InputError(f"no column clearly holds the times. Name it with {option('time_column')}.")
     return candidates[0]

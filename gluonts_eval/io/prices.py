@@ -230,6 +230,7 @@ def _values(
             raise InputError(
                 f"its columns {name_some((layout.names[n] for n in layout.prices), 15)} behave like an asset's open, "
                 f"high, low, close or volume, not like one asset each. Name the close with {option('price_column')}."
+                + "".join(f" Also, {fault}" for fault in islice(faults.values(), 1))
             )
     if faults:
         raise next(iter(faults.values()))

@@ -59,6 +59,16 @@ def test_parts_of_bars_and_several_assets_bars_are_asked_about(rng, save):
     assert list(ge.read_prices(save(two), price_column=["Chiusura", "Chiusura B"])) == ["Chiusura", "Chiusura B"]
 
 
+def test_foreign_bars_with_day_numbers_units_or_a_broken_cell(rng, save):
+    bars = candles(rng)
+    serial = bars.set_axis((bars.index - pd.Timestamp("1899-12-30")).days.rename("Giorno"))
+    units = pd.DataFrame("-", ["-"], bars.columns)
+    for table in (serial, pd.concat([units, bars]).rename_axis("Giorno")):
+        assert ge.read_prices(save(table))["X"].tolist() == bars["Chiusura"].tolist()
+    with pytest.raises(ge.InputError, match='row 2 has "#REF!"'):
+        ge.read_prices(save(bars.assign(Chiusura=["#REF!", *bars["Chiusura"][1:]])))
+
+
 @pytest.mark.parametrize("length", [30, 200])
 @pytest.mark.parametrize("correlation", [0, 0.9])
 def test_bars_and_assets_are_seldom_confused(length, correlation, rng):
