@@ -1,7 +1,7 @@
 """Monte Carlo dropout: forecasting with a network's dropout left on (Gal and Ghahramani, 2016)."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,28 @@ from gluonts.model.predictor import Predictor
 
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.models.baselines import Entry
-from gluonts_eval.models.prediction import forecast_one, lean
+from gluonts_eval.models.prediction import PoolingPredictor, deal, lean
 from gluonts_eval.models.randomness import generator
 from gluonts_eval.models.training import train
-from gluonts_eval.panel.forecast_objects import FORM_KEY
+from gluonts_eval.panel.forecast_objects import FORM_KEY, read_forecast
 
 
 def MonteCarloDropout(model: Any, passes: int = 5) -> Any:
-    """Around a trained torch predictor, a predictor; around an estimator, an estimator.
+    """Forecasts with a network's dropout left on, so that the samples also show its doubt about its weights.
 
-    Each forecast pools `passes` runs of the network, each with other units dropped.
+    Args:
+        model: A GluonTS torch estimator, or a trained predictor, whose network has dropout.
+        passes: How many runs of the network share the samples of a forecast. Each drops other units.
+
+    Returns:
+        Around an estimator, an estimator; around a predictor, a predictor. `model` is left as it was.
+
+    Raises:
+        InputError: If `passes` is not a whole number of at least 1, or a predictor has no dropout.
+
+    Example:
+        >>> ge.models.MonteCarloDropout(ge.models.DeepAR(24, dropout_rate=0.2)).prediction_length
+        24
     """
     require_count("passes", passes)
     return DropoutPredictor(model, passes) if hasattr(model, "predict") else DropoutEstimator(model, passes)
@@ -39,7 +51,7 @@ class DropoutEstimator(Estimator):
         return predictor
 
 
-class DropoutPredictor(Predictor):
+class DropoutPredictor(PoolingPredictor):
     def __init__(self, predictor: Any, passes: int) -> None:
         if not hasattr(predictor, "prediction_net") or not _dropout_layers(predictor.prediction_net):
             raise InputError(
@@ -49,26 +61,24 @@ class DropoutPredictor(Predictor):
         super().__init__(predictor.prediction_length, predictor.lead_time)
         self.predictor, self.passes, self.training_notes = predictor, passes, list[str]()
 
-    def predict(self, dataset: Iterable[Entry], num_samples: int | None = None, **_: Any) -> Iterator[SampleForecast]:
+    def shares(self, total: int) -> list[tuple[Any, int]]:
         noisy = copy.copy(lean(self.predictor))
         network = noisy.prediction_net = copy.deepcopy(self.predictor.prediction_net).eval()
         for layer in _dropout_layers(network):
             layer.train()
         # GluonTS calls eval() before every prediction, which would switch dropout off again.
         network.eval = lambda: network
-        total = num_samples or 100
-        counts = [len(range(k, total, self.passes)) for k in range(min(self.passes, total))]
-        for entry in dataset:
-            parts = [forecast_one(noisy, entry, count) for count in counts]
-            paths = isinstance(parts[0], SampleForecast)
-            if not paths and not hasattr(parts[0], "to_sample_forecast"):
+        return [(noisy, count) for count in deal(total, self.passes)]
+
+    def pool(self, parts: Sequence[Any], counts: Sequence[int]) -> SampleForecast:
+        first = parts[0]
+        paths = isinstance(first, SampleForecast) and read_forecast(first)[0].paths
+        if not isinstance(first, SampleForecast):
+            if not hasattr(first, "to_sample_forecast"):
                 raise InputError("Dropout pools samples, and this network gives quantiles. Use a distribution output.")
-            samples = [
-                (part if paths else part.to_sample_forecast(n)).samples for part, n in zip(parts, counts, strict=True)
-            ]
-            yield SampleForecast(
-                np.concatenate(samples), parts[0].start_date, parts[0].item_id, {FORM_KEY: {"paths": paths}}
-            )
+            parts = [part.to_sample_forecast(count) for part, count in zip(parts, counts, strict=True)]
+        samples = np.concatenate([part.samples for part in parts])
+        return SampleForecast(samples, first.start_date, first.item_id, {FORM_KEY: {"paths": paths}})
 
     def serialize(self, path: Path) -> None:
         super().serialize(path)

@@ -1,6 +1,6 @@
 """One estimator trained from several seeds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,26 @@ from gluonts.model.predictor import Predictor
 
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.models.baselines import Entry
-from gluonts_eval.models.prediction import forecast_one, lean
+from gluonts_eval.models.prediction import PoolingPredictor, deal, lean
 from gluonts_eval.models.randomness import generator
 from gluonts_eval.models.training import train
 from gluonts_eval.panel.forecast_objects import FORM_KEY
 
 
 class Ensemble(Estimator):
-    """Pools the paths of `members` trainings. `score` also shows the best and the worst seed alone."""
+    """Trains an estimator from several seeds and pools their paths. `score` shows the best and the worst seed alone.
+
+    Args:
+        estimator: A GluonTS estimator whose forecasts are samples.
+        members: How many seeds to train.
+
+    Raises:
+        InputError: If `members` is not a whole number of at least 2.
+
+    Example:
+        >>> ge.models.Ensemble(ge.models.DeepAR(24), members=5).prediction_length
+        24
+    """
 
     def __init__(self, estimator: Estimator, members: int = 3) -> None:
         require_count("members", members, 2)
@@ -26,6 +38,21 @@ class Ensemble(Estimator):
         self.estimator, self.members, self.prediction_length = estimator, members, estimator.prediction_length
 
     def train(self, training_data: Iterable[Entry], validation_data: Any = None, **_: Any) -> "EnsemblePredictor":
+        """Train every member. Their seeds follow `np.random.seed`.
+
+        Args:
+            training_data: GluonTS entries.
+            validation_data: Not used.
+            **_: Not used.
+
+        Returns:
+            A predictor whose `members` share the samples of each forecast.
+
+        Example:
+            >>> data = [{"start": pd.Period("2024-01-01", "D"), "target": np.ones(20)}]
+            >>> len(ge.models.Ensemble(ge.models.Garch(3), members=2).train(data).members)
+            2
+        """
         entries = list(training_data)
         fits = [train(self.estimator, entries, int(seed)) for seed in generator().integers(2**62, size=self.members)]
         predictor = EnsemblePredictor([member for member, _ in fits])
@@ -33,28 +60,27 @@ class Ensemble(Estimator):
         return predictor
 
 
-class EnsemblePredictor(Predictor):
+class EnsemblePredictor(PoolingPredictor):
     def __init__(self, members: Sequence[Predictor]) -> None:
         super().__init__(members[0].prediction_length, members[0].lead_time)
         self.members, self.training_notes = list(members), list[str]()
 
-    def predict(self, dataset: Iterable[Entry], num_samples: int | None = None, **_: Any) -> Iterator[SampleForecast]:
-        members, total = [lean(member) for member in self.members], num_samples or 100
-        members = members[:total]
-        for entry in dataset:
-            parts = [forecast_one(m, entry, len(range(k, total, len(members)))) for k, m in enumerate(members)]
-            if not all(isinstance(part, SampleForecast) for part in parts):
-                raise InputError(
-                    f"An ensemble pools sample paths, but a member gave a {type(parts[0]).__name__}. Use a sampling "
-                    "model."
-                )
-            # Members take turns, so that sample i is from member i % members.
-            rounds = range(max(len(part.samples) for part in parts))
-            samples = np.array([part.samples[turn] for turn in rounds for part in parts if turn < len(part.samples)])
-            info = (parts[0].info or {}) | {
-                FORM_KEY: (parts[0].info or {}).get(FORM_KEY, {}) | {"members": len(members)}
-            }
-            yield SampleForecast(samples, parts[0].start_date, parts[0].item_id, info)
+    def shares(self, total: int) -> list[tuple[Any, int]]:
+        return [
+            (lean(member), count) for member, count in zip(self.members, deal(total, len(self.members)), strict=False)
+        ]
+
+    def pool(self, parts: Sequence[Any], counts: Sequence[int]) -> SampleForecast:
+        if not all(isinstance(part, SampleForecast) for part in parts):
+            raise InputError(
+                f"An ensemble pools sample paths, but a member gave a {type(parts[0]).__name__}. Use a sampling model."
+            )
+        # Members take turns, so that sample i is from member i % members.
+        turns = np.concatenate([np.arange(len(part.samples)) for part in parts])
+        samples = np.concatenate([part.samples for part in parts])[np.argsort(turns, kind="stable")]
+        info = parts[0].info or {}
+        form = info.get(FORM_KEY, {}) | {"members": len(parts)}
+        return SampleForecast(samples, parts[0].start_date, parts[0].item_id, info | {FORM_KEY: form})
 
     def serialize(self, path: Path) -> None:
         super().serialize(path)

@@ -13,7 +13,18 @@ NARROWEST = 1e-3
 
 
 class GaussianMixtureOutput(DistributionOutput):
-    """Pass as `distr_output=` to DeepAR or another GluonTS network."""
+    """A mixture of Gaussians, to pass as `distr_output=` to DeepAR or another of GluonTS's torch networks.
+
+    Args:
+        components: How many Gaussians are mixed.
+
+    Raises:
+        InputError: If `components` is not a whole number of at least 2.
+
+    Example:
+        >>> ge.models.DeepAR(24, distr_output=ge.models.GaussianMixtureOutput(2)).distr_output.args_dim
+        {'logits': 2, 'loc': 2, 'scale': 2}
+    """
 
     @validated()
     def __init__(self, components: int = 3) -> None:
@@ -23,6 +34,21 @@ class GaussianMixtureOutput(DistributionOutput):
 
     @classmethod
     def domain_map(cls, logits: torch.Tensor, loc: torch.Tensor, scale: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """Turn a network's raw outputs into the mixture's parameters. GluonTS calls this.
+
+        Args:
+            logits: The components' log weights, up to a constant.
+            loc: Their means.
+            scale: Their raw spreads, of any sign.
+
+        Returns:
+            The same three, with the spreads made positive.
+
+        Example:
+            >>> raw = torch.tensor([-50.0, 0.0])
+            >>> (GaussianMixtureOutput.domain_map(raw, raw, raw)[2] > 0).tolist()
+            [True, True]
+        """
         # Without a floor, one component collapses onto exactly repeated values such as zero returns.
         return logits, loc, torch.nn.functional.softplus(scale) + NARROWEST
 
@@ -32,4 +58,5 @@ class GaussianMixtureOutput(DistributionOutput):
 
     @property
     def event_shape(self) -> tuple[()]:
+        """Empty, because a draw is one number."""
         return ()

@@ -1,7 +1,4 @@
-"""GluonTS's networks, set up for returns. Any keyword of the estimator overrides the preset.
-
-Without `epochs`, they train for one epoch per 500 values of training data: at least 4, and at most 30.
-"""
+"""GluonTS's networks, set up for returns. Any keyword of the estimator overrides the preset."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,9 +13,27 @@ LONGEST_LAG = 168
 def DeepAR(
     prediction_length: int, *, freq: str = "h", output: str = "student-t", epochs: int | None = None, **options: Any
 ) -> Any:
-    """A small `DeepAREstimator` with short lags; `output` is "student-t", "gaussian" or "mixture".
+    """A small `DeepAREstimator` with short lags, which reads the dynamic covariates of its training data.
 
     GluonTS's default of 40 lags lets the network chase noise in returns, and makes its sums too narrow.
+
+    Args:
+        prediction_length: Steps in a forecast.
+        freq: The length of a step, which sets the calendar features and the seasonal lag.
+        output: The distribution of a step: "student-t", "gaussian" or "mixture".
+        epochs: Passes of training. By default one for every 500 values of training data, from 4 to 30.
+        **options: Keywords of `DeepAREstimator`. With `num_feat_dynamic_real`, covariates are read as GluonTS reads
+            them, and 0 reads none.
+
+    Returns:
+        A GluonTS estimator whose forecasts are sample paths.
+
+    Raises:
+        InputError: If `freq` or `output` is not known, or `epochs` is not a whole number of at least 1.
+
+    Example:
+        >>> ge.models.DeepAR(7, freq="D").lags_seq
+        [1, 2, 3, 7]
     """
     from gluonts.torch.distributions import NormalOutput, StudentTOutput
 
@@ -33,13 +48,35 @@ def DeepAR(
         "lags_seq": [1, 2, 3] + ([cycle] if 3 < cycle <= LONGEST_LAG else []),
         "distr_output": outputs[output](),
     }
-    return SizedDeepAR(freq=offset_of(freq).freqstr, **preset | _shared(prediction_length, epochs, options))
+    estimator = SizedDeepAR(freq=offset_of(freq).freqstr, **preset | _shared(prediction_length, epochs, options))
+    if "num_feat_dynamic_real" in options:
+        estimator.finds_covariates = False
+    return estimator
 
 
 def QuantileNetwork(
     prediction_length: int, *, quantiles: Sequence[float] = QUANTILES, epochs: int | None = None, **options: Any
 ) -> Any:
-    """A `SimpleFeedForwardEstimator` trained on the pinball loss. It gives quantiles, and so no paths."""
+    """A `SimpleFeedForwardEstimator` trained on the pinball loss. It gives quantiles, and so no paths.
+
+    If its training data has dynamic covariates, the network gains a branch that reads them.
+
+    Args:
+        prediction_length: Steps in a forecast.
+        quantiles: The levels to forecast.
+        epochs: Passes of training. By default one for every 500 values of training data, from 4 to 30.
+        **options: Keywords of `SimpleFeedForwardEstimator`.
+
+    Returns:
+        A GluonTS estimator whose forecasts are quantiles.
+
+    Raises:
+        InputError: If `epochs` is not a whole number of at least 1.
+
+    Example:
+        >>> ge.models.QuantileNetwork(7, quantiles=[0.1, 0.5, 0.9]).distr_output.quantiles
+        [0.1, 0.5, 0.9]
+    """
     from gluonts.torch.distributions import QuantileOutput
 
     from gluonts_eval.models.sized import SizedFeedForward

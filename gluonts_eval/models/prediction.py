@@ -1,32 +1,60 @@
-"""Asking any predictor for one forecast."""
+"""Asking any predictor for forecasts: many at once where that changes nothing, and otherwise one by one."""
 
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
+from gluonts.model.forecast import SampleForecast
+from gluonts.model.predictor import Predictor
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.models.baselines import PathPredictor
+from gluonts_eval.models.baselines import Entry, PathPredictor
+from gluonts_eval.models.covariates import COVARIATES
 from gluonts_eval.models.randomness import set_seed
-from gluonts_eval.models.transforms import COVARIATES, is_stock, sources_of, steps_of
+from gluonts_eval.models.transforms import is_stock, sources_of, steps_of
+from gluonts_eval.panel.forecast_objects import NOTE_KEY, read_forecast
+
+REAL_FIELDS = ("target", "feat_static_real", "feat_dynamic_real", "past_feat_dynamic_real")
+# As a share of a forecast's largest value.
+ROUNDING = 2e-5
 
 
-def lean(predictor: Any) -> Any:
+class PoolingPredictor(Predictor):
+    """Pools the samples of several forecasts of each series, drawn one after the other."""
+
+    def shares(self, total: int) -> list[tuple[Any, int]]:
+        """The predictors to ask, and how many of `total` samples each draws."""
+        raise NotImplementedError
+
+    def pool(self, parts: Sequence[Any], counts: Sequence[int]) -> SampleForecast:
+        raise NotImplementedError
+
+    def predict(self, dataset: Iterable[Entry], num_samples: int | None = None, **_: Any) -> Iterator[SampleForecast]:
+        shares = self.shares(num_samples or 100)
+        for entry in dataset:
+            yield self.pool([forecast_one(share, entry, count) for share, count in shares], [n for _, n in shares])
+
+
+def deal(total: int, hands: int) -> list[int]:
+    """`total` in nearly equal parts, the larger first, and none empty."""
+    return [len(range(hand, total, hands)) for hand in range(min(hands, total))]
+
+
+def lean(predictor: Any, *, stock_order: bool = False, fast: bool = True) -> Any:
     """A predictor with the same forecast distribution, less the work that does not reach its network."""
-    if type(predictor) is not getattr(sys.modules.get("gluonts.torch.model.predictor"), "PyTorchPredictor", None):
+    if not _is_torch_predictor(predictor):
         return predictor
     from gluonts_eval.models.shortcuts import with_shortcuts
 
-    return with_shortcuts(predictor)
+    return with_shortcuts(predictor, stock_order, fast)
 
 
-def forecast_one(predictor: Any, entry: dict[str, Any], num_samples: int) -> Any:
-    options = {"num_samples": num_samples} if _takes_sample_count(type(predictor).predict) else {}
-    given = dict(entry) if _network(predictor) is None else in_single_precision(entry)
-    forecasts = list(predictor.predict([given], **options))
+def forecast_one(predictor: Any, entry: Entry, num_samples: int) -> Any:
+    forecasts = list(_predict(predictor, _copies(predictor, [entry]), num_samples))
     if len(forecasts) != 1:
         raise InputError(
             f"{type(predictor).__name__} gave {len(forecasts)} forecasts for one series. It must give one."
@@ -34,27 +62,148 @@ def forecast_one(predictor: Any, entry: dict[str, Any], num_samples: int) -> Any
     return forecasts[0]
 
 
-def forecast_many(
-    predictor: Any, entries: Sequence[dict[str, Any]], seeds: Sequence[int], num_samples: int
-) -> list[Any]:
-    """A forecast for each entry. An entry given alone always gets the same draws from the same seed."""
-    predictor, forecasts = lean(predictor), []
-    for entry, seed in zip(entries, seeds, strict=True):
-        set_seed(seed)
-        forecasts.append(forecast_one(predictor, entry, num_samples))
-    return forecasts
+def forecast_many(predictor: Any, entries: Sequence[Entry], seeds: Sequence[int], num_samples: int) -> list[Any]:
+    """A forecast for each entry, made in batches. It sets the global seeds.
+
+    DeepAR, the built-in models and any predictor that answers entry by entry give each entry its own seed's draws,
+    whatever it is given with. Others that sample are seeded for the whole call. An entry given alone always gets
+    its own seed's draws. If a batch fails, its entries are tried alone, so an error that comes out is one entry's.
+    """
+    predictor, context = lean(predictor), context_length(predictor)
+    forecasts: dict[int, Any] = {}
+    for row, (entry, seed) in enumerate(zip(entries, seeds, strict=True)):
+        if context and np.isnan(np.asarray(entry["target"])[..., -context:]).all():
+            forecasts[row] = _without_context(predictor, entry, seed, num_samples)
+    if rest := [row for row in range(len(entries)) if row not in forecasts]:
+        made = _in_a_batch(predictor, [entries[row] for row in rest], [seeds[row] for row in rest], num_samples)
+        forecasts.update(zip(rest, made, strict=True))
+    return [forecasts[row] for row in range(len(entries))]
+
+
+def _without_context(predictor: Any, entry: Entry, seed: int, num_samples: int) -> Any:
+    """Alone, because in a batch GluonTS lends it the scale of the other windows, later ones among them."""
+    forecast = None
+    note = f"Series {entry.get('item_id')} has windows with no observed value in the network's context."
+    with suppress(Exception):
+        [forecast] = _in_a_batch(predictor, [entry], [seed], num_samples)
+    if forecast is None or not np.isfinite(read_forecast(forecast)[1]).all():
+        target = np.array(entry["target"])
+        for series in np.atleast_2d(target):
+            series[-1] = np.r_[1, series[np.isfinite(series)]][-1]
+        [forecast] = _in_a_batch(predictor, [entry | {"target": target}], [seed], num_samples)
+        note += " It failed on them, and was given the last known value."
+    forecast.info = (getattr(forecast, "info", None) or {}) | {NOTE_KEY: note}
+    return forecast
+
+
+def _in_a_batch(predictor: Any, entries: list[Entry], seeds: list[int], num_samples: int) -> list[Any]:
+    # Some predictors cannot take several windows of a series, or fields of several lengths.
+    with suppress(Exception):
+        if forecasts := _together(predictor, entries, seeds, num_samples):
+            return forecasts
+    return [_seeded(predictor, [entry], seed, num_samples)[0] for entry, seed in zip(entries, seeds, strict=True)]
+
+
+def _together(predictor: Any, entries: list[Entry], seeds: list[int], num_samples: int) -> list[Any] | None:
+    """None if the entries must be forecast one by one."""
+    pooling = isinstance(predictor, PoolingPredictor) and is_stock(predictor)
+    shares, counts = zip(*predictor.shares(num_samples) if pooling else [(predictor, num_samples)], strict=True)
+    if all(map(_is_torch_predictor, shares)):
+        from gluonts_eval.models.shortcuts import has_sampler, with_streams
+
+        if streamed := with_streams(shares, seeds):
+            given = _copies(predictor, entries)
+            parts = [list(_predict(share, given, count)) for share, count in zip(streamed, counts, strict=True)]
+            return [predictor.pool(part, counts) for part in zip(*parts, strict=True)] if pooling else parts[0]
+        if has_sampler(predictor):
+            return None
+    if len(entries) == 1:
+        return None
+    if _is_torch_predictor(predictor) and is_stock(predictor):
+        forecasts = _seeded(predictor, entries, seeds[0], num_samples)
+        return forecasts if len(forecasts) == len(entries) else None
+
+    feed, forecasts, in_step = _Feed(_copies(predictor, entries), seeds), [], True
+    set_seed(seeds[0])
+    for forecast in _predict(predictor, feed, num_samples):
+        forecasts.append(forecast)
+        in_step &= feed.read == len(forecasts)
+    if len(forecasts) != len(entries):
+        return None
+    return forecasts if in_step or _keeps_them_apart(predictor, entries, forecasts, seeds[0], num_samples) else None
+
+
+class _Feed(list[Entry]):
+    """Sets an entry's seed when a predictor first reaches it. The first entry's is set before the call."""
+
+    def __init__(self, entries: list[Entry], seeds: list[int]) -> None:
+        super().__init__(entries)
+        self.seeds, self.read = seeds, 0
+
+    def __iter__(self) -> Iterator[Entry]:
+        for row, entry in enumerate(super().__iter__()):
+            if row == self.read:
+                self.read += 1
+                if row:
+                    set_seed(self.seeds[row])
+            yield entry
+
+
+def _keeps_them_apart(predictor: Any, entries: list[Entry], forecasts: list[Any], seed: int, num_samples: int) -> bool:
+    """Whether a predictor that read ahead answered in order, and without using later windows for the earliest.
+
+    A later window's history holds an earlier one's outcomes, so a model that learns across a batch would cheat.
+    """
+    lead = getattr(predictor, "lead_time", 0)
+    origins = [entry["start"] + np.shape(entry["target"])[-1] + lead for entry in entries]
+    asked = [(str(entry.get("item_id")), origin) for entry, origin in zip(entries, origins, strict=True)]
+    if asked != [(str(forecast.item_id), forecast.start_date) for forecast in forecasts]:
+        return False
+    first, *later = sorted(range(len(entries)), key=origins.__getitem__)
+    if _alike(_seeded(predictor, [entries[first]], seed, num_samples)[0], forecasts[first]):
+        return True
+    if read_forecast(forecasts[first])[0].kind != "samples":
+        return False
+    # Draws differ with the size of the batch. So keep that, and change the later windows' values instead.
+    same_series = [row for row in later if asked[row][0] == asked[first][0]]
+    others = [entries[row] for row in sorted({*same_series[-1:], later[-1]})]
+    changed = [entry | {"target": 2 * np.asarray(entry["target"]) + 1} for entry in others]
+    return _alike(*(_seeded(predictor, [entries[first], *rest], seed, num_samples)[0] for rest in (others, changed)))
+
+
+def _alike(one: Any, other: Any) -> bool:
+    first, second = read_forecast(one)[1], read_forecast(other)[1]
+    return first.shape == second.shape and bool(np.abs(first - second).max() <= ROUNDING * np.abs(first).max())
+
+
+def _seeded(predictor: Any, entries: list[Entry], seed: int, num_samples: int) -> list[Any]:
+    set_seed(seed)
+    if len(entries) == 1:
+        return [forecast_one(predictor, entries[0], num_samples)]
+    return list(_predict(predictor, _copies(predictor, entries), num_samples))
+
+
+def _predict(predictor: Any, entries: list[Entry], num_samples: int) -> Iterable[Any]:
+    options = {"num_samples": num_samples} if _takes_sample_count(type(predictor).predict) else {}
+    return predictor.predict(entries, **options)
+
+
+def _copies(predictor: Any, entries: list[Entry]) -> list[Entry]:
+    """A predictor may write into what it is given, and may be asked again."""
+    copies = [{k: v.copy() if isinstance(v, np.ndarray) else v for k, v in entry.items()} for entry in entries]
+    return copies if _network(predictor) is None else [in_single_precision(entry) for entry in copies]
 
 
 def fields_read(predictor: Any) -> set[str] | None:
     """The dynamic covariate fields that reach the model, or None if that cannot be told."""
-    if not is_stock(predictor, "gluonts_eval"):
+    if not is_stock(predictor):
         return None
     if wrapped := _wrapped(predictor):
         each = [fields_read(inner) for inner in wrapped]
         return None if None in each else {field for fields in each for field in fields or ()}
-    if hasattr(predictor, "prediction_net"):
+    if _is_torch_predictor(predictor):
         sources = sources_of(predictor.input_names, steps_of(predictor.input_transform))
-        return None if sources is None or predictor.output_transform else sources & set(COVARIATES)
+        return None if sources is None else sources & set(COVARIATES)
     return set() if isinstance(predictor, PathPredictor) else None
 
 
@@ -63,9 +212,15 @@ def context_length(predictor: Any) -> int | None:
     return getattr(getattr(_network(predictor), "model", None), "context_length", None)
 
 
-def in_single_precision(entry: dict[str, Any]) -> dict[str, Any]:
+def in_single_precision(entry: Entry) -> Entry:
     """As GluonTS's own datasets give entries; several of its networks fail on float64."""
-    return entry | {k: v.astype(np.float32) for k, v in entry.items() if isinstance(v, np.ndarray) and v.dtype == float}
+    doubles = [field for field, value in entry.items() if isinstance(value, np.ndarray) and value.dtype == float]
+    reals = [field for field in REAL_FIELDS if entry.get(field) is not None]
+    return entry | {field: np.asarray(entry[field], np.float32) for field in {*doubles, *reals}}
+
+
+def _is_torch_predictor(predictor: Any) -> bool:
+    return type(predictor) is getattr(sys.modules.get("gluonts.torch.model.predictor"), "PyTorchPredictor", None)
 
 
 def _network(predictor: Any) -> Any:
@@ -75,8 +230,10 @@ def _network(predictor: Any) -> Any:
 
 
 def _wrapped(predictor: Any) -> list[Any]:
-    inner = getattr(predictor, "predictor", None)
-    return list(getattr(predictor, "members", None) or []) if inner is None else [inner]
+    inner, members = getattr(predictor, "predictor", None), getattr(predictor, "members", None)
+    if inner is not None:
+        return [inner]
+    return list(members) if isinstance(members, list | tuple) else []
 
 
 @cache

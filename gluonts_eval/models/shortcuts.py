@@ -1,88 +1,107 @@
-"""Removing waste around GluonTS's torch networks. Importing this module loads torch.
-
-Both shortcuts apply only to the exact stock classes whose behaviour they reproduce.
-"""
+"""Fitting GluonTS's torch predictors with faster parts, where those give the same. Importing this loads torch."""
 
 import copy
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from gluonts import transform
+import torch
 from gluonts.model.forecast import SampleForecast
-from gluonts.model.forecast_generator import SampleForecastGenerator
-from gluonts.torch.model.deepar import DeepARLightningModule, DeepARModel
+from gluonts.model.forecast_generator import DistributionForecastGenerator, SampleForecastGenerator
+from gluonts.torch.distributions import ImplicitQuantileNetworkOutput
 
-from gluonts_eval.models.baselines import Entry
-from gluonts_eval.models.unrolling import deepar_paths
+from gluonts_eval.errors import InputError
+from gluonts_eval.models import sampler
+from gluonts_eval.models.transforms import is_stock, trimmed
+from gluonts_eval.panel.forecast_objects import FORM_KEY
 
-SKIPPED = "steps_skipped"
-OVER_TIME = ("target", "feat_dynamic_real", "feat_dynamic_cat", "past_feat_dynamic_real")
-# Each of these makes a time step's output from that step alone.
-POINTWISE = (
-    transform.AddTimeFeatures,
-    transform.AsNumpyArray,
-    transform.RemoveFields,
-    transform.SelectFields,
-    transform.SetField,
-    transform.VstackFeatures,
-)
+# In the environment, because that also reaches the workers and the networks that a backtest trains.
+SWITCH = "GLUONTS_EVAL_FAST"
+NO_PATHS = {FORM_KEY: {"paths": False}}
 
 
-def with_shortcuts(predictor: Any) -> Any:
-    predictor = copy.copy(predictor)
-    *steps, splitter = getattr(predictor.input_transform, "transformations", None) or [None]
-    if type(splitter) is transform.InstanceSplitter and all(map(_needs_no_older_history, steps)):
-        steps = [_Age(step) if type(step) is transform.AddAgeFeature else step for step in steps]
-        predictor.input_transform = transform.Chain([_Trim(splitter.past_length), *steps, splitter])
-    network = predictor.prediction_net
-    stock = type(network) is DeepARLightningModule and type(network.model) is DeepARModel
-    if stock and type(predictor.forecast_generator) is SampleForecastGenerator and predictor.output_transform is None:
-        predictor.forecast_generator = _deepar_forecasts
+@dataclass(frozen=True)
+class Drawing:
+    """A forecast generator around `draw`, which takes the network, a batch's inputs and a count of samples."""
+
+    draw: Callable[[Any, sampler.Inputs, int | None], torch.Tensor]
+    paths: bool = True
+
+    def __call__(
+        self, inference_data_loader: Any, prediction_net: Any, input_names: list[str], num_samples: int | None, **_: Any
+    ) -> Iterator[SampleForecast]:
+        for batch in inference_data_loader:
+            inputs = {name: batch[name] for name in input_names if name in batch}
+            drawn = self.draw(prediction_net, inputs, num_samples).cpu()
+            undefined = drawn.isnan().flatten(1).any(1).tolist()
+            for row, (samples, start) in enumerate(zip(drawn.numpy(), batch["forecast_start"], strict=True)):
+                item, info = (batch[field][row] if field in batch else None for field in ("item_id", "info"))
+                if undefined[row]:
+                    raise InputError(
+                        f"The network's forecast of series {item} from {start} is not a number. Look for missing or "
+                        "infinite values in its covariates, or for a training that diverged."
+                    )
+                yield SampleForecast(samples, start, item, info if self.paths else (info or {}) | NO_PATHS)
+
+
+def with_shortcuts(stock: Any, stock_order: bool, fast: bool) -> Any:
+    """A copy of a `PyTorchPredictor`. With `stock_order`, a dataset gets the draws that GluonTS would give it."""
+    if not is_stock(stock) or isinstance(generator := stock.forecast_generator, Drawing):
+        return stock
+    predictor, network = copy.copy(stock), stock.prediction_net
+    if (
+        type(generator) is DistributionForecastGenerator
+        and type(generator.distr_output) is ImplicitQuantileNetworkOutput
+    ):
+        predictor.forecast_generator = _implicit_quantiles(generator.distr_output)
+    if not fast or os.environ.get(SWITCH) == "0":
+        return predictor
+    predictor.input_transform = trimmed(stock.input_transform, stock.input_names)
+    plain = type(generator) is SampleForecastGenerator and is_stock(generator) and stock.output_transform is None
+    if plain and sampler.applies(network):
+        if not stock_order:
+            predictor.forecast_generator = Drawing(_one_by_one)
+        elif sampler.tolerates_rounding(network.model):
+            predictor.forecast_generator = Drawing(_in_stock_order)
     return predictor
 
 
-def _needs_no_older_history(step: Any) -> bool:
-    if type(step) is transform.AddObservedValuesIndicator:
-        return type(step.imputation_method) is transform.DummyValueImputation
-    if type(step) is transform.AddTimeFeatures:
-        return all(getattr(feature, "__module__", "").startswith("gluonts.") for feature in step.date_features)
-    if type(step) is transform.VstackFeatures:
-        return set(step.input_fields) <= {*OVER_TIME, "time_feat", "feat_dynamic_age"}
-    return type(step) in (*POINTWISE, transform.AddAgeFeature)
+def has_sampler(predictor: Any) -> bool:
+    return getattr(predictor, "forecast_generator", None) == Drawing(_one_by_one)
 
 
-class _Trim(transform.SimpleTransformation):
-    """Drops the history that the network never reads, before features are built for it."""
+def with_streams(shares: Sequence[Any], seeds: Sequence[int]) -> list[Any] | None:
+    """Copies that forecast a dataset at once, each series from its own seed's stream; None if one of them cannot.
 
-    def __init__(self, length: int) -> None:
-        self.length = length
+    Each copy takes up the streams where the copy before it left them.
+    """
+    if not all(has_sampler(share) and sampler.tolerates_rounding(share.prediction_net.model) for share in shares):
+        return None
+    streams = sampler.Streams(seeds, next(shares[0].prediction_net.parameters()).device)
 
-    def transform(self, data: Entry) -> Entry:
-        skipped = max(np.shape(data["target"])[-1] - self.length, 0)
-        recent = {field: np.asarray(data[field])[..., skipped:] for field in OVER_TIME if field in data}
-        return data | recent | {"start": data["start"] + skipped, SKIPPED: skipped}
+    def draw(network: Any, inputs: sampler.Inputs, count: int | None) -> torch.Tensor:
+        return sampler.from_streams(network.model, inputs, count or network.model.num_parallel_samples, streams)
 
-
-class _Age(transform.SimpleTransformation):
-    """The age feature, still counted from the untrimmed start."""
-
-    def __init__(self, stock: Any) -> None:
-        self.stock = stock
-
-    def transform(self, data: Entry) -> Entry:
-        length = data[self.stock.target_field].shape[-1] + self.stock.pred_length
-        age = np.arange(data[SKIPPED], data[SKIPPED] + length, dtype=self.stock.dtype)[None]
-        return data | {self.stock.feature_name: np.log10(2.0 + age) if self.stock.log_scale else age}
+    copies = [copy.copy(share) for share in shares]
+    for predictor in copies:
+        predictor.forecast_generator, predictor.batch_size = Drawing(draw), len(seeds)
+    return copies
 
 
-def _deepar_forecasts(
-    inference_data_loader: Any, prediction_net: Any, input_names: list[str], num_samples: int | None, **_: Any
-) -> Iterator[SampleForecast]:
-    model = prediction_net.model
-    for batch in inference_data_loader:
-        for row, start in enumerate(batch["forecast_start"]):
-            inputs = {name: batch[name][row : row + 1] for name in input_names}
-            paths = deepar_paths(model, inputs, num_samples or model.num_parallel_samples)
-            item, info = (batch[field][row] if field in batch else None for field in ("item_id", "info"))
-            yield SampleForecast(paths.cpu().numpy(), start, item, info)
+def _one_by_one(network: Any, inputs: sampler.Inputs, count: int | None) -> torch.Tensor:
+    return sampler.one_by_one(network.model, inputs, count or network.model.num_parallel_samples)
+
+
+def _in_stock_order(network: Any, inputs: sampler.Inputs, count: int | None) -> torch.Tensor:
+    block = network.model.num_parallel_samples
+    return sampler.in_stock_order(network.model, inputs, count or block, block)
+
+
+def _implicit_quantiles(output: Any) -> Drawing:
+    """GluonTS's forecast is a single random quantile of each step, with no mean or interval. Each run gives another."""
+
+    def draw(network: Any, inputs: sampler.Inputs, count: int | None) -> torch.Tensor:
+        return torch.stack([output.distribution(*network(**inputs)).sample() for _ in range(count or 100)], dim=1)
+
+    return Drawing(draw, paths=False)

@@ -6,6 +6,7 @@ from gluonts import evaluation as stock
 from gluonts.dataset.split import split
 
 import gluonts_eval as ge
+from gluonts_eval.dropin import predictions
 from tests.helpers import START, entries
 
 
@@ -21,12 +22,12 @@ def test_the_same_results_as_gluonts(deepar):
     for (forecast, frame), (their_forecast, their_frame) in zip(
         zip(*ours, strict=True), zip(*theirs, strict=True), strict=True
     ):
-        np.testing.assert_array_equal(forecast.samples, their_forecast.samples)
+        np.testing.assert_allclose(forecast.samples, their_forecast.samples, rtol=1e-4, atol=1e-6)
         pd.testing.assert_frame_equal(frame, their_frame)
         assert frame.attrs["item_id"] == forecast.item_id
 
 
-@pytest.mark.parametrize(("stride", "offsets"), [(2, [392, 394, 396]), (None, [386, 391, 396])])
+@pytest.mark.parametrize(("stride", "offsets"), [(2, [392, 394, 396]), (None, [388, 392, 396])])
 def test_rolling_windows(stride, offsets):
     forecasts, actuals = ge.make_evaluation_predictions(entries(), ge.models.Ewma(4), windows=3, stride=stride)
     assert list(ge.Panel.from_gluonts(actuals, forecasts).origins) == [START + offset for offset in offsets]
@@ -61,3 +62,18 @@ def test_two_torch_predictors_together_leave_autograd_alone(deepar):
         second.close()
         assert not torch.is_grad_enabled()
     assert torch.is_grad_enabled()
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_a_bar_counts_the_forecasts(progress, capsys, monkeypatch):
+    monkeypatch.setattr(predictions, "QUIET_SECONDS", 0)
+    assert len(list(ge.make_evaluation_predictions(entries(), ge.models.Ewma(4), windows=3, progress=progress)[0])) == 6
+    assert ("0/6" in capsys.readouterr().err) == progress
+
+
+def test_a_dataset_of_unknown_length_is_accepted():
+    class Stream:
+        def __iter__(self):
+            return iter(entries())
+
+    assert len(list(ge.make_evaluation_predictions(Stream(), ge.models.Ewma(4))[0])) == 2

@@ -1,55 +1,20 @@
 import numpy as np
 import pytest
 import torch
+from gluonts import torch as stock
 from gluonts.model.predictor import Predictor
-from gluonts.torch.distributions import NegativeBinomialOutput, StudentTOutput
-from gluonts.transform import MeanValueImputation
-from scipy.stats import norm
+from gluonts.torch.distributions import ImplicitQuantileNetworkOutput
+from gluonts.torch.model.deep_npts import DeepNPTSEstimator
+from lightning.pytorch import callbacks
+from scipy.stats import ks_2samp, norm
 
 import gluonts_eval as ge
-from gluonts_eval.models.prediction import forecast_one, lean
-from gluonts_eval.models.training import train
-from gluonts_eval.models.watching import Watch
-from tests.helpers import START, entries, returns, tiny_deepar
+from gluonts_eval.models.prediction import forecast_many
+from gluonts_eval.models.training import Watch, train
+from tests.helpers import entries, returns, tiny_deepar
+from tests.models.helpers import untrained
 
 RUN = {"prediction_length": 4, "windows": 3, "num_samples": 12, "progress": False}
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"lags_seq": None, "num_layers": 3, "nonnegative_pred_samples": True},
-        {
-            "output": "mixture",
-            "num_feat_dynamic_real": 1,
-            "num_feat_static_cat": 1,
-            "cardinality": [3],
-            "num_layers": 1,
-            "dropout_rate": 0,
-        },
-        {"distr_output": NegativeBinomialOutput(), "scaling": False},
-        {"distr_output": StudentTOutput(), "imputation_method": MeanValueImputation()},
-    ],
-)
-@pytest.mark.parametrize("length", [6, 900])
-def test_the_shortcuts_give_the_stock_networks_own_draws(options, length, rng):
-    def entry(length, ahead):
-        target = np.where(np.arange(length) == length - 2, np.nan, rng.poisson(4, length))
-        return {
-            "start": START,
-            "target": target,
-            "feat_dynamic_real": rng.normal(size=(1, length + ahead)),
-            "feat_static_cat": [2],
-        }
-
-    predictor, _ = train(tiny_deepar(num_parallel_samples=20, **options), [entry(200, 0)], seed=0)
-    given, draws = entry(length, 4), []
-    for candidate in (predictor, lean(predictor)):
-        torch.manual_seed(0)
-        draws.append(forecast_one(candidate, given, 20))
-    assert draws[0].start_date == draws[1].start_date == START + length
-    np.testing.assert_allclose(draws[1].samples, draws[0].samples, rtol=1e-3, atol=1e-4)
 
 
 def test_the_mixtures_likelihood():
@@ -92,16 +57,102 @@ def test_an_ensemble_shows_how_far_its_seeds_differ():
     assert "its 6 seeds alone score" in result.summary[0]
 
 
-def test_dropout_is_on_for_the_wrapper_alone(deepar, monkeypatch):
-    monkeypatch.setattr(torch.distributions.StudentT, "sample", lambda self, shape=(): self.loc)
+def without_noise(predictor):
+    """Its draws are the centre of its Student-t, give or take 1e-7 of the scale, so that only dropout spreads them."""
+    model = predictor.prediction_net.model
+    df, centre, spread = next(layer for layer in model.modules() if hasattr(layer, "domain_map")).proj
+    with torch.no_grad():
+        df.bias.fill_(50)
+        centre.weight.mul_(3)
+        spread.bias.fill_(-50)
+    return predictor
 
-    def spread(predictor):
-        return np.ptp(next(predictor.predict(entries(), num_samples=20)).samples, axis=0)
 
-    assert (spread(ge.models.MonteCarloDropout(deepar)) > 1e-6).all()
-    assert (spread(deepar) < 1e-8).all()
+@pytest.mark.parametrize("route", ["predict", "batch", "stock code"])
+@pytest.mark.parametrize("estimator", [tiny_deepar(), stock.TiDEEstimator("h", 4)], ids=["deepar", "tide"])
+def test_dropout_is_on_for_the_wrapper_alone(estimator, route, monkeypatch):
+    monkeypatch.setenv("GLUONTS_EVAL_FAST", "0" if route == "stock code" else "1")
+    predictor = without_noise(untrained(estimator))
+
+    def spread(passes):
+        wrapper = ge.models.MonteCarloDropout(predictor, passes)
+        if route == "batch":
+            return np.ptp(forecast_many(wrapper, entries(), [1, 2], 20)[0].samples, axis=0)
+        return np.ptp(next(wrapper.predict(entries(), num_samples=20)).samples, axis=0)
+
+    assert (spread(5) > 1e-7).all()
+    # One pass drops one set of units in the context, so the first step has no spread.
+    assert spread(1)[0] < 2e-8
+    assert not any(layer.training for layer in predictor.prediction_net.modules())
     with pytest.raises(ge.InputError, match="no dropout"):
         ge.models.MonteCarloDropout(ge.models.Ewma(4))
+
+
+def test_the_sampler_drops_units_as_the_stock_network_does(monkeypatch):
+    wrapper = ge.models.MonteCarloDropout(without_noise(untrained(tiny_deepar(dropout_rate=0.4))), passes=4)
+
+    def last_steps():
+        return [f.samples[0, -1] for f in forecast_many(wrapper, entries()[:1] * 150, range(150), 1)]
+
+    ours = last_steps()
+    monkeypatch.setenv("GLUONTS_EVAL_FAST", "0")
+    theirs = last_steps()
+    assert ks_2samp(ours, theirs).pvalue > 0.01
+    assert np.std(ours) == pytest.approx(np.std(theirs), rel=0.25)
+
+
+@pytest.mark.parametrize("callback", [callbacks.LearningRateMonitor(), callbacks.TQDMProgressBar()], ids=type)
+def test_callbacks_that_need_a_logger_or_a_bar_change_nothing(callback, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plain, watched = (
+        ge.backtest({"m": tiny_deepar(trainer_kwargs={"callbacks": given})}, returns(), **RUN)
+        for given in ([], [callback])
+    )
+    np.testing.assert_array_equal(watched.samples("m"), plain.samples("m"))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("covariate", [None, np.arange(400)[None], [[0.5] * 400]], ids=["none", "whole", "list"])
+def test_a_network_outside_lightning_takes_any_numbers(covariate):
+    data = [entry | ({} if covariate is None else {"feat_dynamic_real": covariate}) for entry in entries()]
+    estimator = DeepNPTSEstimator(
+        "h", 4, 8, num_feat_dynamic_real=int(covariate is not None), epochs=1, num_batches_per_epoch=2
+    )
+    with torch.no_grad():
+        panel = ge.backtest({"m": estimator}, data, **RUN)
+    # It resamples its context.
+    assert np.isin(panel.samples("m"), returns().to_numpy(np.float32)).all()
+
+
+def test_an_implicit_quantile_deepar_forecasts_as_in_gluonts():
+    estimator = tiny_deepar(distr_output=ImplicitQuantileNetworkOutput())
+    assert np.isfinite(ge.backtest({"m": estimator}, returns(), **RUN).samples("m")).all()
+    predictor = untrained(estimator)
+    [ours] = forecast_many(predictor, entries()[:1], [3], 12)
+    torch.manual_seed(3)
+    np.testing.assert_array_equal(ours.samples, next(predictor.predict(entries()[:1], num_samples=12)).samples)
+
+
+def test_an_implicit_quantile_feed_forward_draws_samples():
+    predictor = untrained(stock.SimpleFeedForwardEstimator(4, distr_output=ImplicitQuantileNetworkOutput()))
+    panel = ge.backtest({"m": predictor}, returns(), **RUN)
+    assert panel.samples("m").shape == (6, 12, 4)
+    assert (np.ptp(panel.samples("m"), axis=1) > 0).all()
+
+
+@pytest.mark.slow
+def test_an_implicit_quantile_feed_forward_gives_the_quantiles_that_it_learnt(rng):
+    data = [entry | {"target": rng.normal(10, 1, 400).astype(np.float32)} for entry in entries()]
+    estimator = stock.SimpleFeedForwardEstimator(
+        4, distr_output=ImplicitQuantileNetworkOutput(), lr=0.01, trainer_kwargs={"max_epochs": 3}
+    )
+    predictor, _ = train(estimator, data, 0)
+    panel = ge.backtest({"m": predictor}, data, **RUN | {"windows": 40, "num_samples": 100})
+    assert not panel.forms["m"].paths
+    low, high = np.quantile(panel.samples("m"), [0.1, 0.9], axis=1)
+    assert np.mean((low < panel.observed) & (panel.observed < high)) == pytest.approx(0.8, abs=0.15)
+    forecasts, series = ge.make_evaluation_predictions(data, predictor)
+    assert ge.Evaluator()(series, forecasts)[0]["ND"] < 0.2
 
 
 @pytest.mark.parametrize(
@@ -117,11 +168,8 @@ def test_training_that_did_not_settle_is_noted(slope, last, said, rng):
     ("length", "epochs", "expected"), [(300, None, 4), (2500, None, 10), (20_000, None, 30), (300, 2, 2)]
 )
 def test_the_presets_train_as_long_as_the_data_deserves(length, epochs, expected):
-    seen = Watch()
-    seen.__deepcopy__ = lambda _: seen
-    train(
-        tiny_deepar(epochs=epochs, num_batches_per_epoch=1, trainer_kwargs={"callbacks": [seen]}),
-        entries(length=length),
-        0,
-    )
-    assert len(seen.losses) == expected
+    seen = []
+    counter = callbacks.LambdaCallback(on_train_epoch_end=lambda *_: seen.append(1))
+    estimator = tiny_deepar(epochs=epochs, num_batches_per_epoch=1, trainer_kwargs={"callbacks": [counter]})
+    train(estimator, entries(length=length), 0)
+    assert len(seen) == expected
