@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -16,7 +15,7 @@ from gluonts_eval.models.baselines import Entry, PathPredictor
 from gluonts_eval.models.covariates import COVARIATES
 from gluonts_eval.models.randomness import set_seed
 from gluonts_eval.models.transforms import is_stock, sources_of, steps_of
-from gluonts_eval.panel.forecast_objects import NOTE_KEY, read_forecast
+from gluonts_eval.panel.forecast_objects import read_forecast
 
 REAL_FIELDS = ("target", "feat_static_real", "feat_dynamic_real", "past_feat_dynamic_real")
 # As a share of a forecast's largest value.
@@ -67,41 +66,19 @@ def forecast_many(predictor: Any, entries: Sequence[Entry], seeds: Sequence[int]
 
     DeepAR, the built-in models and any predictor that answers entry by entry give each entry its own seed's draws,
     whatever it is given with. Others that sample are seeded for the whole call. An entry given alone always gets
-    its own seed's draws. If a batch fails, its entries are tried alone, so an error that comes out is one entry's.
+    its own seed's draws. A predictor may fail on a batch and still serve its entries alone.
     """
     predictor, context = lean(predictor), context_length(predictor)
+    # In a batch, GluonTS lends a window with an empty context the scale of the others, later ones among them.
+    blank = [bool(context and np.isnan(np.asarray(entry["target"])[..., -context:]).all()) for entry in entries]
+    rows = range(len(entries))
+    batches = [[row for row in rows if not blank[row]], *([row] for row in rows if blank[row])]
     forecasts: dict[int, Any] = {}
-    for row, (entry, seed) in enumerate(zip(entries, seeds, strict=True)):
-        if context and np.isnan(np.asarray(entry["target"])[..., -context:]).all():
-            forecasts[row] = _without_context(predictor, entry, seed, num_samples)
-    if rest := [row for row in range(len(entries)) if row not in forecasts]:
-        made = _in_a_batch(predictor, [entries[row] for row in rest], [seeds[row] for row in rest], num_samples)
-        forecasts.update(zip(rest, made, strict=True))
-    return [forecasts[row] for row in range(len(entries))]
-
-
-def _without_context(predictor: Any, entry: Entry, seed: int, num_samples: int) -> Any:
-    """Alone, because in a batch GluonTS lends it the scale of the other windows, later ones among them."""
-    forecast = None
-    note = f"Series {entry.get('item_id')} has windows with no observed value in the network's context."
-    with suppress(Exception):
-        [forecast] = _in_a_batch(predictor, [entry], [seed], num_samples)
-    if forecast is None or not np.isfinite(read_forecast(forecast)[1]).all():
-        target = np.array(entry["target"])
-        for series in np.atleast_2d(target):
-            series[-1] = np.r_[1, series[np.isfinite(series)]][-1]
-        [forecast] = _in_a_batch(predictor, [entry | {"target": target}], [seed], num_samples)
-        note += " It failed on them, and was given the last known value."
-    forecast.info = (getattr(forecast, "info", None) or {}) | {NOTE_KEY: note}
-    return forecast
-
-
-def _in_a_batch(predictor: Any, entries: list[Entry], seeds: list[int], num_samples: int) -> list[Any]:
-    # Some predictors cannot take several windows of a series, or fields of several lengths.
-    with suppress(Exception):
-        if forecasts := _together(predictor, entries, seeds, num_samples):
-            return forecasts
-    return [_seeded(predictor, [entry], seed, num_samples)[0] for entry, seed in zip(entries, seeds, strict=True)]
+    for batch in filter(None, batches):
+        made = _together(predictor, [entries[row] for row in batch], [seeds[row] for row in batch], num_samples)
+        made = made or [_seeded(predictor, [entries[row]], seeds[row], num_samples)[0] for row in batch]
+        forecasts.update(zip(batch, made, strict=True))
+    return [forecasts[row] for row in rows]
 
 
 def _together(predictor: Any, entries: list[Entry], seeds: list[int], num_samples: int) -> list[Any] | None:

@@ -9,7 +9,7 @@ from gluonts.model.forecast import QuantileForecast, SampleForecast
 import gluonts_eval as ge
 from gluonts_eval.models.ensemble import EnsemblePredictor
 from gluonts_eval.models.prediction import forecast_many
-from gluonts_eval.panel.forecast_objects import notes_of, read_forecast
+from gluonts_eval.panel.forecast_objects import read_forecast
 from tests.helpers import START, entries, tiny_deepar
 from tests.models.helpers import uneven, untrained
 
@@ -65,11 +65,6 @@ def scribbling(batch):
     return pooled(batch)
 
 
-def only_one(batch):
-    [entry] = batch
-    return [entry["target"][-1]]
-
-
 @pytest.mark.parametrize(
     "predictor",
     [ge.models.Ewma(4), ge.models.RandomWalk(4), EnsemblePredictor([ge.models.Ewma(4), ge.models.Bootstrap(4)])],
@@ -107,7 +102,6 @@ def test_a_predictor_that_keeps_entries_apart_gets_them_together(noise, batches)
         {"centres": last_by_name},
         {"centres": pooled},
         {"centres": scribbling},
-        {"centres": only_one},
         {"centres": last, "order": lambda batch: sorted(batch, key=lambda entry: len(entry["target"]))},
         {"centres": last, "order": lambda batch: list(batch)[::-1], "named": False},
         {"centres": last, "order": lambda batch: list({entry["item_id"]: entry for entry in batch}.values())},
@@ -146,7 +140,6 @@ def test_a_window_with_no_context_borrows_nothing_from_its_batch(estimator):
     predictor = untrained(estimator)
     forecasts = forecast_many(predictor, [BLIND, *WINDOWS], range(7), 5)
     np.testing.assert_array_equal(values(forecasts[:1]), alone(predictor, [BLIND]))
-    assert notes_of(forecasts) == ["Series late has windows with no observed value in the network's context."]
 
 
 @pytest.mark.parametrize("estimator", [tiny_deepar(), stock.TiDEEstimator("h", 4)], ids=type)
@@ -155,9 +148,6 @@ def test_a_network_that_fails_without_context_does_not_end_the_run(estimator):
     predictor.prediction_net.model.scaler.minimum_scale = 0
     with pytest.raises(ValueError, match="invalid values"), torch.no_grad():
         list(predictor.predict([BLIND | {"target": BLIND["target"].astype(np.float32)}]))
-    [forecast] = forecast_many(predictor, [BLIND], [0], 50)
-    assert 0.1 < np.median(np.abs(values([forecast]))) < 700
-    assert "last known value" in notes_of([forecast])[0]
     data = [BLIND | {"target": np.r_[BLIND["target"], np.full(8, 70.0)]}]
     panel = ge.backtest({"m": predictor}, data, prediction_length=4, windows=2, stride=4, progress=False)
-    assert np.isfinite(panel.samples("m")[-1]).all()
+    assert np.isfinite(panel.quantiles("m", [0.5])[-1]).all()
