@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents, case_table, past_from_windows
 from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.panel.history import read_history
+from gluonts_eval.panel.periods import hush_business_days
+from gluonts_eval.panel.table_roles import Roles
 from gluonts_eval.panel.validation import checked_forecasts, require_model_names
 from gluonts_eval.stats.arrays import Array, as_floats, as_levels
 
@@ -22,6 +25,7 @@ def from_arrays(
     items: Iterable[object] | None,
     levels: Mapping[str, ArrayLike],
     joint: bool | Collection[str],
+    history: Any,
     about: About,
 ) -> Contents:
     outcomes = as_floats(observed, "observed")
@@ -30,6 +34,7 @@ def from_arrays(
             "origins must be a PeriodIndex without NaT, whose frequency is one step of the forecast. "
             'From timestamps of hourly data, use origins.to_period("h").'
         )
+    hush_business_days(origins.freq)
     if outcomes.ndim != 3 or not outcomes.size or outcomes.shape[1] != len(origins):
         raise InputError(f"observed has shape {outcomes.shape}; expected (item, {len(origins)} origins, horizon).")
     count, _, horizon = outcomes.shape
@@ -54,7 +59,8 @@ def from_arrays(
         form = Form("samples", values.shape[-1], paths=True, joint=name in drawn_jointly and count > 1)
         arrays[name] = in_level_order(name, values, levels[name]) if name in levels else (form, values)
     every_origin = origins[np.tile(np.arange(len(origins)), count)]
-    return from_windows(np.repeat(names, len(origins)), every_origin, outcomes.reshape(-1, horizon), arrays, about)
+    every_item = np.repeat(names, len(origins))
+    return from_windows(every_item, every_origin, outcomes.reshape(-1, horizon), arrays, about, history=history)
 
 
 def in_level_order(name: str, values: Array, levels: ArrayLike) -> tuple[Form, Array]:
@@ -71,11 +77,19 @@ def from_windows(
     models: Mapping[str, tuple[Form, Array]],
     about: About,
     lengths: Array | None = None,
+    history: Any = None,
+    roles: Roles | None = None,
 ) -> Contents:
-    """Contents from one row a case, where no history is given."""
+    """Contents from one row a case. `roles` are those of the table that they came from."""
     horizon = observed.shape[1]
     about = replace(about, steps=tuple(range(1, horizon + 1)))
     blank = np.empty((len(items), len(PAST_COLUMNS)))
     cases = case_table(items, origins, blank, horizon if lengths is None else lengths)
-    cases[PAST_COLUMNS] = past_from_windows(cases, observed, about)
+    if history is not None:
+        names = cases["item"].unique().tolist()
+        history = read_history(history, names, origins, roles)
+        if absent := [name for name in names if name not in history]:
+            lines = [about.provenance.get("reading", ""), f"Not in the history: {name_some(absent)}."]
+            about = replace(about, provenance={"reading": "\n".join(lines).strip()})
+    cases[PAST_COLUMNS] = past_from_windows(cases, observed, about, history)
     return Contents(cases, observed, {name: checked_forecasts(name, *m, cases) for name, m in models.items()}, about)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.errors import InputError
 from gluonts_eval.panel.forecasts import Forecasts
-from gluonts_eval.panel.periods import label, ticks
+from gluonts_eval.panel.periods import MOST_GRID_CELLS, label
 from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.stats.arrays import Array
 
@@ -17,6 +18,8 @@ PAST_COLUMNS = ["scale", "volatility", "usual_volatility", "last", "seasonal_err
 # The columns of the user's own labels start with this, so that no name of theirs can clash with ours.
 LABEL = "label:"
 RECENT_STEPS, USUAL_STEPS = 24, 720
+History = Mapping[str, tuple[Array, Array]]
+"""For each item, the ordinals of some periods and its values in them."""
 
 
 @dataclass(frozen=True)
@@ -94,16 +97,30 @@ def lacks_history(values: Array, known: Array | int) -> Array:
     return np.asarray(known) <= (seen.argmax() if seen.any() else np.inf)
 
 
-def past_from_windows(cases: pd.DataFrame, observed: Array, about: About) -> Array:
-    """`describe_past` where the only history is the outcomes of each item's earlier windows."""
-    past, times = np.empty((len(cases), len(PAST_COLUMNS))), ticks(cases["origin"])
-    season = season_of(cases["origin"].array.freqstr, about.season)
-    for rows in cases.groupby("item", sort=False).indices.values():
-        starts = (times[rows] - times[rows].min()).astype(int)
-        series = np.full(starts.max() + observed.shape[1], np.nan)
-        seen = np.isfinite(observed[rows])
-        series[(starts[:, None] + np.arange(observed.shape[1]))[seen]] = observed[rows][seen]
-        past[rows] = describe_past(series, starts - about.lead_time, season, about.is_return)
+def past_from_windows(cases: pd.DataFrame, observed: Array, about: About, history: History | None = None) -> Array:
+    """`describe_past` from each item's `history`, if it has one, and the outcomes of its earlier windows."""
+    past, origins = np.empty((len(cases), len(PAST_COLUMNS))), cases["origin"].array
+    season, size = season_of(origins.freqstr, about.season), origins.freq.n
+    for item, rows in cases.groupby("item", sort=False).indices.items():
+        starts, outcomes = origins.asi8[rows], observed[rows]
+        times, values = (history or {}).get(item, (starts[:0], np.empty(0)))
+        useful = np.isfinite(values) & (times < starts.max() + observed.shape[1] * size)
+        times, values = times[useful], values[useful]
+        first = times.min(initial=starts.min())
+        places = (starts - first) // size
+        if places.max() > MOST_GRID_CELLS:
+            raise InputError(f"{item} spans over {MOST_GRID_CELLS:,} steps. Look for a stray date.")
+        if np.any((times - starts.min()) % size):
+            raise InputError(f"The history of {item} lies between the forecasts' steps. Give it at the same times.")
+        series = np.full(places.max() + observed.shape[1] + 1, np.nan)
+        series[(times - first) // size] = values
+        cells, seen = places[:, None] + np.arange(observed.shape[1]), np.isfinite(outcomes)
+        differs = seen & np.isfinite(series[cells]) & ~np.isclose(series[cells], outcomes, rtol=1e-5, atol=0)
+        if differs.any():
+            case = name_case(cases, rows[differs.any(axis=1).argmax()])
+            raise InputError(f"The history differs from the outcomes of {case}. Give the same data, at the same times.")
+        series[cells[seen]] = outcomes[seen]
+        past[rows] = describe_past(series, places - about.lead_time, season, about.is_return)
     return past
 
 

@@ -1,30 +1,37 @@
 """Several panels' models on the cases they share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError
-from gluonts_eval.panel.cases import Contents, name_case
+from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, About, Contents, name_case, season_of
+from gluonts_eval.panel.provenance import Provenance
+from gluonts_eval.stats.arrays import Array
+
+SEASONAL_COLUMNS = ["seasonal_error", "seasonal_mse"]
 
 
 def combine(panels: Sequence[Contents]) -> Contents:
     first = panels[0]
+    panels = [first, *(_on_calendar_of(first, other) for other in panels[1:])]
     for other in panels[1:]:
         _require_same_target(first, other)
-    indexes = [pd.MultiIndex.from_frame(panel.cases[["item", "origin"]]) for panel in panels]
+    indexes = [_index(panel) for panel in panels]
     positions = np.array([index.get_indexer(indexes[0]) for index in indexes])
     positions = positions[:, (positions >= 0).all(axis=0)]
     if not positions.size:
         raise InputError("The panels share no case. Make them for the same items and origins.")
-    cases, observed = first.cases.iloc[positions[0]].reset_index(drop=True), first.observed[positions[0]]
+    about = _about(panels, unshared=len(indexes[0].append(indexes[1:]).unique()) - positions.shape[1])
+    tables = [panel.cases.iloc[rows].reset_index(drop=True) for panel, rows in zip(panels, positions, strict=True)]
+    cases, observed = _cases(tables, [panel.about for panel in panels], about), first.observed[positions[0]]
 
     forecasts = {}
     for panel, rows in zip(panels, positions, strict=True):
-        # A float32 copy of the same data must pass.
-        differs = ~np.isclose(panel.observed[rows], observed, rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
+        differs = _differs(panel.observed[rows], observed)
         if differs.any():
             raise InputError(
                 f"The panels have different outcomes for {name_case(cases, int(differs.argmax()))}. "
@@ -37,19 +44,101 @@ def combine(panels: Sequence[Contents]) -> Contents:
             if model.form.joint and panel is not first:
                 # The first panel's stored parts may cut through this model's groups.
                 cases = cases.drop(columns="part", errors="ignore").assign(group=panel.cases["group"].to_numpy()[rows])
+    return Contents(cases, observed, forecasts, replace(about, palette=tuple(forecasts)))
 
-    excluded = {reason: count for panel in panels for reason, count in panel.about.excluded.items()}
-    if unshared := len(indexes[0].append(indexes[1:]).unique()) - len(cases):
-        excluded["not in every combined panel"] = unshared
-    about = replace(
-        first.about,
+
+def _index(panel: Contents) -> pd.MultiIndex:
+    return pd.MultiIndex.from_arrays([panel.cases["item"], panel.cases["origin"].array.asi8])
+
+
+def _differs(ours: Array, theirs: Array) -> Array:
+    # A float32 copy of the same data must pass.
+    return ~np.isclose(ours, theirs, rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
+
+
+def _on_calendar_of(first: Contents, other: Contents) -> Contents:
+    """Weeks that end on another day overlap two of the first panel's, and the outcomes show which is meant.
+
+    The same holds for quarters and years that end in another month.
+    """
+    ours, theirs = first.cases["origin"].array.freq, other.cases["origin"].array.freq
+    if ours == theirs or type(ours) is not type(theirs) or ours.n != theirs.n or first.about.steps != other.about.steps:
+        return other
+    periods = pd.PeriodIndex.from_ordinals(other.cases["origin"].array.asi8, freq=theirs.base)
+    matches = []
+    for side in ("start", "end"):
+        origins = pd.PeriodIndex.from_ordinals(periods.asfreq(ours.base, side).asi8, freq=ours)
+        moved = other._replace(cases=other.cases.assign(origin=origins))
+        rows = _index(moved).get_indexer(_index(first))
+        shared = rows >= 0
+        if shared.any() and not _differs(other.observed[rows[shared]], first.observed[shared]).any():
+            matches.append(moved)
+    if len(matches) != 1:
+        raise InputError(
+            f"The panels have steps of {ours.freqstr} and {theirs.freqstr}, and their outcomes do not show how these "
+            "line up. Make them from the same data, with the same freq=."
+        )
+    return matches[0]
+
+
+def _cases(tables: Sequence[pd.DataFrame], abouts: Sequence[About], about: About) -> pd.DataFrame:
+    """Every panel's labels, and the past from the panel that knows most of it and measured it the same way."""
+    cases, freq = tables[0].copy(), tables[0]["origin"].array.freqstr
+    for table in tables[1:]:
+        for name in table.columns.drop("part", errors="ignore"):
+            if name not in cases:
+                cases[name] = table[name]
+            elif name.startswith(LABEL) and not cases[name].equals(table[name]):
+                raise InputError(f'The panels differ in the label "{name.removeprefix(LABEL)}". Give it to only one.')
+
+    def fullest(fitting: Sequence[bool]) -> pd.DataFrame:
+        return max((t for t, fits in zip(tables, fitting, strict=True) if fits), key=lambda t: t["last"].count())
+
+    season = season_of(freq, about.season)
+    seasonal = fullest([season_of(freq, each.season) == season for each in abouts])
+    cases[PAST_COLUMNS] = (fullest([each.is_return for each in abouts]) if about.is_return else seasonal)[PAST_COLUMNS]
+    cases[SEASONAL_COLUMNS] = seasonal[SEASONAL_COLUMNS]
+    return cases
+
+
+def _about(panels: Sequence[Contents], unshared: int) -> About:
+    abouts = [panel.about for panel in panels]
+    # The outcomes are the same numbers, so a panel that states nothing takes on what another states.
+    units = {"returns" if each.is_return else each.unit for each in abouts} - {""}
+    seasons = {each.season for each in abouts if each.season}
+    for what, stated in (("unit= or is_return=", units), ("season=", seasons)):
+        if len(stated) > 1:
+            raise InputError(f"The panels differ in {what} ({name_some(sorted(map(str, stated)))}). Build them alike.")
+    models = [name for panel in panels for name in panel.forecasts]
+    excluded: dict[str, int] = {}
+    failures: dict[str, str] = {}
+    provenance = Provenance()
+    for panel in panels:
+        beside = f"beside {name_some(panel.forecasts)}"
+        _keep(excluded, panel.about.excluded, beside)
+        _keep(failures, panel.about.failures, beside, taken=models)
+        provenance = panel.about.provenance | provenance
+    if unshared:
+        _keep(excluded, {"not in every combined panel": unshared}, f"of {name_some(models)}")
+    if readings := [each.provenance["reading"] for each in abouts if each.provenance.get("reading")]:
+        provenance["reading"] = "\n".join(dict.fromkeys(readings))
+    return replace(
+        abouts[0],
+        unit=next((each.unit for each in abouts if each.unit), ""),
+        is_return=any(each.is_return for each in abouts),
+        lead_time=max(each.lead_time for each in abouts),
+        season=next(iter(seasons), None),
         excluded=excluded,
-        failures={name: why for panel in panels for name, why in panel.about.failures.items()},
-        is_return=any(panel.about.is_return for panel in panels),
-        lead_time=max(panel.about.lead_time for panel in panels),
-        palette=tuple(forecasts),
+        failures=failures,
+        provenance=provenance,
     )
-    return Contents(cases, observed, forecasts, about)
+
+
+def _keep(kept: dict[str, Any], more: Mapping[str, Any], whose: str, taken: Sequence[str] = ()) -> None:
+    """Add entries, and overwrite none."""
+    for key, value in more.items():
+        clashes = key in taken or kept.get(key, value) != value
+        kept[f"{key} ({whose})" if clashes else key] = value
 
 
 def _require_same_target(first: Contents, other: Contents) -> None:

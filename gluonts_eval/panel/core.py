@@ -27,22 +27,28 @@ from gluonts_eval.panel import (
 )
 from gluonts_eval.panel.cases import LABEL, About, Contents, overlap, regimes, season_of
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory
-from gluonts_eval.panel.periods import label, ticks
+from gluonts_eval.panel.periods import hush_business_days, is_counted, label, shown, ticks
 from gluonts_eval.panel.provenance import with_records
-from gluonts_eval.panel.validation import checked, require_model_names
+from gluonts_eval.panel.validation import checked, require_model_names, stated
 from gluonts_eval.stats.arrays import Array, as_levels
 
 
 class Panel:
     """Several models' forecasts of the same outcomes: one row a case, which is an item and an origin.
 
-    Build one with `from_gluonts`, `from_arrays`, `from_frame`, `backtest` or `load`. It never changes;
-    its methods return new panels. The builders share three options: the `unit` to print, `is_return`
-    (which shows figures in basis points and adds VaR to the report), and the `lead_time` between the
-    last known period and the first one forecast.
+    Build one with `from_gluonts`, `from_arrays`, `from_frame`, `backtest` or `load`. It is checked when built
+    and never changes; its methods return new panels. An origin is the first period of a forecast.
+
+    Args:
+        contents: The checked parts, as the builders make them.
+
+    Example:
+        >>> panel.models, panel.items, len(panel)
+        (('good', 'narrow'), ('A', 'B'), 120)
     """
 
     def __init__(self, contents: Contents) -> None:
+        hush_business_days(contents.cases["origin"].array.freq)
         records = {name: model.record for name, model in contents.forecasts.items()}
         palette = contents.about.palette or tuple(contents.forecasts)
         about = replace(contents.about, palette=palette, provenance=with_records(contents.about.provenance, records))
@@ -60,8 +66,30 @@ class Panel:
         lead_time: int = 0,
         season: int | None = None,
     ) -> "Panel":
-        """From the series of `make_evaluation_predictions` or a `TestData`, and `{name: forecasts}`."""
-        about = About((), unit, is_return, lead_time=lead_time, season=season)
+        """From GluonTS's forecasts and the series that they are for.
+
+        Args:
+            actuals: The series of `make_evaluation_predictions`, or a `TestData`.
+            forecasts: `{name: forecasts}`, each in the order of `actuals`; or one model's forecasts.
+            unit: The unit to print, such as "MW".
+            is_return: Whether the values are returns. Figures are then in basis points, and the report adds VaR.
+            lead_time: The steps between the last known period and the first one forecast.
+            season: The lag of the scale in MASE. By default it is GluonTS's for the frequency.
+
+        Returns:
+            A panel with a case for each series.
+
+        Raises:
+            InputError: If forecasts do not line up with their series or each other, or hold NaN.
+
+        Example:
+            >>> from gluonts.model.forecast import SampleForecast
+            >>> series = pd.Series(np.arange(9.0), pd.period_range("2024-01-01", periods=9, freq="D"))
+            >>> forecast = SampleForecast(np.zeros((50, 2)), series.index[-2])
+            >>> Panel.from_gluonts([series], {"zero": [forecast]}).observed
+            array([[7., 8.]])
+        """
+        about = stated(unit, is_return, lead_time, season)
         return cls(checked(gluonts_input.from_gluonts(actuals, forecasts, about)))
 
     @classmethod
@@ -74,59 +102,141 @@ class Panel:
         items: Iterable[object] | None = None,
         levels: Mapping[str, ArrayLike] | None = None,
         joint: bool | Collection[str] = False,
+        history: ArrayLike | pd.DataFrame | None = None,
         unit: str = "",
         is_return: bool = False,
         lead_time: int = 0,
         season: int | None = None,
     ) -> "Panel":
-        """From `observed` (item, origin, horizon) and `{name: (item, origin, sample, horizon)}`.
+        """From arrays of series that share their origins.
 
-        `origins` are each window's first period, at the frequency of one step. A model named in `levels`
-        holds quantiles in place of samples. `joint` names the models that drew their items' paths together.
+        Args:
+            observed: The outcomes (item, origin, horizon); NaN where missing.
+            samples: `{name: (item, origin, sample, horizon)}`.
+            origins: Each window's first period, at the frequency of one step.
+            items: The names of the series. By default they are numbered from 0.
+            levels: For each model that holds quantiles in place of samples, their levels.
+            joint: The models that drew their items' paths together, or True for all.
+            history: Earlier values, which give the first windows their scale: an (item, time) array that ends
+                just before the first origin, or a table as for `from_frame`.
+            unit: The unit to print, such as "MW".
+            is_return: Whether the values are returns. Figures are then in basis points, and the report adds VaR.
+            lead_time: The steps between the last known period and the first one forecast.
+            season: The lag of the scale in MASE. By default it is GluonTS's for the frequency.
 
-        >>> origins = pd.period_range("2024-01-01", periods=2, freq="D")
-        >>> Panel.from_arrays(np.zeros((1, 2, 3)), {"flat": np.zeros((1, 2, 50, 3))}, origins=origins)
-        Panel of 2 cases: 1 item, 2 origins from 2024-01-01 to 2024-01-02, 3 steps of D
-          flat: 50 paths
+        Returns:
+            A panel with a case for each item and origin.
+
+        Raises:
+            InputError: If the shapes do not agree, or a forecast is NaN.
+
+        Example:
+            >>> origins = pd.period_range("2024-01-01", periods=2, freq="D")
+            >>> Panel.from_arrays(np.zeros((1, 2, 3)), {"flat": np.zeros((1, 2, 50, 3))}, origins=origins)
+            Panel of 2 cases: 1 item, 2 origins from 2024-01-01 to 2024-01-02, 3 steps of D
+              flat: 50 paths
         """
-        about = About((), unit, is_return, lead_time=lead_time, season=season)
-        return cls(checked(array_input.from_arrays(observed, samples, origins, items, levels or {}, joint, about)))
+        about = stated(unit, is_return, lead_time, season)
+        contents = array_input.from_arrays(observed, samples, origins, items, levels or {}, joint, history, about)
+        return cls(checked(contents))
 
     @classmethod
     def from_frame(
         cls,
-        frame: pd.DataFrame,
+        frame: pd.DataFrame | str | PathLike[str],
         *,
-        item: str | None = None,
+        item: str | Sequence[str] | None = None,
         time: str | None = None,
         observed: str | None = None,
         origin: str | None = None,
         cutoff: str | None = None,
+        model: str | None = None,
+        value: str | None = None,
+        quantile: str | None = None,
+        sample: str | None = None,
         models: Sequence[str] | None = None,
-        freq: str | None = None,
+        interval: float | None = None,
+        freq: str | int | None = None,
+        history: pd.DataFrame | pd.Series | str | PathLike[str] | None = None,
         unit: str = "",
         is_return: bool = False,
         lead_time: int = 0,
         season: int | None = None,
     ) -> "Panel":
-        """From a long table, such as statsforecast's `cross_validation` gives. See docs/panels.md."""
+        """From a table of forecasts and outcomes. Print the panel to see how its columns were read.
+
+        The columns of Nixtla's libraries, AutoGluon, Chronos, darts, sktime, Prophet, the hubverse and scoringutils
+        are known by name. Name a column only where it is called something else.
+
+        Args:
+            frame: A DataFrame, or the path of a CSV or Parquet file.
+            item: The column that names the series, or several that do so together.
+            time: The column of the times forecast: dates, periods, or whole numbers that count steps.
+            observed: The column of outcomes.
+            origin: The column of each window's first time.
+            cutoff: Or the column of the last time known before each window.
+            model: The column that names each row's model.
+            value: In a table with a row for each value, the column of forecasts.
+            quantile: In such a table, the column of quantile levels.
+            sample: In such a table, the column of sample numbers.
+            models: The models to read. Other columns are then left out, and listed.
+            interval: The level of bounds whose headings give none, such as 0.8 for Prophet's default.
+            freq: The length of a step, such as "D", where the times do not show it.
+            history: Earlier values, which give the first windows their scale: a long table such as the training
+                frame, or one with a time index and a column for each item. Each case uses only its own past.
+            unit: The unit to print, such as "MW".
+            is_return: Whether the values are returns. Figures are then in basis points, and the report adds VaR.
+            lead_time: The steps between the last known period and the first one forecast.
+            season: The lag of the scale in MASE. By default it is GluonTS's for the frequency.
+
+        Returns:
+            A panel with a case for each item and window.
+
+        Raises:
+            InputError: If a column's role or the step is in doubt; the message names the option that settles it.
+                Also for repeated rows and NaN forecasts.
+
+        Example:
+            >>> table = pd.DataFrame({"ds": ["2024-01-02", "2024-01-03"], "y": [4.0, 7.0], "yhat": 5.0})
+            >>> Panel.from_frame(table.assign(yhat_lower=3.0, yhat_upper=8.0), interval=0.8)
+            Panel of 1 cases: 1 item, 1 origins from 2024-01-02 to 2024-01-02, 2 steps of D
+              yhat: 3 quantiles from 0.1 to 0.9
+            Columns: time "ds", observed "y".
+            Model yhat: yhat_lower, yhat, yhat_upper.
+        """
         roles = {"item": item, "time": time, "observed": observed, "origin": origin, "cutoff": cutoff}
-        about = About((), unit, is_return, lead_time=lead_time, season=season)
-        return cls(checked(frame_input.from_frame(frame, roles, models, freq, about)))
+        roles |= {"model": model, "value": value, "quantile": quantile, "sample": sample}
+        about = stated(unit, is_return, lead_time, season)
+        step = None if freq is None else str(getattr(freq, "freqstr", freq))
+        return cls(checked(frame_input.from_frame(frame, roles, models, interval, step, history, about)))
 
     @classmethod
     def combine(cls, /, *panels: "Panel | Sequence[Panel] | Mapping[str, Panel]", **labelled: "Panel") -> "Panel":
-        """Several panels' models, on the cases they share.
+        """Several panels' models, on the cases they share. Each model keeps its own record and notes.
 
-        A label, as in `combine(raw=a, repaired=b)` or a dict, names a panel's only model, and is added
-        in brackets to the names of several.
+        Args:
+            *panels: Panels, lists of them, or dicts of labelled ones.
+            **labelled: Panels under a label, which names a panel's only model, and is added in brackets to the
+                names of several.
+
+        Returns:
+            One panel, which counts the cases that were not shared.
+
+        Raises:
+            InputError: If the panels differ in outcomes, steps, unit or season, or two models have one name.
+
+        Example:
+            >>> Panel.combine(first=panel.select(models="good"), second=panel).models
+            ('first', 'good (second)', 'narrow (second)')
         """
         named: list[Panel] = []
         for given in (*panels, labelled):
             if isinstance(given, Mapping):
                 for tag, panel in given.items():
                     several = len(panel.models) > 1
-                    named.append(panel.rename({m: f"{m} ({tag})" if several else tag for m in panel.models}))
+                    renamed = panel.rename({m: f"{m} ({tag})" if several else tag for m in panel.models})
+                    failures = {f"{name} ({tag})": why for name, why in panel.failures.items()}
+                    named.append(cls(renamed.contents._replace(about=replace(renamed.about, failures=failures))))
             else:
                 named += [given] if isinstance(given, Panel) else given
         if not named:
@@ -140,6 +250,7 @@ class Panel:
 
     @property
     def about(self) -> About:
+        """What holds for the whole panel: its steps, unit, what was left out, and where it came from."""
         return self._contents.about
 
     @property
@@ -152,22 +263,26 @@ class Panel:
         """What was known of each case at its origin, indexed by item and origin."""
         table = self._contents.cases.assign(regime=self.column("regime"))
         table = table.drop(columns=["part", "closed"], errors="ignore").rename(columns=lambda c: c.removeprefix(LABEL))
-        return table.set_index(["item", "origin"])
+        return table.assign(origin=shown(table["origin"].array)).set_index(["item", "origin"])
 
     @property
     def models(self) -> tuple[str, ...]:
+        """The names of the models that have forecasts here."""
         return tuple(self._contents.forecasts)
 
     @property
     def forms(self) -> Mapping[str, Form]:
+        """What each model gives: samples, quantiles or a distribution."""
         return {name: model.form for name, model in self._contents.forecasts.items()}
 
     @property
     def items(self) -> tuple[str, ...]:
+        """The names of the series."""
         return tuple(self.column("item").unique())
 
     @property
     def origins(self) -> pd.PeriodIndex:
+        """The first periods of the windows, in order. Where times count steps, the counts are in `.asi8`."""
         return pd.PeriodIndex(self.column("origin").unique()).sort_values()
 
     @property
@@ -211,21 +326,66 @@ class Panel:
         return tuple(name.removeprefix(LABEL) for name in self._contents.cases if name.startswith(LABEL))
 
     def column(self, name: str) -> pd.Series:
-        """One column of `cases`, or "item" or "origin"."""
+        """One fact about every case.
+
+        Args:
+            name: A column of `cases`, or "item" or "origin".
+
+        Returns:
+            A copy, with a row for each case.
+
+        Raises:
+            InputError: If there is no such column.
+
+        Example:
+            >>> panel.column("item").iloc[0]
+            'A'
+        """
         cases = self._contents.cases
         if name == "regime" and name not in cases:
             return pd.Series(regimes(cases["volatility"].to_numpy(), cases["usual_volatility"].to_numpy()))
+        if name not in cases and LABEL + name not in cases:
+            raise InputError(f'The cases have no "{name}". Choose from {["item", "origin", *self.cases]}.')
         return cases[LABEL + name if LABEL + name in cases else name].copy()
 
     def samples(self, model: str) -> Array:
-        """One model's samples (case, sample, step), read into memory."""
+        """One model's samples, read into memory.
+
+        Args:
+            model: Its name.
+
+        Returns:
+            An array (case, sample, step).
+
+        Raises:
+            InputError: If the model is not here, or does not give samples.
+
+        Example:
+            >>> panel.samples("good")[:, 0].shape
+            (120, 4)
+        """
         forecasts = self.select(models=model).contents.forecasts[model]
         if forecasts.form.kind != "samples":
             raise InputError(f'Model "{model}" gives {forecasts.form}, not samples. Use quantiles().')
         return forecasts.source.read().swapaxes(1, 2)
 
     def quantiles(self, model: str, levels: ArrayLike) -> Array:
-        """One model's quantiles (case, level, step)."""
+        """One model's quantiles, whatever form its forecasts have.
+
+        Args:
+            model: Its name.
+            levels: The levels, each between 0 and 1.
+
+        Returns:
+            An array (case, level, step).
+
+        Raises:
+            InputError: If the model is not here, or a level is not between 0 and 1.
+
+        Example:
+            >>> panel.quantiles("good", [0.1, 0.9]).shape
+            (120, 2, 4)
+        """
         panel, grid = self.select(models=model), as_levels(levels)
         result = np.empty((len(self), len(grid), len(self.about.steps)))
         for rows in panel.chunks():
@@ -242,10 +402,43 @@ class Panel:
         end: Any = None,
         horizon: int | Iterable[int] | None = None,
     ) -> "Panel":
-        """Some models, items or steps, or the origins from `start` to `end`, both included."""
+        """A part of the panel. What is not named is kept whole.
+
+        Args:
+            models: One model or several.
+            items: One item or several.
+            start: The first origin to keep. Text such as "2024-03" stands for that whole span.
+            end: The last origin to keep, read in the same way.
+            horizon: One step or several, counted from 1.
+
+        Returns:
+            The narrower panel.
+
+        Raises:
+            InputError: If a name or step is not in the panel, or no case is left.
+
+        Example:
+            >>> panel.select(models="good", items="A", horizon=[1, 2]).observed.shape
+            (60, 2)
+        """
         return Panel(subsets.select(self._contents, models, items, start, end, horizon))
 
     def rename(self, names: Mapping[str, str]) -> "Panel":
+        """Give models new names. Each keeps its record and notes.
+
+        Args:
+            names: `{old: new}`, for some or all of the models.
+
+        Returns:
+            The same forecasts under the new names.
+
+        Raises:
+            InputError: If a model is not here, or two would have one name.
+
+        Example:
+            >>> panel.rename({"good": "garch"}).models
+            ('garch', 'narrow')
+        """
         self.select(models=names)
         renamed = {names.get(name, name): model for name, model in self._contents.forecasts.items()}
         require_model_names(renamed)
@@ -254,9 +447,22 @@ class Panel:
         return Panel(self._contents._replace(forecasts=renamed, about=replace(self.about, palette=())))
 
     def with_regimes(self, labels: pd.Series | ArrayLike) -> "Panel":
-        """Your own labels for `by="regime"`: a Series by origin or by (item, origin), or one label a case.
+        """Your own labels for `by="regime"`.
 
         A label must have been known at the origin: use a filter's output, not a smoother's.
+
+        Args:
+            labels: A Series by origin or by (item, origin), or one label a case.
+
+        Returns:
+            The same panel, with these regimes in place of calm and turbulent.
+
+        Raises:
+            InputError: If a case has no label, or two.
+
+        Example:
+            >>> panel.with_regimes(["bull", "bear"] * 60).cases["regime"].iloc[0]
+            'bull'
         """
         cases = self._contents.cases
         return Panel(self._contents._replace(cases=cases.assign(regime=labelling.labels_for(cases, labels))))
@@ -283,22 +489,72 @@ class Panel:
         return Panel(labelling.with_labels(self._contents, labels))
 
     def cumulative(self) -> "Panel":
-        """Running sums along each path. A sum over a missing step is missing."""
+        """Running sums along each path. A sum over a missing step is missing.
+
+        Returns:
+            A panel whose step k is the sum of the first k steps.
+
+        Raises:
+            InputError: If a model has no paths, or the steps are already sums or have been narrowed.
+
+        Example:
+            >>> np.allclose(panel.cumulative().observed, panel.observed.cumsum(axis=1))
+            True
+        """
         return Panel(sums.summed(self._contents, sums.running_sums, self.about.steps))
 
     def total(self) -> "Panel":
-        """The sum over the whole horizon: the last step of `cumulative()`."""
+        """The sum over the whole horizon.
+
+        Returns:
+            A panel with only the last step of `cumulative()`.
+
+        Raises:
+            InputError: As for `cumulative`.
+
+        Example:
+            >>> panel.total().observed.shape
+            (120, 1)
+        """
         return Panel(sums.summed(self._contents, sums.total, self.about.steps[-1:]))
 
     def chunks(self) -> list[Array]:
-        """Row numbers in groups small enough to hold in memory."""
+        """Split the cases into groups small enough to hold in memory.
+
+        Returns:
+            The row numbers of each group, for `take`.
+
+        Example:
+            >>> sum(len(rows) for rows in panel.chunks())
+            120
+        """
         return subsets.chunks(self._contents)
 
     def take(self, rows: Array) -> "Panel":
+        """Some cases, by position.
+
+        Args:
+            rows: An array of row numbers.
+
+        Returns:
+            A panel of those cases, in that order.
+
+        Example:
+            >>> len(panel.take(np.arange(5)))
+            5
+        """
         return Panel(subsets.take(self._contents, rows))
 
     def in_memory(self) -> "Panel":
-        """The same panel with its forecasts read, so that later calls neither read nor derive them again."""
+        """Read the forecasts once, so that later calls neither read nor derive them again.
+
+        Returns:
+            The same panel, with every forecast in memory.
+
+        Example:
+            >>> panel.cumulative().in_memory().models
+            ('good', 'narrow')
+        """
         read: dict[str, Forecasts] = {
             name: replace(model, source=InMemory(model.source.read()))
             for name, model in self._contents.forecasts.items()
@@ -306,11 +562,31 @@ class Panel:
         return Panel(self._contents._replace(forecasts=read))
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a cell and one column a sample or quantile: the inverse of `from_frame`."""
+        """The panel as a table that `from_frame` reads. It does not record the unit or joint draws.
+
+        Returns:
+            One row a cell, and one column a sample or quantile. Distributions are written as percentiles.
+
+        Example:
+            >>> list(panel.to_frame().columns[:6])
+            ['item', 'origin', 'time', 'horizon', 'observed', 'good-sample-0']
+        """
         return frame_output.to_frame(self._contents)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a run folder that `load` opens. `path` must be new or empty."""
+        """Write a run folder that `load` opens.
+
+        Args:
+            path: A folder that is new or empty.
+
+        Raises:
+            InputError: If the folder holds something already.
+
+        Example:
+            >>> panel.save("run")
+            >>> ge.load("run").models
+            ('good', 'narrow')
+        """
         store.save(self._contents, self.chunks(), Path(path))
 
     def __len__(self) -> int:
@@ -318,21 +594,39 @@ class Panel:
 
     def __repr__(self) -> str:
         origins, items, steps = self.origins, len(self.items), len(self.about.steps)
+        length = "" if is_counted(origins.freq) else f" of {origins.freqstr}"
         lines = [
             f"Panel of {len(self):,} cases: {items:,} item{'s' if items > 1 else ''}, {len(origins):,} origins from "
-            f"{label(origins[0])} to {label(origins[-1])}, {steps} step{'s' if steps > 1 else ''} of {origins.freqstr}"
+            f"{label(origins[0])} to {label(origins[-1])}, {steps} step{'s' if steps > 1 else ''}{length}"
             + (", summed" if self.about.cumulative else "")
         ]
         for name, model in self._contents.forecasts.items():
             lines.append(" ".join([f"  {name}: {model.form}", *(f"({note})" for note in model.remarks)]))
         lines += [f"  {name}: failed ({why})" for name, why in self.about.failures.items()]
         lines += [f"  {count:,} cases left out: {why}" for why, count in self.about.excluded.items()]
+        if "data" not in self.about.provenance:
+            # A backtest's reading is that of its price files, which was printed when they were read.
+            lines += self.about.provenance.get("reading", "").splitlines()
         return "\n".join(lines)
 
 
 def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> Panel:
     """Open a run folder. Forecasts stay on disk until a verb streams through them, and nothing is executed.
 
-    Naming `models` opens the cases that all of them reach, for a run that was extended for only some.
+    Args:
+        path: A folder made by `Panel.save` or `backtest`.
+        models: Some of its models. For a run that was extended for only some, this opens the cases that all
+            of these reach.
+
+    Returns:
+        The stored panel.
+
+    Raises:
+        InputError: If the folder is not a run, is damaged, or was written by a newer release.
+
+    Example:
+        >>> panel.save("run")
+        >>> ge.load("run", models=["good"]).models
+        ('good',)
     """
     return Panel(store.open_run(Path(path), models))

@@ -1,175 +1,259 @@
-"""A panel from a long table: statsforecast's, neuralforecast's, AutoGluon's or our own."""
+"""A panel from a table of forecasts: each column gets a role, and the reading says which."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.array_input import from_windows
 from gluonts_eval.panel.cases import About, Contents
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.periods import label, to_periods, without_zone
-from gluonts_eval.stats.arrays import Array, as_floats, as_levels
+from gluonts_eval.panel.history import covariates_in
+from gluonts_eval.panel.periods import label
+from gluonts_eval.panel.table_cells import as_numbers, as_text, holds_numbers, is_blank, opened, tidy
+from gluonts_eval.panel.table_conventions import ROW_KINDS, Heading, plain
+from gluonts_eval.panel.table_models import BOUNDS, UNNAMED, Unused, by_model, find_forecasts
+from gluonts_eval.panel.table_roles import Roles, find_roles
+from gluonts_eval.panel.table_times import window_keys
+from gluonts_eval.stats.arrays import Array, as_levels
 
-ROLES = {
-    "item": ("item", "item_id", "unique_id"),
-    "time": ("time", "ds", "timestamp", "date"),
-    "observed": ("observed", "y", "target", "actual"),
-    "origin": ("origin", "forecast_start"),
-    "cutoff": ("cutoff",),
-    "model": ("model",),
-    "sample": ("sample",),
-    "quantile": ("quantile", "quantile_level"),
-    "value": ("value", "predicted"),
-}
-IGNORED = ("horizon", "index")
 MEAN = 2.0  # sorts after every level, where a Form keeps the mean
-_COLUMN = re.compile(
-    r"(?P<model>.+?)-(?:(?P<side>lo|hi)-(?P<width>[\d.]+)|(?P<median>median)|q-?(?P<level>0\.\d+)|"
-    r"sample-(?P<sample>\d+))"
-)
+MOST_CELLS_A_ROW = 100
 
 
 def from_frame(
-    frame: pd.DataFrame, roles: dict[str, str | None], models: Sequence[str] | None, freq: str | None, about: About
+    table: Any,
+    given: Mapping[str, Any],
+    models: Sequence[str] | None,
+    interval: float | None,
+    freq: str | None,
+    history: Any,
+    about: About,
 ) -> Contents:
-    if any(name is not None for name in frame.index.names):
-        frame = frame.reset_index(drop=any(name in frame.columns for name in frame.index.names))
-    columns = _find_roles(frame, roles)
-    keys = _window_keys(frame, columns, freq)
-    table = frame.drop(columns=[c for c in frame.columns if c in columns.values() or c in IGNORED])
-    if "value" in columns:
-        kept, table = _spread_values(frame, columns, keys)
-        frame, keys = frame.iloc[kept], keys.iloc[kept]
-    elif "model" in columns:
-        raise InputError(f'The table has a "{columns["model"]}" column but no "value". Pivot it to a column a model.')
-    if (repeated := keys.duplicated().to_numpy()).any():
-        raise InputError(f"The table has two rows for {_name_row(keys, repeated.argmax())}. Keep one.")
+    source = opened(table)
+    frame = tidy(source)
+    wanted = [models] if isinstance(models, str) else None if models is None else [str(name) for name in models]
+    if interval is not None:
+        interval = float(as_levels(interval, "interval=")[0])
+    roles = find_roles(frame, given)
+    unused, left_out = dict(roles.unused), []
+    if "value" in roles.columns:
+        frame, left_out = _scorable_rows(frame, roles, wanted)
+    keys = window_keys(frame, roles.columns, roles.items(frame), freq, about.lead_time)
+    outcome = pd.Series(as_numbers(frame[roles.columns["observed"]]), name=roles.columns["observed"], dtype=float)
+    rest = frame.drop(columns=[*roles.columns.values(), *roles.item, *unused])
+    cell = keys.groupby(["item", "origin", "step"], sort=False).ngroup().to_numpy()
 
+    if "value" in roles.columns:
+        unused |= _beside_values(rest, keys, wanted is not None)
+        values, headings, apart = _spread_values(frame, roles.columns, keys, cell)
+    else:
+        unused |= {name: "also in the history" for name in covariates_in(history, rest) if name not in (wanted or ())}
+        rest = rest.drop(columns=list(unused), errors="ignore")
+        owners = as_text(frame[roles.columns["model"]]) if "model" in roles.columns else None
+        by_row = owners is not None and wanted is not None and set(wanted) <= set(owners)
+        headings = find_forecasts(rest, keys, outcome, None if by_row else wanted, interval, unused)
+        if source.columns.nlevels > 1 and wanted is None and len(names := by_model(headings)) > 1:
+            raise InputError(f"{list(names)} may be variables or models. Name the outcome's forecasts with models=.")
+        values, apart = pd.DataFrame({column: as_numbers(rest[column]) for column in headings}), set()
+        if owners is None:
+            _require_single(keys, keys.duplicated().to_numpy())
+        else:
+            values, headings = _spread_models(values, headings, owners, keys, cell, wanted if by_row else None)
+
+    outcomes = outcome.groupby(cell)
+    if (conflict := outcomes.transform("nunique").to_numpy() > 1).any():
+        raise InputError(f"The table has different outcomes for {_name_row(keys, conflict.argmax())}. Keep one.")
+    keys = keys.iloc[np.unique(cell, return_index=True)[1]]
+    forms = {name: _form(name, columns, name not in apart, unused) for name, columns in by_model(headings).items()}
+    reading = _reading(roles, forms, unused, left_out)
+    about = replace(about, provenance={"reading": reading})
+    return _in_windows(keys, outcomes.first().to_numpy(), values, forms, history, roles, about)
+
+
+def _in_windows(
+    keys: pd.DataFrame,
+    observed: Array,
+    values: pd.DataFrame,
+    forms: Mapping[str, tuple[Form, list[str]]],
+    history: Any,
+    roles: Roles,
+    about: About,
+) -> Contents:
     case = keys.groupby(["item", "origin"], sort=False).ngroup().to_numpy()
     first, step = np.unique(case, return_index=True)[1], keys["step"].to_numpy()
     lengths = keys.groupby(case)["step"].max().to_numpy() + 1
-    if len(first) * lengths.max() > 100 * len(keys):
+    if len(first) * lengths.max() > MOST_CELLS_A_ROW * len(keys):
         raise InputError(f"{_name_row(keys, step.argmax())} is far beyond the other steps. Look for a stray date.")
 
-    def windows(values: Array, fill: float) -> Array:
-        result = np.full((len(first), lengths.max(), *values.shape[1:]), fill, values.dtype)
-        result[case, step] = values
+    def windows(cells: Array, fill: float) -> Array:
+        result = np.full((len(first), lengths.max(), *cells.shape[1:]), fill, cells.dtype)
+        result[case, step] = cells
         return result
 
-    arrays = {}
-    for name, (form, names) in _find_models(table.columns, models).items():
-        values = as_floats(table[names], f'Model "{name}" (columns {names[:3]}; choose models with models=)')
-        arrays[name] = (form, windows(values, 0))
-    observed = windows(as_floats(frame[columns["observed"]], "The observed column").astype(np.float64), np.nan)
+    arrays = {name: (form, windows(values[columns].to_numpy(), 0)) for name, (form, columns) in forms.items()}
     items, origins = keys["item"].to_numpy()[first], pd.PeriodIndex(keys["origin"])[first]
-    return from_windows(items, origins, observed, arrays, about, lengths)
+    return from_windows(items, origins, windows(observed, np.nan), arrays, about, lengths, history, roles)
 
 
-def _find_roles(frame: pd.DataFrame, given: dict[str, str | None]) -> dict[str, str]:
-    by_name = {str(column).strip().lower(): column for column in frame.columns}
-    found = {}
-    for role, names in ROLES.items():
-        column = given.get(role) or next((by_name[name] for name in names if name in by_name), None)
-        if (column is None and role in ("time", "observed")) or (column is not None and column not in frame):
-            raise InputError(f"The table has no {role} column among {list(frame.columns)[:12]}. Name it with {role}=.")
-        if column is not None:
-            found[role] = column
-    if frame.empty:
-        raise InputError("The table has no rows. Give at least one forecast.")
-    return found
-
-
-def _window_keys(frame: pd.DataFrame, columns: dict[str, str], freq: str | None) -> pd.DataFrame:
-    """Each row's item, origin and step from 0."""
-
-    def times(role: str) -> pd.Index:
-        values = pd.Index(frame[columns[role]])
-        if values.dtype.kind in "iuf":
-            raise InputError(f'Column "{columns[role]}" holds numbers. Convert it to times with pd.to_datetime.')
-        if isinstance(values, pd.PeriodIndex):
-            return values
-        try:
-            parsed = (
-                values if isinstance(values, pd.DatetimeIndex) else pd.to_datetime(values, format="ISO8601", utc=True)
-            )
-        except ValueError as error:
+def _scorable_rows(frame: pd.DataFrame, roles: Roles, wanted: list[str] | None) -> tuple[pd.DataFrame, list[str]]:
+    """Of a table with a row for each value, the rows of the wanted models that are in the outcome's unit."""
+    why = pd.Series("", frame.index)
+    if "kind" in roles.columns:
+        kinds = as_text(frame[roles.columns["kind"]]).str.lower()
+        why = why.where(kinds.isin(ROW_KINDS), "of type " + kinds + ", which cannot be scored")
+    names = _model_names(frame, roles.columns)
+    if wanted is not None:
+        if unknown := [name for name in wanted if name not in set(names)]:
             raise InputError(
-                f'Column "{columns[role]}" is not in ISO dates. Convert it with pd.to_datetime.'
-            ) from error
-        return without_zone(parsed)
+                f'The table has no model "{unknown[0]}". Choose among {list(names.unique())} with models=.'
+            )
+        why = why.where(names.isin(wanted), "of models not in models=")
+    left_out = [f"{count:,} rows {reason}" for reason, count in why[why != ""].value_counts().items()]
+    if (why != "").all():
+        raise InputError(f"The table has only {name_some(left_out)}. Give quantiles, samples or point forecasts.")
+    return frame[why == ""].reset_index(drop=True), left_out
 
-    items = frame[columns["item"]].astype(str).to_numpy() if "item" in columns else np.full(len(frame), "0")
-    anchor = next((role for role in ("origin", "cutoff") if role in columns), None)
-    periods = to_periods(times("time").append(times(anchor)) if anchor else times("time"), freq)
-    time = periods[: len(frame)]
-    if anchor:
-        origin = periods[len(frame) :] + int(anchor == "cutoff")
-    else:
-        origin = pd.PeriodIndex(pd.Series(time).groupby(items).transform("min"))
-    step, off_grid = np.divmod(time.asi8 - origin.asi8, time.freq.n)
-    keys = pd.DataFrame({"item": items, "origin": origin, "step": step})
-    if (wrong := (step < 0) | (off_grid > 0)).any():
+
+def _model_names(frame: pd.DataFrame, columns: Mapping[str, str]) -> pd.Series:
+    if "model" not in columns:
+        return pd.Series(UNNAMED, frame.index)
+    if (blank := is_blank(frame[columns["model"]])).any():
+        raise InputError(f'Column "{columns["model"]}" is empty in row {blank.argmax() + 1}. Name the model there.')
+    return as_text(frame[columns["model"]])
+
+
+def _beside_values(rest: pd.DataFrame, keys: pd.DataFrame, chosen: bool) -> Unused:
+    """Further columns of a table with a row for each value must not hold forecasts, or tell them apart."""
+    unused = {}
+    for column in rest:
+        if rest[column].astype(str).groupby(keys["item"]).nunique().max() == 1 and not holds_numbers(rest[column]):
+            unused[column] = "the same throughout each series"
+        elif chosen or plain(column).startswith(("unnamed:", "index")):
+            unused[column] = "beside the values"
+        else:
+            raise InputError(
+                f'Column "{column}" has no role in a table with a row for each value. Give it one with item=, '
+                "model=, quantile= or sample=; or name the models with models=, and it is left out."
+            )
+    return unused
+
+
+def _spread_values(
+    frame: pd.DataFrame, columns: Mapping[str, str], keys: pd.DataFrame, cell: Array
+) -> tuple[pd.DataFrame, dict[str, Heading], set[str]]:
+    """From a row a value to a row a cell. Also names the models whose samples do not run through a window."""
+    rows = pd.DataFrame({"model": _model_names(frame, columns), "kind": "point", "number": 0.0, "cell": cell})
+    for role in ("quantile", "sample"):
+        if role in columns:
+            ids = frame[columns[role]]
+            rows.loc[~is_blank(ids) & ~as_text(ids).str.lower().isin(["na", "nan"]), "kind"] = role
+    if "kind" in columns:
+        rows["kind"] = as_text(frame[columns["kind"]]).str.lower().map(ROW_KINDS)
+    apart = set()
+    for kind, other in (("quantile", "sample"), ("sample", "quantile")):
+        chosen = (rows["kind"] == kind).to_numpy()
+        if not chosen.any():
+            continue
+        if kind not in columns and other not in columns:
+            raise InputError(f"The table has {kind} rows, but no column to tell them apart. Name it with {kind}=.")
+        ids = frame.loc[chosen, columns.get(kind) or columns[other]]
+        if kind == "quantile":
+            rows.loc[chosen, "number"] = _levels(ids)
+            continue
+        # A hub may number its samples on from one series, or even one step, to the next.
+        codes = pd.factorize(as_numbers(ids) if holds_numbers(ids) else as_text(ids), sort=True)[0]
+        draws = rows[chosen].assign(id=codes, item=keys["item"], origin=keys["origin"])
+        rows.loc[chosen, "number"] = draws["number"] = draws.groupby(["model", "cell"])["id"].rank(method="dense")
+        ids_a_path = draws.groupby(["model", "item", "origin", "number"])["id"].nunique()
+        apart = set(ids_a_path[ids_a_path > 1].index.get_level_values("model"))
+    _require_single(keys, rows.duplicated().to_numpy())
+
+    part = rows.groupby(["model", "kind", "number"], sort=False).ngroup().to_numpy()
+    numbers = as_numbers(frame[columns["value"]])
+    values = np.full((cell.max() + 1, part.max() + 1), np.nan, numbers.dtype)
+    values[cell, part] = numbers
+    parts = rows.iloc[np.unique(part, return_index=True)[1], :3].itertuples(index=False)
+    headings = {
+        f"{model} {kind}" + (f" {number:.9g}" if kind in ("quantile", "sample") else ""): Heading(model, kind, number)
+        for model, kind, number in parts
+    }
+    return pd.DataFrame(values, columns=list(headings)), headings, apart
+
+
+def _levels(column: pd.Series) -> Array:
+    levels = as_numbers(column).astype(np.float64)
+    levels = levels / 100 if levels.max() >= 50 else levels
+    if not np.all((levels >= 0) & (levels <= 1)):
+        raise InputError(f'Column "{column.name}" must hold levels from 0 to 1. If it numbers samples, use sample=.')
+    return levels.round(7 if column.dtype == np.float32 else 9)
+
+
+def _spread_models(
+    values: pd.DataFrame,
+    headings: dict[str, Heading],
+    owners: pd.Series,
+    keys: pd.DataFrame,
+    cell: Array,
+    wanted: list[str] | None,
+) -> tuple[pd.DataFrame, dict[str, Heading]]:
+    """From a block of rows for each model to columns for each."""
+    _require_single(keys, keys.assign(model=owners).duplicated().to_numpy())
+    spread, renamed, several = {}, {}, len(by_model(headings)) > 1
+    for owner in wanted or owners.unique():
+        rows = (owners == owner).to_numpy()
+        for column, heading in headings.items():
+            name = f"{owner} {column}"
+            spread[name] = pd.Series(values[column].to_numpy()[rows], cell[rows])
+            renamed[name] = heading._replace(model=f"{owner} {heading.model}" if several else owner)
+    return pd.DataFrame(spread).reindex(range(cell.max() + 1)), renamed
+
+
+def _form(name: str, columns: Mapping[str, Heading], paths: bool, unused: Unused) -> tuple[Form, list[str]]:
+    """One model's form, and its columns in the form's order."""
+    samples = sorted((h.number or 0, column) for column, h in columns.items() if h.kind == "sample")
+    if samples:
+        unused |= {column: "the samples are read instead" for column, h in columns.items() if h.kind != "sample"}
+        return Form("samples", len(samples), paths=paths), [column for _, column in samples]
+    grid: dict[float, str] = {}
+    for column, (_, kind, given, _) in columns.items():
+        number = given or 0
+        ends = {"lower": (1 - number) / 2, "upper": (1 + number) / 2}
+        level = round({"point": MEAN, "median": 0.5, "quantile": number, **ends}[kind], 9)
+        if level in (0, 1):
+            unused[column] = "levels 0 and 1 cannot be scored"
+        elif level in grid:
+            unused[column] = f"repeats {grid[level]}"
+        else:
+            grid[level] = column
+    if set(grid) == {MEAN}:
+        return Form("samples", 1, paths=True), [grid[MEAN]]
+    # statsforecast and Prophet give a point forecast beside their intervals, and no median.
+    if MEAN in grid and any(heading.kind in BOUNDS for heading in columns.values()):
+        grid.setdefault(0.5, grid[MEAN])
+    levels = tuple(as_levels(sorted(set(grid) - {MEAN}), f'The levels of "{name}"').tolist())
+    return Form("quantiles", len(grid), levels), [grid[level] for level in sorted(grid)]
+
+
+def _reading(roles: Roles, forms: Mapping[str, tuple[Form, list[str]]], unused: Unused, left_out: list[str]) -> str:
+    named = [f'item "{name}"' for name in roles.item] + [f'{role} "{name}"' for role, name in roles.columns.items()]
+    lines = [f"Columns: {', '.join(named)}."]
+    if "value" not in roles.columns:
+        lines += [f"Model {name}: {name_some(dict.fromkeys(columns))}." for name, (_, columns) in forms.items()]
+    for why in dict.fromkeys(unused.values()):
+        lines.append(f"Not read ({why}): {name_some([name for name in unused if unused[name] == why], 20)}.")
+    return "\n".join(lines + [f"Not read: {rows}." for rows in left_out])
+
+
+def _require_single(keys: pd.DataFrame, repeated: Array) -> None:
+    if repeated.any():
         raise InputError(
-            f"Row {wrong.argmax()} has time {label(time[wrong.argmax()])}, which is not a step of the window from "
-            f"{label(origin[wrong.argmax()])}. An origin is the first period forecast; a cutoff is the one before."
+            f"The table has two rows for {_name_row(keys, repeated.argmax())}. Keep one, or name the column that "
+            "tells them apart with item=, cutoff=, model=, quantile= or sample=."
         )
-    return keys
-
-
-def _spread_values(frame: pd.DataFrame, columns: dict[str, str], keys: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
-    """From a row a value to a row a cell: the rows that stand for the cells, and their forecast columns."""
-    names = frame[columns["model"]].astype(str) if "model" in columns else pd.Series("model", frame.index)
-    if "sample" in columns:
-        number = frame[columns["sample"]].astype("category").cat.codes
-        names = names.where(number < 0, names + "-sample-" + number.astype(str))
-    if "quantile" in columns:
-        level = frame[columns["quantile"]]
-        names = names.where(level.isna(), names + "-q" + level.map("{:.9f}".format))
-    cell = keys.groupby(["item", "origin", "step"], sort=False).ngroup().to_numpy()
-    values = pd.Series(frame[columns["value"]].to_numpy(), [cell, names.to_numpy()])
-    conflict = frame[columns["observed"]].groupby(cell).transform("nunique").to_numpy() > 1
-    if (wrong := values.index.duplicated() | conflict).any():
-        raise InputError(f"The table has conflicting rows for {_name_row(keys, wrong.argmax())}. Keep one.")
-    return np.unique(cell, return_index=True)[1], values.unstack()[names.unique()]
-
-
-def _find_models(columns: pd.Index, wanted: Sequence[str] | None) -> dict[str, tuple[Form, list[str]]]:
-    quantiles: dict[str, dict[float, str]] = defaultdict(dict)
-    samples: dict[str, dict[int, str]] = defaultdict(dict)
-    order, with_intervals = [], set()
-    for column in columns:
-        text = f"model-q{column}" if re.fullmatch(r"0\.\d+", str(column)) else str(column)
-        match = _COLUMN.fullmatch(text)
-        order.append(name := match["model"] if match else "model" if text == "mean" else text)
-        if not match:
-            quantiles[name][MEAN] = column
-        elif match["sample"]:
-            samples[name][int(match["sample"])] = column
-        elif match["side"]:
-            with_intervals.add(name)
-            half = float(match["width"]) / 200
-            quantiles[name][round(0.5 - half if match["side"] == "lo" else 0.5 + half, 9)] = column
-        else:
-            quantiles[name][round(float(match["level"] or 0.5), 9)] = column
-    if not order or set(wanted or ()) - set(order):
-        raise InputError(f"The table holds forecasts of {sorted(set(order))}. Choose among them with models=.")
-    found = {}
-    for name in wanted or dict.fromkeys(order):
-        grid = quantiles[name]
-        if name in samples or set(grid) == {MEAN}:
-            names = [column for _, column in sorted((samples.get(name) or grid).items())]
-            found[name] = (Form("samples", len(names), paths=True), names)
-        else:
-            # statsforecast gives a point forecast beside its intervals, and no median.
-            if MEAN in grid and name in with_intervals:
-                grid.setdefault(0.5, grid[MEAN])
-            levels = tuple(as_levels(sorted(set(grid) - {MEAN}), f'The levels of "{name}"').tolist())
-            found[name] = (Form("quantiles", len(grid), levels), [grid[level] for level in sorted(grid)])
-    return found
 
 
 def _name_row(keys: pd.DataFrame, row: int | np.integer) -> str:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from gluonts_eval.panel.cases import Contents
 from gluonts_eval.panel.forecast_objects import PERCENTILES
+from gluonts_eval.panel.periods import shown
 
 
 def to_frame(contents: Contents) -> pd.DataFrame:
@@ -12,7 +13,8 @@ def to_frame(contents: Contents) -> pd.DataFrame:
     steps = np.array(about.steps)
     rows, columns = np.nonzero(steps <= cases["length"].to_numpy()[:, None])
     origins = cases["origin"].array[rows]
-    keys = {"item": cases["item"].to_numpy()[rows], "origin": origins, "time": origins + (steps[columns] - 1)}
+    times = origins + (steps[columns] - 1)
+    keys = {"item": cases["item"].to_numpy()[rows], "origin": shown(origins), "time": shown(times)}
     pieces = [pd.DataFrame(keys | {"horizon": steps[columns], "observed": observed[rows, columns]})]
     for name, model in forecasts.items():
         form, values = model.form, model.source.read()[rows, columns]

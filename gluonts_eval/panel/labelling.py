@@ -8,7 +8,7 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import LABEL, Contents, name_case
-from gluonts_eval.panel.periods import to_periods
+from gluonts_eval.panel.periods import is_counted, to_periods
 from gluonts_eval.stats.arrays import Array
 
 # Results have columns of these names beside those of the groups.
@@ -37,7 +37,9 @@ def labels_for(cases: pd.DataFrame, labels: Any) -> Array:
         labels = by_item.reindex(cases["item"])
     elif indexed:
         index, keys = labels.index, pd.Index(cases["origin"])
-        times = to_periods(index.get_level_values(-1), freq)
+        times = index.get_level_values(-1)
+        counted = is_counted(keys.freq) and times.dtype.kind == "i"
+        times = pd.PeriodIndex.from_ordinals(times, freq=freq) if counted else to_periods(times, freq)
         if index.nlevels == 2:
             times = pd.MultiIndex.from_arrays([index.get_level_values(0).astype(str), times])
             keys = pd.MultiIndex.from_frame(cases[["item", "origin"]])

@@ -1,7 +1,9 @@
 """Regular time grids: from timestamps to GluonTS's periods."""
 
 import math
+import re
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +12,31 @@ from pandas.tseries.frequencies import to_offset
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array
 
-# pandas deprecates business-day periods, but GluonTS knows no other form, so users can do nothing about it.
-warnings.filterwarnings("ignore", r"Period(Dtype\[B\]| with BDay freq) is deprecated", FutureWarning)
-
-DAY = pd.Timedelta(days=1)
+DAY = pd.Timedelta(days=1).as_unit("s")  # in nanoseconds, it could not be added to a date past 2262
+# Times that only count steps are kept as periods of this length, which no real series has.
+COUNTED = "ns"
 MOST_GRID_CELLS = 50_000_000
 _MONTHS = {1: "M", 3: "Q", 12: "Y"}
 _UNITS = {"B": "business day", "W": "week", "M": "month", "Q": "quarter", "Y": "year"}
-_PERIOD_NAMES = {"MS": "M", "ME": "M", "QS": "Q", "QE": "Q", "YS": "Y", "YE": "Y"}
+
+
+def hush_business_days(freq: object) -> None:
+    """pandas deprecates business-day periods, but GluonTS knows no other form, so users can do nothing about it.
+
+    Once such data is met, the warning is dropped for our calls and GluonTS's. The user's own still give it.
+    """
+    if re.fullmatch(r"\d*B", str(getattr(freq, "freqstr", freq))):
+        message = r"Period(Dtype\[B\]| with BDay freq) is deprecated"
+        warnings.filterwarnings("ignore", message, FutureWarning, module=r"gluonts(_eval)?(\.|$)")
+
+
+def is_counted(freq: pd.DateOffset) -> bool:
+    return isinstance(freq, pd.offsets.Nano)
+
+
+def shown(periods: Any) -> Any:
+    """An array or index of periods as the user knows them: counted steps are whole numbers."""
+    return periods.asi8 if is_counted(periods.freq) else periods
 
 
 def without_zone(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -31,6 +50,7 @@ def without_zone(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
 def to_periods(index: pd.Index, freq: str | None = None) -> pd.PeriodIndex:
     """Periods for an index of times, which may have gaps and need not be sorted."""
     if isinstance(index, pd.PeriodIndex):
+        hush_business_days(index.freq)
         return index
     if not isinstance(index, pd.DatetimeIndex) or index.hasnans:
         raise InputError(
@@ -40,22 +60,46 @@ def to_periods(index: pd.Index, freq: str | None = None) -> pd.PeriodIndex:
     times = without_zone(index)
     if freq is None and isinstance(index.freq, pd.offsets.BusinessDay):
         freq = index.freqstr
-    return times.to_period(_PERIOD_NAMES.get(freq, freq) if freq else infer_step(times))
+    return times.to_period(period_name(freq or infer_step(times), times))
 
 
-def infer_step(times: pd.DatetimeIndex) -> str:
-    """The period frequency that the closest two times suggest."""
-    times = times.unique().sort_values()
-    if len(times) < 2:
+def period_name(freq: str | pd.DateOffset, times: pd.DatetimeIndex) -> str:
+    """The frequency of the periods that hold `times`, from any spelling, such as `pd.infer_freq`'s."""
+    name = str(getattr(freq, "freqstr", freq))
+    if match := re.fullmatch(r"(\d*)C?B?([MQY])[SE](?:-[A-Z]{3})?", name):
+        name = match[1] + match[2]
+    elif match := re.fullmatch(r"(\d*)[BC]", name):
+        # A custom calendar's holidays become gaps, and it may work at weekends.
+        name = match[1] + ("B" if times.dayofweek.max() < 5 else "D")
+    elif match := re.fullmatch(r"(\d*)c?bh", name):
+        name = match[1] + "h"
+    hush_business_days(name)
+    try:
+        pd.Period("2000-01-03", name)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f'freq="{name}" is not a step of one length. Use one such as "15min", "h", "D", "B", "W", "M" or "Q".'
+        ) from error
+    return name
+
+
+def infer_step(times: pd.DatetimeIndex, groups: Array | None = None) -> str:
+    """The period frequency that the closest two times suggest; with `groups`, the closest two in any group."""
+    groups = np.zeros(len(times), int) if groups is None else groups
+    order = np.lexsort((times.asi8, groups))
+    times = times[order]
+    pairs = np.flatnonzero((np.diff(groups[order]) == 0) & (np.diff(times.asi8) > 0))
+    if not len(pairs):
         raise InputError("One time does not show how long a step is. Use a PeriodIndex, or give more rows.")
-    step = (times[1:] - times[:-1]).min()
-    if step >= 28 * DAY:
-        months = int(np.diff(times.year * 12 + times.month).min())
+    step = (times[pairs + 1] - times[pairs]).min()
+    if step >= 25 * DAY:
+        months = int(np.diff(times.year * 12 + times.month)[pairs].min())
         if months and (times.day.min() == times.day.max() or times.day.min() >= 25 or times.day.max() <= 4):
             return _MONTHS.get(months, f"{months}M")
+    first = times.min()
     if step == 7 * DAY:
-        return "W-" + (times[0] - DAY).day_name()[:3].upper()
-    if step == DAY and times.dayofweek.max() < 5 and times[-1] - times[0] >= 7 * DAY:
+        return "W-" + (first - DAY).day_name()[:3].upper()
+    if step == DAY and times.dayofweek.max() < 5 and (times.max() - first).days + first.dayofweek >= 7:
         return "B"
     return to_offset(step).freqstr
 
@@ -91,7 +135,9 @@ def ticks(origins: pd.Series) -> Array:
 
 
 def cycle_length(freq: pd.DateOffset) -> int:
-    """Steps in the shortest cycle of the calendar: a day, a week or a year."""
+    """Steps in the calendar cycle: a day, a week or a year, whichever is the shortest."""
+    if is_counted(freq):
+        return 1
     if isinstance(freq, pd.offsets.Tick):
         steps = (DAY if pd.Timedelta(freq) < DAY else 7 * DAY) / pd.Timedelta(freq)
     else:
@@ -100,7 +146,7 @@ def cycle_length(freq: pd.DateOffset) -> int:
 
 
 def default_stride(horizon: int, freq: pd.DateOffset) -> int:
-    """The shortest stride without overlap whose origins walk through the whole season."""
+    """The shortest stride without overlap whose origins walk through the whole calendar cycle."""
     return next(stride for stride in range(horizon, 2 * horizon + 1000) if math.gcd(stride, cycle_length(freq)) == 1)
 
 
@@ -110,14 +156,18 @@ def steps_needed(horizon: int, windows: int, stride: int) -> int:
 
 def offset_of(freq: str) -> pd.DateOffset:
     """Whether spelt as for periods ("M") or for timestamps ("ME", "MS")."""
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    hush_business_days(freq)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
         return to_offset(freq)
 
 
 def step_name(step: pd.Timedelta | pd.DateOffset | str) -> str:
     """A step in words, such as "15 minutes"."""
     offset = to_offset(step + "S" if isinstance(step, str) else step)
-    if isinstance(offset, pd.offsets.Tick):
+    if is_counted(offset):
+        count, unit = offset.n, "time unit"
+    elif isinstance(offset, pd.offsets.Tick):
         length = pd.Timedelta(offset)
         unit = next((u for u in ("day", "hour", "minute") if not length % pd.Timedelta(1, u)), "second")
         count = length / pd.Timedelta(1, unit)
@@ -128,4 +178,4 @@ def step_name(step: pd.Timedelta | pd.DateOffset | str) -> str:
 
 def label(period: pd.Period) -> str:
     """A period as text; a week is named by its first day."""
-    return str(period).split("/")[0]
+    return str(period.ordinal) if is_counted(period.freq) else str(period).split("/")[0]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.cases import Contents
 from gluonts_eval.panel.forecasts import Derived
-from gluonts_eval.panel.periods import label
+from gluonts_eval.panel.periods import is_counted, label
 from gluonts_eval.stats.arrays import Array
 
 CHUNK_VALUES_PER_MODEL, CHUNK_VALUES = 2**21, 2**24
@@ -38,10 +39,11 @@ def select(contents: Contents, models: Any, items: Any, start: Any, end: Any, ho
     if items is not None:
         names = _among("item", [str(item) for item in _listed(items)], cases["item"].unique().tolist())
         keep &= cases["item"].isin(names).to_numpy()
+    origins = cases["origin"].array
     if start is not None:
-        keep &= cases["origin"].array.end_time >= _span(start)[0]
+        keep &= _edges(origins, "end") >= _span(start, origins.freq)[0]
     if end is not None:
-        keep &= cases["origin"].array.start_time <= _span(end)[1]
+        keep &= _edges(origins, "start") <= _span(end, origins.freq)[1]
     if not keep.any():
         raise InputError(
             f"No case is left. The origins run from {label(cases['origin'].min())} to "
@@ -78,13 +80,24 @@ def _among(noun: str, chosen: list[Any], known: Sequence[Any]) -> list[Any]:
     return chosen
 
 
-def _span(moment: Any) -> tuple[pd.Timestamp, pd.Timestamp]:
+def _edges(periods: Any, side: str) -> Array:
+    """In microseconds, which unlike pandas's timestamps reach past 2262."""
+    return periods.asi8 if is_counted(periods.freq) else periods.asfreq("us", side).asi8
+
+
+def _span(moment: Any, freq: pd.DateOffset) -> tuple[int, int]:
     """Text such as "2023-09" stands for the whole month, as in pandas."""
+    if is_counted(freq):
+        count = moment.ordinal if isinstance(moment, pd.Period) else moment
+        if not isinstance(count, Integral):
+            raise InputError(f"The times of this panel count steps. Give a whole number, not {moment!r}.")
+        return int(count), int(count)
     try:
-        stamp = moment.start_time if isinstance(moment, pd.Period) else pd.Timestamp(moment)
-        if stamp.tz is None and isinstance(moment, str | pd.Period):
-            return pd.Period(moment).start_time, pd.Period(moment).end_time
-    except ValueError as error:
+        if isinstance(moment, pd.Period) or (isinstance(moment, str) and pd.Timestamp(moment).tz is None):
+            period = pd.Period(moment)
+        else:
+            stamp = pd.Timestamp(moment)
+            period = pd.Period(stamp if stamp.tz is None else stamp.tz_convert(None), "us")
+        return period.asfreq("us", "start").ordinal, period.asfreq("us", "end").ordinal
+    except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f'{moment!r} is not a time. Write it like "2023-09-02 14:00".') from error
-    stamp = stamp if stamp.tz is None else stamp.tz_convert(None)
-    return stamp, stamp

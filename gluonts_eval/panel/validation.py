@@ -7,11 +7,19 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some, require_count
-from gluonts_eval.panel.cases import Contents, name_case
+from gluonts_eval.panel.cases import About, Contents, name_case
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory
 from gluonts_eval.stats.arrays import Array
 
 NO_HISTORY = "no recent observed history to forecast from"
+
+
+def stated(unit: str, is_return: bool, lead_time: int, season: int | None) -> About:
+    """The options that every builder takes."""
+    require_count("lead_time", lead_time, 0)
+    if season is not None:
+        require_count("season", season)
+    return About((), unit, is_return, lead_time=lead_time, season=season and int(season))
 
 
 def require_model_names(models: Mapping[str, object]) -> None:
@@ -43,7 +51,6 @@ def checked_forecasts(
 
 def checked(contents: Contents) -> Contents:
     cases, observed, forecasts, about = contents
-    require_count("lead_time", about.lead_time, 0)
     repeated = cases.duplicated(["item", "origin"]).to_numpy()
     if repeated.any():
         raise InputError(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,3 +67,35 @@ def test_turbulence_is_recognised_only_after_it_began(rng):
     y = np.sign(rng.normal(size=(1, 40, 24))) * np.r_[np.linspace(2, 1, 30), np.full(10, 9)][:, None]
     regimes = panel_of(y, {"m": np.zeros((1, 40, 1, 24))}, is_return=True).cases["regime"]
     assert list(regimes) == ["unknown"] + ["calm"] * 30 + ["turbulent"] * 9
+
+
+def with_facts(panel, model, **facts):
+    """As a backtest would leave it."""
+    forecasts = replace(panel.contents.forecasts[model], notes=(f"note of {model}",), record={"cutoffs": [model]})
+    return ge.Panel(panel.contents._replace(forecasts={model: forecasts}, about=replace(panel.about, **facts)))
+
+
+def test_combine_and_rename_lose_no_record(rng):
+    panel = gaussian_panel(rng, a=(0, 1), b=(0, 2))
+    first = with_facts(panel, "a", excluded={"late": 2}, failures={"x": "no memory"})
+    second = with_facts(panel, "b", excluded={"late": 5}, failures={"x": "diverged"}).with_labels(size=["s"] * 180)
+    second = ge.Panel(second.contents._replace(cases=second.contents.cases.assign(closed="")))
+    for both in (ge.Panel.combine(first, second).rename({"a": "c", "b": "d"}), ge.Panel.combine(c=first, d=second)):
+        assert sorted(both.about.excluded.values()) == [2, 5]
+        assert sorted(both.failures.values()) == ["diverged", "no memory"]
+        kept = {name: (model.notes, model.record["cutoffs"]) for name, model in both.contents.forecasts.items()}
+        assert kept == {"c": (("note of a",), ["a"]), "d": (("note of b",), ["b"])}
+        assert both.labels == ("size",)
+        assert "closed" in both.contents.cases
+
+
+def test_combine_takes_the_unit_and_scale_that_a_panel_states(rng):
+    y, x = rng.normal(size=(1, 30, 4)), rng.normal(size=(1, 30, 5, 4))
+    plain, returns = panel_of(y, {"a": x}), panel_of(y, {"b": x}, is_return=True)
+    power = panel_of(y, {"c": x}, unit="MW", season=2)
+    for stated in (returns, power):
+        both = ge.Panel.combine(plain, stated)
+        assert (both.about.unit, both.about.is_return) == (stated.about.unit, stated.about.is_return)
+        pd.testing.assert_frame_equal(both.cases, stated.cases)
+    with pytest.raises(ge.InputError, match="MW, returns"):
+        ge.Panel.combine(returns, power)

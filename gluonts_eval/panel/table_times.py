@@ -1,0 +1,182 @@
+"""From a table's times to windows: how long a step is, and each row's origin and step."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gluonts_eval.errors import InputError
+from gluonts_eval.panel.periods import COUNTED, infer_step, is_counted, label, period_name, to_periods
+from gluonts_eval.panel.table_cells import Clock, as_numbers, as_times
+from gluonts_eval.stats.arrays import Array
+
+WINDOW_ROLES = ("origin", "cutoff", "issued", "horizon")
+MICROSECONDS_A_DAY = 86_400 * 10**6
+
+
+def window_keys(
+    frame: pd.DataFrame, roles: Mapping[str, str], items: Array, freq: str | None, lead_time: int
+) -> pd.DataFrame:
+    """Each row's item, origin and step from 0."""
+    role = next((role for role in WINDOW_ROLES if role in roles), None)
+    columns = [frame[roles["time"]]] + ([frame[roles[role]]] if role and role != "horizon" else [])
+    window = pd.DataFrame({"item": items, "anchor": columns[1].to_numpy() if len(columns) > 1 else 0})
+    windows = window.groupby(["item", "anchor"], sort=False, dropna=False).ngroup().to_numpy()
+    if isinstance(columns[0].dtype, pd.PeriodDtype):
+        freq = columns[0].array.freqstr
+    read: list[Any] = as_times(columns)
+    place = _place_times if isinstance(read[0], Clock) else _place_counts
+    stamps, periods = place(read, windows, freq, role in ("cutoff", "issued"))
+
+    time, size = periods[0].asi8, periods[0].freq.n
+    first = pd.Series(time).groupby(windows).transform("min").to_numpy()
+    if role is None:
+        origin = first
+    elif role == "horizon":
+        ahead = as_numbers(frame[roles[role]])
+        if not np.all(ahead == ahead.round()):
+            raise InputError(f'Column "{roles[role]}" must count steps. Or name the window with origin= or cutoff=.')
+        origin = time - (ahead - min(1, ahead.min())).astype(np.int64) * size
+    else:
+        origin = _origins(role, stamps, periods, first, lead_time)
+    step, off_grid = np.divmod(time - origin, size)
+    origins = pd.PeriodIndex.from_ordinals(origin, freq=periods[0].freq)
+    if off_grid.any():
+        row = int(off_grid.argmax())
+        raise InputError(
+            f"Row {row + 1} has time {label(periods[0][row])}, which is not a step of the window from "
+            f"{label(origins[row])}. Correct it, or give the length of a step with freq=."
+        )
+    if freq is None and role != "horizon":
+        _require_one_step_length(items, windows, step)
+    return pd.DataFrame({"item": items, "origin": origins, "step": step})
+
+
+def on_calendar(column: pd.Series, like: pd.PeriodIndex) -> pd.PeriodIndex:
+    """Times from elsewhere, such as a history's, as periods of the same kind."""
+    if column.dtype == like.dtype:
+        return pd.PeriodIndex(column)
+    times = as_times([column])[0]
+    if isinstance(times, Clock) == is_counted(like.freq):
+        raise InputError("Either the history or the forecasts count steps, and the other has dates. Use one kind.")
+    if not isinstance(times, Clock):
+        return pd.PeriodIndex.from_ordinals(times, freq=like.freq)
+    local = _names_days(times) and not _is_within_day(like.freq)
+    return to_periods(times.local if local else times.utc, like.freqstr)
+
+
+def _place_counts(
+    counts: list[Array], windows: Array, freq: str | None, has_cutoff: bool
+) -> tuple[list[Array], list[pd.PeriodIndex]]:
+    if freq is not None and not str(freq).isdigit():
+        raise InputError(f'The times are whole numbers, so freq="{freq}" does not apply. Convert them, or drop freq=.')
+    gaps = _gaps(counts[0], windows)
+    if freq is None and len(np.unique(gaps)) > 1 and gaps.max() > 20 * gaps.min():
+        raise InputError(
+            f"The times are whole numbers, {gaps.min()} to {gaps.max()} apart. If they are dates, convert them with "
+            "pd.to_datetime. If they count steps, give freq=1."
+        )
+    if not len(gaps):
+        gaps = np.diff(np.unique(np.concatenate(counts)))
+    size = int(freq or np.gcd.reduce(gaps)) or 1
+    return counts, [pd.PeriodIndex.from_ordinals(each, freq=f"{size}{COUNTED}") for each in counts]
+
+
+def _place_times(
+    clocks: list[Clock], windows: Array, freq: str | None, has_cutoff: bool
+) -> tuple[list[Array], list[pd.PeriodIndex]]:
+    def place(stamps: list[pd.DatetimeIndex]) -> tuple[list[Array], list[pd.PeriodIndex]]:
+        step = period_name(freq, stamps[0]) if freq else _step(stamps, windows, has_cutoff)
+        return [each.asi8 for each in stamps], [each.to_period(step) for each in stamps]
+
+    if _names_days(clocks[0]):
+        stamps, periods = place([clock.local for clock in clocks])
+        if not _is_within_day(periods[0].freq):
+            return stamps, periods
+    return place([clock.utc for clock in clocks])
+
+
+def _names_days(clock: Clock) -> bool:
+    """Local midnights name days, and so does any local hour that holds while the clocks change."""
+    local, utc = (np.unique(times.asi8 % MICROSECONDS_A_DAY) for times in clock)
+    return len(local) == 1 and (local[0] == 0 or len(utc) > 1)
+
+
+def _is_within_day(freq: pd.DateOffset) -> bool:
+    return isinstance(freq, pd.offsets.Tick) and freq.name != "D"
+
+
+def _step(stamps: list[pd.DatetimeIndex], windows: Array, has_cutoff: bool) -> str:
+    """The times within a window set the step. Cutoffs have a say only where those leave it open."""
+    times, everything = stamps[0], stamps[0].append(stamps[1:]) if has_cutoff else stamps[0]
+    gaps = _gaps(times.asi8, windows)
+    if len(gaps):
+        step = infer_step(times, windows)
+    elif everything.nunique() == 1:
+        raise InputError('One time does not show how long a step is. Give it with freq=, such as freq="D".')
+    else:
+        step = infer_step(everything, np.tile(windows, 2) if has_cutoff and (stamps[1] < times).all() else None)
+        if has_cutoff and times.nunique() > 1 and not _fits(times, step):
+            step = infer_step(times)
+    skips_days = (gaps > MICROSECONDS_A_DAY).any()
+    if step == "B" and not skips_days and set(everything.dayofweek) != set(range(5)):
+        # Windows that happen to avoid weekends are no sign of a market's calendar.
+        skips_days = has_cutoff and ((stamps[1].dayofweek == 4) & (times.dayofweek == 0)).any()
+        step = "B" if skips_days else "D"
+    return period_name(step, times)
+
+
+def _fits(times: pd.DatetimeIndex, step: str) -> bool:
+    """Whether the times lie whole steps apart."""
+    periods = times.unique().to_period(period_name(step, times))
+    return periods.is_unique and not np.any((periods.asi8 - periods.asi8[0]) % periods.freq.n)
+
+
+def _gaps(values: Array, groups: Array) -> Array:
+    """Between the neighbouring distinct values of each group."""
+    order = np.lexsort((values, groups))
+    gaps = np.diff(values[order])[np.diff(groups[order]) == 0]
+    return gaps[gaps > 0]
+
+
+def _origins(role: str, stamps: list[Array], periods: list[pd.PeriodIndex], first: Array, lead_time: int) -> Array:
+    """The first step after a cutoff, or at or after an origin. Neither need be a step itself."""
+    (time, anchor), size = (each.asi8 for each in periods), periods[0].freq.n
+    early = stamps[0] <= stamps[1] if role == "cutoff" else stamps[0] < stamps[1]
+    if role != "issued" and early.any():
+        row = int(early.argmax())
+        raise InputError(
+            f"Row {row + 1} has time {label(periods[0][row])}, which is not a step of the window with {role} "
+            f"{label(periods[1][row])}. An origin is the first period forecast; a cutoff is the one before."
+        )
+    if role == "origin":
+        # A month's stamp moves by a few days with its length.
+        slack = 4 * MICROSECONDS_A_DAY if periods[0].freq.name[0] in "MQY" else 0
+        into_anchor, into_time = (_into_period(stamps[each], periods[each]) for each in (1, 0))
+        earliest = anchor + (into_anchor > into_time + slack)
+    else:
+        earliest = anchor + 1
+    skipped = (first - earliest) // size
+    if role == "issued":
+        # A hub's horizons may start at or before its reference date.
+        at_or_before = stamps[0] <= stamps[1]
+        skipped = skipped - (skipped[at_or_before].min() if at_or_before.any() else 0)
+    if role != "origin" and skipped.min() >= lead_time:
+        skipped = skipped - lead_time
+    return np.asarray(first - np.maximum(skipped, 0) * size, dtype=time.dtype)
+
+
+def _into_period(stamps: Array, periods: pd.PeriodIndex) -> Array:
+    return np.zeros(len(stamps)) if is_counted(periods.freq) else stamps - periods.asfreq("us", "start").asi8
+
+
+def _require_one_step_length(items: Array, windows: Array, step: Array) -> None:
+    cells = pd.DataFrame({"item": items, "window": windows, "step": step}).drop_duplicates().sort_values("step")
+    gaps = cells.groupby("window")["step"].diff().groupby(cells["item"]).agg(["min", "count"])
+    coarse = gaps[(gaps["min"] > 1) & (gaps["count"] > 2)]
+    if len(coarse):
+        raise InputError(
+            f"The times of {coarse.index[0]} lie {coarse['min'].iloc[0]:g} times as far apart as those of other "
+            "series. Make a panel for each step length, or give freq= if the steps between are missing."
+        )
