@@ -104,7 +104,7 @@ def _cases(tables: Sequence[pd.DataFrame], abouts: Sequence[About], about: About
 def _about(panels: Sequence[Contents], unshared: int) -> About:
     abouts = [panel.about for panel in panels]
     # The outcomes are the same numbers, so a panel that states nothing takes on what another states.
-    units = {"returns" if each.is_return else each.unit for each in abouts} - {""}
+    units = {"returns" if each.is_return and each.unit in ("", "bps") else each.unit for each in abouts} - {""}
     seasons = {each.season for each in abouts if each.season}
     for what, stated in (("unit= or is_return=", units), ("season=", seasons)):
         if len(stated) > 1:

@@ -43,6 +43,7 @@ def from_frame(
     if "value" in roles.columns:
         frame, left_out = _scorable_rows(frame, roles, wanted)
     keys = window_keys(frame, roles.columns, roles.items(frame), freq, about.lead_time)
+    _require_one_spelling(keys)
     outcome = pd.Series(as_numbers(frame[roles.columns["observed"]]), name=roles.columns["observed"], dtype=float)
     rest = frame.drop(columns=[*roles.columns.values(), *roles.item, *unused])
     cell = keys.groupby(["item", "origin", "step"], sort=False).ngroup().to_numpy()
@@ -254,6 +255,17 @@ def _require_single(keys: pd.DataFrame, repeated: Array) -> None:
             f"The table has two rows for {_name_row(keys, repeated.argmax())}. Keep one, or name the column that "
             "tells them apart with item=, cutoff=, model=, quantile= or sample=."
         )
+
+
+def _require_one_spelling(keys: pd.DataFrame) -> None:
+    """Names that differ only in case or marks, and never share a step, may be one series typed in two ways."""
+    names = pd.Series(keys["item"].unique())
+    bare = names.str.normalize("NFKC").str.casefold().str.strip(" .,;*")
+    for _, alike in names[bare.duplicated(keep=False)].groupby(bare):
+        if not keys[keys["item"].isin(alike)].drop_duplicates().duplicated(["origin", "step"]).any():
+            raise InputError(
+                f"The items {list(alike)} may be one series. Spell them alike, or give them distinct names."
+            )
 
 
 def _name_row(keys: pd.DataFrame, row: int | np.integer) -> str:

@@ -13,6 +13,7 @@ from gluonts_eval.stats.arrays import Array
 
 WINDOW_ROLES = ("origin", "cutoff", "issued", "horizon")
 MICROSECONDS_A_DAY = 86_400 * 10**6
+SPREADSHEET_DAYS = (36_526, 51_136)  # the years 2000 to 2040
 
 
 def window_keys(
@@ -72,10 +73,11 @@ def _place_counts(
     if freq is not None and not str(freq).isdigit():
         raise InputError(f'The times are whole numbers, so freq="{freq}" does not apply. Convert them, or drop freq=.')
     gaps = _gaps(counts[0], windows)
-    if freq is None and len(np.unique(gaps)) > 1 and gaps.max() > 20 * gaps.min():
+    uneven = len(gaps) and gaps.max() > 20 * gaps.min()
+    if freq is None and (uneven or SPREADSHEET_DAYS[0] <= counts[0].min() <= counts[0].max() <= SPREADSHEET_DAYS[1]):
         raise InputError(
-            f"The times are whole numbers, {gaps.min()} to {gaps.max()} apart. If they are dates, convert them with "
-            "pd.to_datetime. If they count steps, give freq=1."
+            f"Times such as {counts[0][0]} may be dates written as numbers. If so, convert them with pd.to_datetime. "
+            "If they count steps, give the size of a step, such as freq=1."
         )
     if not len(gaps):
         gaps = np.diff(np.unique(np.concatenate(counts)))

@@ -97,5 +97,6 @@ def test_combine_takes_the_unit_and_scale_that_a_panel_states(rng):
         both = ge.Panel.combine(plain, stated)
         assert (both.about.unit, both.about.is_return) == (stated.about.unit, stated.about.is_return)
         pd.testing.assert_frame_equal(both.cases, stated.cases)
-    with pytest.raises(ge.InputError, match="MW, returns"):
-        ge.Panel.combine(returns, power)
+    for other in (power, panel_of(y, {"c": x}, is_return=True, unit="%")):
+        with pytest.raises(ge.InputError, match="differ in unit"):
+            ge.Panel.combine(returns, other)

@@ -172,7 +172,7 @@ def test_a_block_of_rows_for_each_model():
 
 def test_levels_0_and_1_are_left_out_and_named(table):
     panel = read(table("levels_0_and_1.csv"))
-    assert ge.coverage(panel, levels=[0.5], by=None).table["winkler"].tolist() == [4]
+    assert ge.score(panel, level=0.5).table["interval_score"].tolist() == [4]
     assert "levels 0 and 1" in repr(panel)
     assert read(BASE.assign(**{"0.0": 0, "0.5": POINT, "1.0": np.inf})).forms["model"].levels == (0.5,)
 
@@ -194,6 +194,8 @@ def test_tables_as_people_save_them(tmp_path, options):
     [
         ({"m": ["1,234"] * 24}, "decimals or thousands"),
         ({"m": ["1.5"] * 23 + ["oops"]}, '"oops"'),
+        ({"unique_id": ["a"] * 23 + ["A"]}, "may be one series"),
+        ({"ds": range(45302, 45326), "cutoff": 45301}, "dates written as numbers"),
         ({"unique_id": ["a"] * 23 + [None]}, "empty in row 24"),
     ],
 )
