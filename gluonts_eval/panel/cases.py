@@ -10,7 +10,7 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.forecasts import Forecasts
-from gluonts_eval.panel.periods import MOST_GRID_CELLS, label
+from gluonts_eval.panel.periods import MOST_GRID_CELLS, hush_business_days, label
 from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.stats.arrays import Array
 
@@ -64,6 +64,7 @@ def season_of(freq: str, chosen: int | None = None) -> int:
     """The lag at which scales are measured: the `chosen` one, or else GluonTS's for periods of `freq`."""
     from gluonts.time_feature import get_seasonality
 
+    hush_business_days(freq)
     # pandas wants the offset's name here, not the period's: "ME" for "M".
     return chosen or get_seasonality(pd.PeriodDtype(freq).freq.freqstr)
 

@@ -42,14 +42,14 @@ HORIZON_IN_VARIABLE = r"^-?\d+ (?:wk|day) ahead "
 # The hubs' kinds of row that can be scored. The others, "pmf" and "cdf", hold probabilities.
 ROW_KINDS = {"quantile": "quantile", "sample": "sample", "mean": "point", "point": "point", "median": "median"}
 # The point forecast beside quantiles that name no model: AutoGluon's, Chronos's, Prophet's and common ones.
-POINTS = ("mean", "predictions", "yhat", "prediction", "predicted", "forecast", "point_forecast", "pred", "y_pred")
+POINTS = ("mean", "predictions", "yhat", "prediction", "predicted", "forecast", "point_forecast", "y_hat", "y_pred")
 # Prophet's `predict` gives bounds for each of its components, and always has this one.
 PROPHET_COMPONENT, PROPHET_FORECAST, PROPHET_LIMITS = "additive_terms", "yhat", ("cap", "floor")
 ROW_NUMBERS = re.compile(r"unnamed:_\d+|index|level_\d|row|row_?(?:number|id)|x|\.\.\.1|__index_level_\d__")
 NOT_FORECASTS = re.compile(
     r"(?:.*_)?(?:id|fold|window|split|seed|step|weight|error|err|resid|residuals?|mae|mse|rmse|mape|crps|loss|"
     r"actuals?|true|truth|observed|price|temp|temperature|promo|promotion|holiday|weekday|dayofweek)|"
-    r"(?:is|feat|feature|exog|exogenous|covariate|static|lag)(?:_.*|\d+)?|h|hour|day|week|month|year|\d+"
+    r"(?:is|feat|feature|exog|exogenous|covariate|static|lag)(?:_.*|\d+)?|min|max|h|hour|day|week|month|year|\d+"
 )
 
 Kind = Literal["point", "median", "quantile", "sample", "lower", "upper", "parameter"]

@@ -161,13 +161,15 @@ def _doubts_of_values(
         is_bare_interval = name == UNNAMED and {h.kind for h in columns.values()} == set(BOUNDS)
         if len(models) > 1 and (is_bare_interval or (name == outcome.name and heading.kind != "point")):
             # darts and sktime name their columns for the variable forecast, so the others may be other variables.
-            doubts[column] = "does not say which model it belongs to"
+            doubts |= dict.fromkeys(columns, "does not say which model it belongs to")
         if len(columns) > 1 or heading.kind != "point":
             continue
         others = {other: values for other, values in points.items() if other != column}
         why = _copies(points[column], observed, others) or _bounds(column, points[column], observed, others)
         if not why and plain(column) not in known.POINTS:
             why = _counts(points[column], keys)
+            if plain(outcome.name) in plain(column).split("_") and _same_order(points[column], observed):
+                why = why or "is the outcome on another scale"
             if known.NOT_FORECASTS.fullmatch(plain(column)):
                 why = why or "is not named like a forecast"
             if len(models) > 1:
@@ -195,6 +197,11 @@ def _copies(values: Array, observed: Array, others: Mapping[str, Array]) -> str:
     return ""
 
 
+def _same_order(values: Array, observed: Array) -> bool:
+    ranks = pd.DataFrame({"values": values, "observed": observed}).dropna().rank()
+    return len(ranks) >= ROWS_FOR_RANGE and ranks["values"].equals(ranks["observed"])
+
+
 def _bounds(column: str, values: Array, observed: Array, others: Mapping[str, Array]) -> str:
     words = plain(column).split("_")
     for name, sibling in others.items():
@@ -203,10 +210,20 @@ def _bounds(column: str, values: Array, observed: Array, others: Mapping[str, Ar
             continue
         theirs = plain(name).split("_")
         extends = theirs in (words[: len(theirs)], words[-len(theirs) :])
-        between = np.mean((observed - values) * (observed - sibling) <= 0) >= 0.5
-        if extends or (between and len(theirs) > 1 < len(words) and (words[0] == theirs[0] or words[-1] == theirs[-1])):
+        shares_stem = min(len(words), len(theirs)) > 1 and (words[0] == theirs[0] or words[-1] == theirs[-1])
+        held = np.mean((observed - values) * (observed - sibling) <= 0)
+        # Whatever their names: two columns that move with a third, enclose it, and enclose most outcomes.
+        encloses = len(values) >= ROWS_FOR_RANGE and held >= 0.7
+        encloses = encloses and any(_moves_between(third, values, sibling) for third in others.values())
+        if extends or (shares_stem and held >= 0.5) or encloses:
             return f'is always {"above" if above.all() else "below"} "{name}", like a bound'
     return ""
+
+
+def _moves_between(values: Array, one: Array, other: Array) -> bool:
+    if not np.all((values - one) * (values - other) < 0):
+        return False
+    return bool(np.std((one + other) / 2 - values) < 0.5 * np.std(values))
 
 
 def _counts(values: Array, keys: pd.DataFrame) -> str:

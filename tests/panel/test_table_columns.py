@@ -94,6 +94,8 @@ def test_spellings_of_quantiles(names):
         ({"k": BASE["ds"].dt.dayofweek}, "counts the weekdays"),
         ({"m_top": POINT + 2}, 'always above "m"'),
         ({"band_a": POINT - 2, "band_b": POINT + 2}, "like a bound"),
+        ({"worst": POINT - 3, "best": POINT + 3}, "like a bound"),
+        ({"y_scaled": BASE["y"] - 100}, "on another scale"),
         ({"gap": BASE["y"] - POINT}, 'error of "m"'),
         ({"m_sigma": 1.0}, "parameter"),
         ({"std": 1.0}, "parameter"),
@@ -107,7 +109,7 @@ def test_spellings_of_quantiles(names):
 )
 def test_what_may_not_be_a_model_is_asked_about(extra, why):
     frame, name = BASE.assign(m=POINT, **extra), next(iter(extra))
-    with pytest.raises(ge.InputError, match=f'"{name}" [^"]*{why}|"{name}" .*{why}'):
+    with pytest.raises(ge.InputError, match=f'"{name}" .*{why}'):
         read(frame)
     assert name in repr(read(frame, models=["m"])).split("Not read")[1]
     assert read(frame, models=["m", name]).models == ("m", name)
