@@ -53,7 +53,7 @@ def _index(panel: Contents) -> pd.MultiIndex:
 
 def _differs(ours: Array, theirs: Array) -> Array:
     # A float32 copy of the same data must pass.
-    return ~np.isclose(ours, theirs, rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
+    return np.asarray(~np.isclose(ours, theirs, rtol=1e-6, atol=0, equal_nan=True).all(axis=1))
 
 
 def _on_calendar_of(first: Contents, other: Contents) -> Contents:

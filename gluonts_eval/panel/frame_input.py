@@ -39,7 +39,8 @@ def from_frame(
     if interval is not None:
         interval = float(as_levels(interval, "interval=")[0])
     roles = find_roles(frame, given)
-    unused, left_out = dict(roles.unused), []
+    unused = dict(roles.unused)
+    left_out: list[str] = []
     if "value" in roles.columns:
         frame, left_out = _scorable_rows(frame, roles, wanted)
     keys = window_keys(frame, roles.columns, roles.items(frame), freq, about.lead_time)

@@ -121,7 +121,7 @@ def _step(stamps: list[pd.DatetimeIndex], windows: Array, has_cutoff: bool) -> s
         step = infer_step(everything, np.tile(windows, 2) if has_cutoff and (stamps[1] < times).all() else None)
         if has_cutoff and times.nunique() > 1 and not _fits(times, step):
             step = infer_step(times)
-    skips_days = (gaps > MICROSECONDS_A_DAY).any()
+    skips_days = bool((gaps > MICROSECONDS_A_DAY).any())
     if step == "B" and not skips_days and set(everything.dayofweek) != set(range(5)):
         # Windows that happen to avoid weekends are no sign of a market's calendar.
         skips_days = has_cutoff and ((stamps[1].dayofweek == 4) & (times.dayofweek == 0)).any()
