@@ -15,12 +15,26 @@ from gluonts_eval.stats.result import TestResult, studentized
 def delong(labels: ArrayLike, score_a: ArrayLike, score_b: ArrayLike, *, alternative: str = "two-sided") -> TestResult:
     """Do two scores rank independent cases equally well? (DeLong, DeLong and Clarke-Pearson, 1988)
 
-    The estimate is AUC a - AUC b, and ties get half credit. `details` holds `auc_a`, `auc_b`, their
-    intervals `ci_a` and `ci_b`, and their `covariance` matrix. For forecasts over time, use `direction`.
+    For forecasts over time, use `direction`.
 
-    >>> result = delong([0, 0, 0, 1, 1, 1], [1, 2, 3, 3, 4, 5], [1, 4, 3, 2, 5, 3])
-    >>> round(result.statistic, 4), round(result.p_value, 4)
-    (1.3093, 0.1904)
+    Args:
+        labels: The class of each case, 0 or 1. Rows with a NaN are left out and counted.
+        score_a: A score that should be higher for class 1. Ties get half credit.
+        score_b: Its rival.
+        alternative: "two-sided", or "greater" or "less" for the alternative that a has the greater or lesser AUC.
+
+    Returns:
+        A test whose estimate is AUC a - AUC b. `details` holds `auc_a`, `auc_b`, their intervals `ci_a` and `ci_b`, and
+        their `covariance` matrix. If a score parts the classes perfectly, `no_variance` is True: the figures are still
+        those of R's pROC, but its interval of no width does not mean certainty.
+
+    Raises:
+        InputError: If the labels are not 0 and 1, a class has fewer than two cases, or the lengths differ.
+
+    Example:
+        >>> result = delong([0, 0, 0, 1, 1, 1], [1, 2, 3, 3, 4, 5], [1, 4, 3, 2, 5, 3])
+        >>> round(result.statistic, 4), round(result.p_value, 4)
+        (1.3093, 0.1904)
     """
     (classes, a, b), missing = complete_rows(labels=labels, score_a=score_a, score_b=score_b)
     positive = classes == 1
@@ -42,6 +56,9 @@ def delong(labels: ArrayLike, score_a: ArrayLike, score_b: ArrayLike, *, alterna
     details |= {"ci_a": tuple(intervals[0]), "ci_b": tuple(intervals[1])}
     about = {"method": "DeLong", "null": "a and b have the same AUC.", "n": len(a), "n_missing": missing}
     result = studentized(aucs[0] - aucs[1], error, np.inf, alternative, details=details, **about)
+    # A score that parts the classes perfectly has no variance to estimate, which is not the same as being certain.
+    if np.isin(aucs, (0, 1)).any():
+        result = replace(result, no_variance=True)
     # Scores that rank alike give a statistic of zero, which pROC reads one-sidedly as one half.
     return replace(result, p_value=0.5) if result.statistic == 0 and alternative != "two-sided" else result
 

@@ -34,15 +34,29 @@ def diebold_mariano(
     alternative: str = "two-sided",
     seed: int = 0,
 ) -> TestResult:
-    """Is the mean of `loss_a` - `loss_b` zero? "less" is the alternative that a is better.
+    """Do two models have the same expected loss? (Diebold and Mariano, 1995)
 
-    `horizon` is how many consecutive losses share an outcome. `lags` replaces `horizon` - 1 (for
-    "newey-west" and "bootstrap", their rule of thumb). "hln" and "hln-bartlett" are R's `dm.test`.
-    Rows with a NaN are left out and counted. `seed` serves the bootstrap.
+    Args:
+        loss_a: One model's losses, in time order. Rows with a NaN are left out and counted.
+        loss_b: The other's, for the same outcomes.
+        horizon: How many consecutive losses share an outcome; 1 if windows do not overlap.
+        method: How the variance allows for dependence: "cosine", "hln", "hln-bartlett", "newey-west" or "bootstrap".
+            The two "hln" methods are R's `dm.test`.
+        lags: Replaces `horizon` - 1, or for "newey-west" and "bootstrap" their rule of thumb.
+        alternative: "two-sided"; "less" for the alternative that a is better; or "greater".
+        seed: Of the bootstrap.
 
-    >>> result = diebold_mariano([3, -1] * 4, [0] * 8, horizon=2, method="hln-bartlett")
-    >>> round(result.statistic, 4), round(result.p_value, 5)
-    (3.2404, 0.01425)
+    Returns:
+        A test whose estimate is the mean of a - b. `details` holds `standard_error`, `df` and `lags`.
+
+    Raises:
+        InputError: If the lengths differ, a loss is infinite, or the losses are too few for the horizon; or if the
+            variance under "hln" is not positive.
+
+    Example:
+        >>> result = diebold_mariano([3, -1] * 4, [0] * 8, horizon=2, method="hln-bartlett")
+        >>> round(result.statistic, 4), round(result.p_value, 5)
+        (3.2404, 0.01425)
     """
     require_choice("method", method, METHODS)
     difference, missing = loss_difference(loss_a, loss_b, horizon, lags)
@@ -53,10 +67,24 @@ def diebold_mariano(
 def diebold_mariano_points(
     observed: ArrayLike, forecast_a: ArrayLike, forecast_b: ArrayLike, *, loss: str = "squared", **options: Any
 ) -> TestResult:
-    """`diebold_mariano` on the "squared" or "absolute" errors of two point forecasts.
+    """`diebold_mariano` on the errors of two point forecasts.
 
-    >>> diebold_mariano_points([1, 2, 3, 4], [1, 2, 3, 5], [2, 2, 5, 6], method="hln").estimate
-    -2.0
+    Args:
+        observed: The outcomes, in time order. Rows with a NaN are left out and counted.
+        forecast_a: One model's forecasts of them.
+        forecast_b: The other's.
+        loss: "squared" or "absolute".
+        **options: Those of `diebold_mariano`, such as `horizon`.
+
+    Returns:
+        A test whose estimate is a's mean loss less b's.
+
+    Raises:
+        InputError: If the loss is unknown, and as `diebold_mariano` does.
+
+    Example:
+        >>> diebold_mariano_points([1, 2, 3, 4], [1, 2, 3, 5], [2, 2, 5, 6], method="hln").estimate
+        -2.0
     """
     require_choice("loss", loss, ("squared", "absolute"))
     (y, a, b), missing = complete_rows(observed=observed, forecast_a=forecast_a, forecast_b=forecast_b)
@@ -65,11 +93,24 @@ def diebold_mariano_points(
 
 
 def sensitivity(loss_a: ArrayLike, loss_b: ArrayLike, *, horizon: int = 1) -> list[dict[str, Any]]:
-    """The test under every method and several lags, one record each. `note` says why one has no answer.
+    """The Diebold-Mariano test under every method and several lags, to see whether the choice matters.
 
-    >>> records = sensitivity(np.sin(np.arange(60)), np.zeros(60))
-    >>> records[0]["method"], records[0]["lags"]
-    ('cosine', 0)
+    Args:
+        loss_a: One model's losses, in time order. Rows with a NaN are left out and counted.
+        loss_b: The other's, for the same outcomes.
+        horizon: How many consecutive losses share an outcome; 1 if windows do not overlap.
+
+    Returns:
+        One record a test, with `method`, `lags`, `estimate`, `ci_low`, `ci_high`, `statistic`, `p_value`, and a `note`
+        that says why one has no answer or should not be trusted.
+
+    Raises:
+        InputError: If the lengths differ, or a loss is infinite.
+
+    Example:
+        >>> records = sensitivity(np.sin(np.arange(60)), np.zeros(60))
+        >>> records[0]["method"], records[0]["lags"]
+        ('cosine', 0)
     """
     length = len(loss_difference(loss_a, loss_b, horizon, None)[0])
     choices = {0, horizon - 1, 2 * horizon, 4 * horizon, default_lags(length, horizon)}
@@ -97,12 +138,24 @@ def clark_west(
 ) -> TestResult:
     """Does a larger model improve on one nested in it, under squared error? (Clark and West, 2007)
 
-    One-sided. The estimate is the gain in squared error once the noise of estimating the extra
-    parameters is added back. The variance is the cosine one, or Newey-West when `lags` is given.
+    Args:
+        observed: The outcomes, in time order. Rows with a NaN are left out and counted.
+        restricted: The smaller model's point forecasts.
+        unrestricted: The larger model's.
+        horizon: How many consecutive losses share an outcome; 1 if windows do not overlap.
+        lags: If given, the variance is Newey-West with this many lags. By default it is the cosine one.
 
-    >>> y = np.sin(np.arange(60.0))
-    >>> clark_west(y, np.zeros(60), y / 2).p_value < 0.01
-    True
+    Returns:
+        A one-sided test. The estimate is the gain in squared error once the noise of estimating the extra parameters is
+        added back.
+
+    Raises:
+        InputError: If the lengths differ, a value is infinite, or the rows are too few for the horizon.
+
+    Example:
+        >>> y = np.sin(np.arange(60.0))
+        >>> clark_west(y, np.zeros(60), y / 2).p_value < 0.01
+        True
     """
     (y, small, large), missing = complete_rows(observed=observed, restricted=restricted, unrestricted=unrestricted)
     gain, _ = loss_difference(adjusted_gain(y, small, large), np.zeros(len(y)), horizon, lags)

@@ -15,7 +15,27 @@ ALTERNATIVES = ("two-sided", "less", "greater")
 
 @dataclass(frozen=True, repr=False)
 class TestResult:
-    """An estimate with its 95% interval, which is one-sided when the alternative is."""
+    """What a test in `ge.stats` gives. Print it for a summary.
+
+    Attributes:
+        estimate: The quantity under test, such as the mean difference in loss.
+        ci_low: The lower end of its 95% interval, which is one-sided when the alternative is; NaN if there is none.
+        ci_high: The upper end.
+        statistic: The test statistic.
+        p_value: The chance of a statistic this extreme if the null hypothesis holds.
+        method: The test's name.
+        null: The null hypothesis, in words.
+        n: How many rows were used.
+        n_missing: How many rows were left out for a NaN.
+        alternative: "two-sided", "less" or "greater".
+        no_variance: Whether the data lack the variation that the test rests on. If so, draw no conclusion from it.
+        details: Further figures, which each test lists.
+
+    Example:
+        >>> result = ge.stats.diebold_mariano([2, 3, 4, 5], [1, 2, 3, 4])
+        >>> result.estimate, result.no_variance
+        (1.0, True)
+    """
 
     __test__ = False  # not a pytest class
 

@@ -23,13 +23,24 @@ def giacomini_white(
 ) -> TestResult:
     """Can the last known loss difference predict the next? (Giacomini and White, 2006)
 
-    The instruments are a constant and, if `conditional`, the difference `horizon` rows earlier.
-    "chi-square" is the published test. "cosine" refers the cosine covariance to an F distribution, and
-    raises fewer false alarms when windows overlap. The estimate is the mean of a - b; it has no interval.
+    Args:
+        loss_a: One model's losses, in time order. Rows with a NaN are left out and counted.
+        loss_b: The other's, for the same outcomes.
+        horizon: How many consecutive losses share an outcome; 1 if windows do not overlap.
+        conditional: Use the difference `horizon` rows earlier as an instrument, beside a constant.
+        method: "chi-square" is the published test. "cosine" refers the cosine covariance to an F distribution, and
+            raises fewer false alarms when windows overlap.
 
-    >>> slow_wave = np.sin(np.arange(100) / 5)
-    >>> giacomini_white(slow_wave, np.zeros(100)).p_value < 0.01
-    True
+    Returns:
+        A test whose estimate is the mean of a - b, with no interval. `details` holds `df`.
+
+    Raises:
+        InputError: If the lengths differ, a loss is infinite, or the losses are too few for the horizon.
+
+    Example:
+        >>> slow_wave = np.sin(np.arange(100) / 5)
+        >>> giacomini_white(slow_wave, np.zeros(100)).p_value < 0.01
+        True
     """
     require_choice("method", method, ("chi-square", "cosine"))
     difference, missing = loss_difference(loss_a, loss_b, horizon, None)
@@ -66,18 +77,31 @@ def fluctuation(
     lags: int | None = None,
     alpha: float = 0.05,
 ) -> TestResult:
-    """Was either model ahead in any stretch that spans the share `window`? (Giacomini and Rossi, 2010)
+    """Was either model ahead for a while? (Giacomini and Rossi, 2010)
 
-    The statistic is the largest rolling Diebold-Mariano statistic. `details` holds its `path`, the
-    `critical_value` at `alpha`, `reject`, the `window` in rows and the `long_run_variance`. By default the
-    variance is the cosine one and critical values are simulated for it. Given `lags`, the test is the
-    published one, with a Bartlett variance about zero.
+    Args:
+        loss_a: One model's losses, in time order. Rows with a NaN are left out and counted.
+        loss_b: The other's, for the same outcomes.
+        horizon: How many consecutive losses share an outcome; 1 if windows do not overlap.
+        window: The share of the losses that each rolling stretch spans.
+        lags: If given, the test is the published one, with a Bartlett variance about zero. By default the variance is
+            the cosine one, and critical values are simulated for it.
+        alpha: The chance of a false alarm, for the critical value.
 
-    >>> noise = np.random.default_rng(0).normal(size=200)
-    >>> fluctuation(noise + (np.arange(200) < 60), np.zeros(200), lags=2).details["reject"]
-    True
+    Returns:
+        A test whose statistic is the largest rolling Diebold-Mariano statistic. `details` holds its `path`, the
+        `critical_value`, `reject`, the `window` in rows and the `long_run_variance`.
+
+    Raises:
+        InputError: If the lengths differ, or the losses are too few for the horizon or the window.
+
+    Example:
+        >>> noise = np.random.default_rng(0).normal(size=200)
+        >>> fluctuation(noise + (np.arange(200) < 60), np.zeros(200), lags=2).details["reject"]
+        True
     """
-    as_levels(window, "window"), as_levels(alpha, "alpha")
+    as_levels(window, "window")
+    as_levels(alpha, "alpha")
     difference, missing = loss_difference(loss_a, loss_b, horizon, lags)
     n, rows = len(difference), round(window * len(difference))
     about = {"method": "Giacomini-Rossi fluctuation", "null": "a and b are equally good at every time."}

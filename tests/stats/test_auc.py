@@ -62,3 +62,13 @@ def test_false_alarms_and_power(rng):
 
     assert 0.025 < rate(0) < 0.075
     assert rate(0.8) > 0.9
+
+
+@pytest.mark.parametrize("rival", [[1, 4, 3, 2, 5, 3], [1, 1, 1, 2, 2, 2], [6, 5, 4, 3, 2, 1]])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_perfectly_parted_classes_are_flagged_as_having_no_variance(rival, sign):
+    labels, perfect = [0, 0, 0, 1, 1, 1], sign * np.arange(6)
+    for result in (ge.stats.delong(labels, perfect, rival), ge.stats.delong(labels, rival, perfect)):
+        assert result.no_variance
+        assert "interval" not in repr(result)
+    assert not ge.stats.delong(labels, [1, 2, 3, 3, 4, 5], np.zeros(6)).no_variance

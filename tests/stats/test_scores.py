@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import properscoring
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 from scipy import stats as scipy_stats
+from scipy.spatial.distance import pdist
 
 import gluonts_eval as ge
 from gluonts_eval.stats.kernel import scan
@@ -164,3 +167,16 @@ def test_the_fair_pinball_loss_loses_the_penalty_for_few_samples(rng):
     forecast = SortedSamples(y, rng.standard_normal((len(y), 30), np.float32))
     assert forecast.pinball(levels).mean() / exact > 1.02
     assert forecast.pinball(levels, fair=True).mean() / exact == pytest.approx(1, abs=0.004)
+
+
+@pytest.mark.parametrize("shape", [(2000, 10), (30, 3, 60, 40)])
+def test_the_variogram_score_needs_memory_in_proportion_to_its_input(shape, rng):
+    observed, samples = rng.normal(size=shape[:-1]), rng.normal(size=shape).swapaxes(-1, -2)
+    tracemalloc.start()
+    scores = ge.stats.variogram_score(observed, samples)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * samples.nbytes
+    last = (-1,) * scores.ndim
+    expected = np.mean([np.sqrt(pdist(draw[:, None])) for draw in samples[last]], axis=0)
+    assert scores[last] == close(2 * ((np.sqrt(pdist(observed[last][:, None])) - expected) ** 2).sum())

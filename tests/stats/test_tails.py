@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest, norm
 
 import gluonts_eval as ge
 from gluonts_eval.stats.inference import Rate
-from tests.helpers import close, reference
+from tests.helpers import ROOT, close, reference
 
 
 @reference("var")
@@ -45,3 +46,24 @@ def test_false_alarms_and_power(rng):
 def test_the_rate_interval_is_clopper_pearson_for_a_known_size(events):
     rate = Rate(*np.array([events / 50, 50, 50, np.inf]))
     assert np.array(rate.interval()) == close(binomtest(events, 50).proportion_ci())
+
+
+def test_a_var_given_as_the_size_of_a_loss_is_asked_about():
+    table = pd.read_csv(ROOT / "tests" / "stats" / "positive_var.csv")
+    with pytest.raises(ge.InputError, match="as_loss=True"):
+        ge.stats.var_backtest(table["ret"], table["var"])
+    assert ge.stats.var_backtest(table["ret"], table["var"], as_loss=True).breaches == 5
+    assert ge.stats.var_backtest(table["ret"], table["var"], as_loss=False).breaches == 500
+    assert ge.stats.var_backtest(100 + table["ret"], 100 - table["var"]).breaches == 5
+    with pytest.raises(ge.InputError, match="mostly negative"):
+        ge.stats.var_backtest(table["ret"], -table["var"], as_loss=True)
+
+
+def test_a_shortfall_with_the_wrong_sign_is_asked_about(rng):
+    y, var, es = rng.normal(size=500), np.full(500, 1.64), np.full(500, 2.06)
+    with pytest.raises(ge.InputError, match="as_loss=True"):
+        ge.stats.es_backtest(y, var, es)
+    assert ge.stats.es_backtest(y, var, es, as_loss=True) == ge.stats.es_backtest(y, -var, -es)
+    for mixed in ((-var, es), (-es, -var)):
+        with pytest.raises(ge.InputError, match="same sign, and var first"):
+            ge.stats.es_backtest(y, *mixed)
