@@ -8,18 +8,33 @@ import numpy as np
 import pandas as pd
 from gluonts.core.component import validated
 from gluonts.model.estimator import Estimator
+from scipy.special import stdtrit
 
 from gluonts_eval.models.baselines import Entry, PathPredictor, note_if_not_returns
 from gluonts_eval.stats.arrays import Array
 
-FEWEST_RETURNS, FEWEST_PER_PHASE, FILTER_LENGTH = 100, 20, 2000
+FEWEST_RETURNS, FEWEST_PER_PHASE, FILTER_LENGTH, RECENT_RETURNS = 100, 20, 2000, 720
 # Typical values, in units of the series' variance, for a series that cannot be fitted.
 TYPICAL = {"omega": 0.002, "alpha": 0.06, "beta": 0.938, "nu": 5.0}
 Fit = dict[str, Any]
 
 
 class Garch(Estimator):
-    """One zero-mean fit for each series. `seasonal` first divides out the hour's and the weekday's usual size."""
+    """GARCH(1,1) with Student-t shocks and a mean of zero, fitted to each series of returns on its own.
+
+    A series that is short or flat, or whose fit does not converge, gets typical parameters. One whose fit
+    collapses, as on a pegged coin that seldom moves, gets draws from its recent returns. The panel's notes name both.
+
+    Args:
+        prediction_length: How many steps to forecast.
+        seasonal: First divide out the usual size of returns at each hour and weekday.
+
+    Example:
+        >>> entry = {"item_id": "a", "start": pd.Period("2024", "D"), "target": 0.01 * np.sin(np.arange(200))}
+        >>> predictor = ge.models.Garch(5).train([entry])
+        >>> next(predictor.predict([entry], num_samples=50)).samples.shape
+        (50, 5)
+    """
 
     @validated()
     def __init__(self, prediction_length: int, seasonal: bool = False) -> None:
@@ -27,12 +42,25 @@ class Garch(Estimator):
         self.prediction_length, self.seasonal = prediction_length, seasonal
 
     def train(self, training_data: Iterable[Entry], validation_data: Any = None, **_: Any) -> "GarchPredictor":
-        named = [
-            e
-            for e in training_data
-            if e.get("item_id") is not None and np.isfinite(e["target"]).sum() >= FEWEST_RETURNS
-        ]
-        fits = {str(entry["item_id"]): _fit(entry, self.seasonal) for entry in named}
+        """Fit each series that has an id and at least 100 returns. Others are fitted when they are forecast.
+
+        Args:
+            training_data: GluonTS entries whose targets are returns. Gaps may be NaN.
+            validation_data: Not used.
+            **_: Not used.
+
+        Returns:
+            A predictor of sample paths.
+
+        Example:
+            >>> entry = {"item_id": "a", "start": pd.Period("2024", "D"), "target": 0.01 * np.sin(np.arange(200))}
+            >>> list(ge.models.Garch(5).train([entry]).fits)
+            ['a']
+        """
+        fits = {}
+        for entry in training_data:
+            if entry.get("item_id") is not None and np.isfinite(entry["target"]).sum() >= FEWEST_RETURNS:
+                fits[str(entry["item_id"])] = _fit(entry, self.seasonal)
         return GarchPredictor(self.prediction_length, fits, self.seasonal)
 
 
@@ -52,13 +80,17 @@ class GarchPredictor(PathPredictor):
         first = np.flatnonzero(np.isfinite(history))[-FILTER_LENGTH:][0]
         sizes = _sizes(fit, entry["start"] + int(first), len(history) - first + shape[1])
         past = history[first:] / sizes[: -shape[1]]
-        squares = past[np.isfinite(past)][::-1] ** 2
+        past = past[np.isfinite(past)]
+        note = note_if_not_returns(past) or fit["note"]
+        if fit.get("collapsed"):
+            return rng.choice(past[-RECENT_RETURNS:], shape) * sizes[-shape[1] :], note
+        squares = past[::-1] ** 2
         variance = np.full(shape[0], (omega + alpha * squares) @ beta ** np.arange(len(squares)) + beta ** len(squares))
         paths = rng.standard_t(nu, shape) * np.sqrt((nu - 2) / nu)
         for step in range(shape[1]):
             paths[:, step] *= np.sqrt(variance)
             variance = omega + alpha * paths[:, step] ** 2 + beta * variance
-        return paths * sizes[-shape[1] :], note_if_not_returns(past[np.isfinite(past)]) or fit["note"]
+        return paths * sizes[-shape[1] :], note
 
 
 def _fit(entry: Entry, seasonal: bool) -> Fit:
@@ -71,15 +103,10 @@ def _fit(entry: Entry, seasonal: bool) -> Fit:
     # arch does not converge on raw returns, whose variance is near 1e-5.
     fit["scale"] = max(float(np.sqrt(np.mean(returns**2))), 1e-150)
     if len(returns) < FEWEST_RETURNS or not returns.any():
-        return (
-            fit
-            | TYPICAL
-            | {
-                "note": (
-                    f"GARCH could not be fitted to the short or flat history of {name}; typical parameters stood in."
-                )
-            }
-        )
+        note = f"GARCH could not be fitted to the short or flat history of {name}; typical parameters stood in."
+        return fit | TYPICAL | {"note": note}
+    note = f"The GARCH fit for {name} collapsed, far too narrow for its moves; its recent returns stood in."
+    collapsed = fit | TYPICAL | {"collapsed": True, "note": note}
     # The optimiser sometimes stalls where alpha + beta = 1, which is where crypto sits. Another unit frees it.
     for unit in (1, 3, 10):
         with warnings.catch_warnings():
@@ -87,8 +114,24 @@ def _fit(entry: Entry, seasonal: bool) -> Fit:
             result = model.fit(disp="off", show_warning=False)
         if not result.convergence_flag:
             parameters = dict(zip(TYPICAL, map(float, result.params), strict=True))
+            if _collapsed(np.asarray(result.std_resid), parameters["nu"]):
+                return collapsed
             return fit | parameters | {"omega": parameters["omega"] / unit**2, "note": ""}
+    if (returns == 0).mean() > 0.5:
+        return collapsed
     return fit | TYPICAL | {"note": f"The GARCH fit for {name} did not converge; typical parameters stood in."}
+
+
+def _collapsed(shocks: Array, nu: float) -> bool:
+    """Whether the fit fails on its own data.
+
+    Where many returns are zero, the likelihood grows without bound as the spread shrinks onto them, and the
+    optimiser reports success. Then twice as many returns leave the 90% interval as should, or, where moves are
+    rare, fifty times as many of them leave the 99.9% interval.
+    """
+    sizes = np.abs(shocks) * np.sqrt(nu / (nu - 2))
+    moves = sizes[sizes > 1e-3]
+    return bool((sizes > stdtrit(nu, 0.95)).mean() > 0.2 or (moves > stdtrit(nu, 0.9995)).sum() > 0.05 * len(moves))
 
 
 def _phase_sizes(start: pd.Period, history: Array) -> dict[str, list[float]]:

@@ -76,3 +76,24 @@ def test_seasonal_naive_is_calibrated_on_a_seasonal_walk(rng):
         {"m": ge.models.SeasonalNaive(30)}, data, prediction_length=30, windows=50, num_samples=100, progress=False
     )
     assert ge.coverage(panel, levels=[0.9], by=None).table["coverage"][0] == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("kind", ["pegged", "hardly moves", "halted", "rounding dust"])
+def test_a_collapsed_garch_fit_is_named_and_replaced(kind, rng):
+    values, chance = garch_series(1500), rng.random(1500)
+    values = {
+        "pegged": 1e-4 * np.sign(values) * (chance > 0.65),
+        "hardly moves": 1e-4 * np.sign(values) * (chance > 0.95),
+        "halted": np.where(np.abs(np.arange(1500) - 400) < 300, 0, values),
+        "rounding dust": values * np.where(chance > 0.65, 1, 1e-9),
+    }[kind]
+    predictor = ge.models.Garch(6).train([{"item_id": "a", "start": START, "target": values}])
+    assert "The GARCH fit for a collapsed" in predictor.fits["a"]["note"]
+    assert np.abs(paths(predictor, values)).mean() == pytest.approx(np.abs(values[-700:]).mean(), rel=0.15)
+
+
+@pytest.mark.parametrize("degrees", [2, 3, 30])
+def test_heavy_tails_and_a_few_zeros_are_no_collapse(degrees, rng):
+    values = rng.standard_t(degrees, (4, 400)) * (rng.random((4, 400)) > 0.1)
+    fits = ge.models.Garch(1).train([{"item_id": k, "start": START, "target": v} for k, v in enumerate(values)]).fits
+    assert not any(fit.get("collapsed") for fit in fits.values())
