@@ -1,10 +1,11 @@
-"""Each repair on a forecaster whose spread is 0.6 times the truth, and after volatility doubles."""
+"""Each repair on a forecaster whose spread is 0.6 times the truth, and after volatility doubles; isotonic tails."""
 
 import numpy as np
 
 import gluonts_eval as ge
 from benchmarks import designs
 from benchmarks.tools import markdown, share
+from gluonts_eval.models.randomness import set_seed
 from gluonts_eval.recalibration.methods import METHODS
 
 RUNS, DESIGN, SHOCK, GRACE = 10, designs.Design(365, 24), 200, 50
@@ -37,3 +38,22 @@ def run():
             {"Method": method} | dict(zip(("Spread times 0.6", "After volatility doubles"), cells, strict=True))
         )
     yield "repairs", markdown(rows)
+    yield "repair-tails", markdown(list(tails()))
+
+
+def tails():
+    """How much twenty calls for one 99% VaR of a day's return differ, from GARCH and from its isotonic repair."""
+    returns = ge.log_returns(ge.datasets.btc_hourly())
+    entry = {"item_id": "BTC-USD", "start": returns.index[0].tz_localize(None).to_period("h")}
+    entry["target"] = returns["BTC-USD"].to_numpy()
+    garch = ge.models.Garch(24).train([entry | {"target": entry["target"][: -24 * 365]}])
+    raw = ge.backtest({"garch": garch}, returns, prediction_length=24, windows=365, num_samples=300, progress=False)
+    predictors = {"Raw": garch, "Isotonic": ge.Calibrator.fit(raw, method="isotonic").wrap(garch)}
+    set_seed(0)
+    for paths in (300, 3000, 30_000):
+        row = {"Paths": f"{paths:,}"}
+        for name, predictor in predictors.items():
+            forecasts = predictor.predict([entry] * 20, num_samples=paths)
+            var = [-np.quantile(forecast.samples.sum(axis=1), 0.01) for forecast in forecasts]
+            row[name] = f"{share(np.mean(var))} ({share(min(var))} to {share(max(var))})"
+        yield row

@@ -1,84 +1,190 @@
 """Learning a repair at each moment from the outcomes known by then."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gluonts_eval.engine.streaming import Arrays, Cells, PerCase, Plan, require_panel, run
 from gluonts_eval.errors import InputError, require_choice, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import ticks
 from gluonts_eval.recalibration.methods import Repair
+from gluonts_eval.recalibration.peers import Profiles, comovement, window_means
 from gluonts_eval.stats.arrays import Array, as_levels
 
 WARM_UP, MEMORY, LEARNING_RATE = 20, 500, 0.02
+# Series stand in for dates only if there are this many, and their errors move together less than this.
+MANY_SERIES, MOST_COMOVEMENT, MOST_COMOVEMENT_OF_RETURNS = 20, 0.15, 0.02
 GOLDEN_RATIO = (1 + 5**0.5) / 2
+ALL_CASES = ""
+Parameters = Mapping[str, Array]
+"""(column, size) under ALL_CASES, and under each regime that has enough past of its own."""
 
 
-@dataclass(frozen=True)
+class Lesson(NamedTuple):
+    """What is known at one moment."""
+
+    groups: list[Parameters]
+    """One entry for each group of like series that has enough past. The first serves unknown series."""
+    group_of: Array
+    """For each series, the entry that repairs it; -1 if none may."""
+
+
 class Learner:
-    """One model's scores, from which to learn."""
+    """One model's scores, and the walk through time that learns from them. Cases are held in time order."""
 
-    repair: Repair
-    panel: Panel
-    scores: Array
-    by: str | None
-    warm_up: int
-    memory: int
+    def __init__(self, repair: Repair, panel: Panel, measured: Array, by: str | None, warm_up: int, memory: int):
+        self.repair, self.warm_up, self.memory, self.is_return = repair, warm_up, memory, panel.about.is_return
+        steps = panel.about.steps
+        # For each column of scores, the steps from an origin to the first origin that knows its outcome.
+        self.delays = panel.about.lead_time + np.array(steps + steps[-1:] * repair.repairs_sum)[:, None]
+        self.steps = len(steps)
+        self.series_of_case, self.items = pd.factorize(panel.column("item"))
+        self.regime_of_case = panel.column("regime").to_numpy() if by else np.full(len(panel), ALL_CASES)
 
-    @property
-    def delays(self) -> Array:
-        """For each column of scores, the steps from an origin to the first origin that knows its outcome."""
-        steps = self.panel.about.steps
-        return self.panel.about.lead_time + np.array(steps + steps[-1:] * self.repair.repairs_sum)
+        times = ticks(panel.column("origin"))
+        rows = np.flatnonzero(~np.isnan(measured[..., 0]).all(axis=1))
+        rows = rows[np.argsort(times[rows], kind="stable")]
+        self.times, self.series = times[rows], self.series_of_case[rows]
+        self.scores = np.ascontiguousarray(measured[rows, :, 0].T)
+        self.errors = measured[rows, : self.steps, 1].T
+        self.means = window_means(self.errors)
+        self.strides = pd.Series(self.times).groupby(self.series).diff().fillna(np.inf).to_numpy()
+        self.fresh = np.minimum(self.strides / self.delays.max(), 1)
+        regimes = self.regime_of_case[rows]
+        self.subsets = {name: regimes == name for name in pd.unique(regimes)} | {ALL_CASES: np.ones(len(rows), bool)}
 
-    def parameters(self, moments: Array) -> dict[str | None, Array]:
-        """(moment, column, size) for all cases (None) and for each regime; NaN until enough is known.
+    def lessons(self, moments: Array) -> Iterator[Lesson]:
+        """For rising `moments`. ACI must be given every origin on the way."""
+        steering = {name: Steering(self) for name in self.subsets} if self.repair.method == "aci" else {}
+        origins = np.r_[np.unique(self.times), np.inf]
+        for moment in moments:
+            for each in steering.values():
+                each.advance(moment)
+            finished = np.searchsorted(origins[:-1], moment - self.delays.max(), side="right")
+            oldest = np.searchsorted(self.times, origins[max(finished - self.memory, 0)])
+            lesson = self._lesson(slice(oldest, self.count_until(moment - self.delays.min())), moment, steering)
+            for name, each in steering.items():
+                each.issue(moment, lesson, name)
+            yield lesson
 
-        A regime with too little past of its own takes the parameters of all cases.
-        """
-        pooled = self._walk(np.ones(len(self.panel), bool), moments)
-        tables: dict[str | None, Array] = {None: pooled}
-        for regime in self.panel.column("regime").unique() if self.by else ():
-            own = self._walk((self.panel.column("regime") == regime).to_numpy(), moments)
-            tables[regime] = np.where(np.isnan(own), pooled, own)
-        return tables
+    def count_until(self, moment: float) -> int:
+        return int(np.searchsorted(self.times, moment, side="right"))
 
-    def _walk(self, chosen: Array, moments: Array) -> Array:
-        times = ticks(self.panel.column("origin"))
-        table = np.full((len(moments), len(self.delays), self.repair.size), np.nan)
-        for column, delay in enumerate(self.delays):
-            rows = np.flatnonzero(chosen & ~np.isnan(self.scores[:, column]))
-            rows = rows[np.argsort(times[rows], kind="stable")]
-            table[:, column] = self._walk_column(times[rows], self.scores[rows, column], delay, moments)
-        return table
+    def _lesson(self, known: slice, moment: float, steering: Mapping[str, "Steering"]) -> Lesson:
+        """From the remembered cases whose first step is `known`."""
+        if known.stop - known.start < self.warm_up:
+            return Lesson([], np.full(len(self.items), -1))
+        finished = self.count_until(moment - self.delays.max())
+        profiles, ready = self._profiles(known, finished, moment), []
+        for typical, members in profiles.groups():
+            inside = np.zeros(len(self.items), bool)
+            inside[members] = True
+            parameters = {}
+            for name, subset in self.subsets.items():
+                rows = known.start + np.flatnonzero(inside[self.series[known]] & subset[known])
+                # Among very many short series, a few resemble each other by chance.
+                if self._enough(rows[rows < finished], 10 * len(members) >= len(profiles.known)):
+                    aims = steering[name].aims(members) if steering else None
+                    in_all_groups = int(np.count_nonzero(subset[known.start : finished]))
+                    parameters[name] = self._learn(rows, moment, aims, in_all_groups)
+            if ALL_CASES in parameters:
+                ready.append((typical, members, parameters))
+        ready.sort(key=lambda group: profiles.risk_to_strangers(*group[:2]))
+        group_of = profiles.assign([group[:2] for group in ready])
+        return Lesson([parameters for *_, parameters in ready], group_of)
 
-    def _walk_column(self, times: Array, scores: Array, delay: int, moments: Array) -> Array:
-        origins, starts = np.unique(times, return_index=True)
-        starts = np.r_[starts, len(times)]
-        table = np.full((len(moments), self.repair.size), np.nan)
-        targets = np.array(self.repair.levels)
-        aims, fed = targets.copy(), 0
-        # Overlapping windows report one event many times, and late; a rare level must move in small steps.
-        rate = np.minimum(LEARNING_RATE, np.minimum(targets, 1 - targets) / 5)
-        for moment, known in enumerate(np.searchsorted(origins, moments - delay, side="right")):
-            if known < self.warm_up:
+    def _profiles(self, known: slice, finished: int, moment: float) -> Profiles:
+        means = self.means[:, known]
+        if finished < known.stop:
+            pending = slice(finished, known.stop)
+            errors = np.where(
+                self.times[pending] + self.delays[: self.steps] <= moment, self.errors[:, pending], np.nan
+            )
+            means = np.hstack([self.means[:, known.start : finished], window_means(errors)])
+        return Profiles.of(self.series[known], len(self.items), means, self.fresh[known])
+
+    def _enough(self, rows: Array, series_count: bool) -> bool:
+        """Whether these finished windows end the warm-up. With `series_count`, short series may add up."""
+        if len(rows) < self.warm_up:
+            return False
+        windows = np.bincount(self.series[rows])
+        if windows.max() >= self.warm_up:
+            return True
+        if not series_count or len(rows) < max(2 * self.warm_up, self.repair.scores_needed):
+            return False
+        if len(np.unique(self.times[rows])) >= self.warm_up:
+            return True
+        if np.count_nonzero(windows) < max(MANY_SERIES, self.warm_up):
+            return False
+        errors = self.errors[:, rows]
+        if self.is_return:
+            return comovement(errors, self.times[rows]) < MOST_COMOVEMENT_OF_RETURNS
+        # Elsewhere an error that all share is more often the model's bias, which is there to be learnt.
+        return comovement(errors - np.nanmedian(errors), self.times[rows]) < MOST_COMOVEMENT
+
+    def _learn(self, rows: Array, moment: float, aims: Array | None, finished: int) -> Array:
+        """`finished` counts the windows of all groups. Neither closed steps nor grouping should leave a step bare."""
+        scores = self.scores.take(rows, axis=1)
+        first = np.searchsorted(self.times[rows], moment - self.delays.max(), side="right")
+        scores[:, first:][self.times[rows[first:]] + self.delays > moment] = np.nan
+        parameters = self.repair.learn(scores, aims)
+
+        wanted = max(self.warm_up, min(self.repair.scores_needed, finished))
+        if first >= wanted and not np.isnan(scores[:, :wanted]).any():
+            return parameters
+        counts = (~np.isnan(scores)).sum(axis=1)
+        for column in np.flatnonzero(counts < wanted):
+            # Steps are poor stand-ins for a sum, so it makes do with fewer scores of its own.
+            if column == self.steps and 2 * counts[column] >= wanted:
                 continue
-            if self.repair.method == "aci":
-                for earlier in range(fed, known):
-                    issued = table[np.searchsorted(moments, origins[earlier])]
-                    if not np.isnan(issued).any():
-                        below = (scores[starts[earlier] : starts[earlier + 1], None] <= issued).mean(axis=0)
-                        pending = earlier + 1 - np.searchsorted(origins, origins[earlier] - delay, side="right")
-                        aims += rate / pending * (targets - below)
-                fed = known
-            past = np.sort(scores[starts[max(known - self.memory, 0)] : starts[known]])
-            table[moment] = self.repair.learn(past, aims)
-        return table
+            nearest = np.argsort(np.abs(np.arange(self.steps) - column), kind="stable")
+            nearest = nearest[: np.searchsorted(counts[nearest].cumsum(), wanted) + 1]
+            [wider] = self.repair.learn(scores[nearest].reshape(1, -1), None if aims is None else aims[[column]])
+            replaced = (counts[column] < self.warm_up) | np.isinf(parameters[column])
+            parameters[column] = np.sort(np.where(replaced, wider, parameters[column]))
+        return parameters
+
+
+class Steering:
+    """ACI's state: for each series and step, by how much its outcomes have missed each level so far."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner, self.levels, self.moment = learner, np.array(learner.repair.levels), -np.inf
+        self.issued = np.full((len(learner.times), learner.steps, len(self.levels)), np.nan)
+        self.gaps = np.zeros((len(learner.items), *self.issued.shape[1:]))
+        self.counts = np.zeros((len(learner.items), learner.steps, 1))
+
+    def issue(self, moment: float, lesson: Lesson, subset: str) -> None:
+        learner = self.learner
+        rows = np.arange(np.searchsorted(learner.times, moment), learner.count_until(moment))
+        rows = rows[learner.subsets[subset][rows]]
+        for number, parameters in enumerate(lesson.groups):
+            self.issued[rows[lesson.group_of[learner.series[rows]] == number]] = parameters.get(subset, np.nan)
+
+    def advance(self, moment: float) -> None:
+        """Take in the outcomes that have become known since the last moment."""
+        learner, delays = self.learner, self.learner.delays.T
+        rows = slice(learner.count_until(self.moment - delays.max()), learner.count_until(moment - delays.min()))
+        due, scores, issued = learner.times[rows, None] + delays, learner.scores[:, rows].T, self.issued[rows]
+        new = (self.moment < due) & (due <= moment) & ~np.isnan(scores) & ~np.isnan(issued[..., 0])
+        # Overlapping windows report one event many times, and late.
+        weights = new / np.maximum(np.ceil(delays / learner.strides[rows, None]), 1)
+        np.add.at(self.gaps, learner.series[rows], weights[..., None] * (self.levels - (scores[..., None] <= issued)))
+        np.add.at(self.counts, learner.series[rows], new[..., None])
+        self.moment = moment
+
+    def aims(self, members: Array) -> Array:
+        """The levels (step, size) that these series now aim at. A rare level must move in small steps."""
+        rate = np.minimum(LEARNING_RATE, np.minimum(self.levels, 1 - self.levels) / 5)
+        counts = self.counts[members]
+        mean_gap = self.gaps[members].sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
+        return self.levels + rate * counts.max(axis=0) * mean_gap
 
 
 def learners(
@@ -98,14 +204,16 @@ def learners(
         name: Repair.choose(method, name, form, as_levels(levels), panel.about.is_return and panel.summable)
         for name, form in panel.forms.items()
     }
-    scores: Arrays = run(panel, Plan([PerCase(partial(_measure, repairs=repairs))], dict), executor)
-    return {name: Learner(repair, panel, scores[name], by, warm_up, memory) for name, repair in repairs.items()}
+    measured: Arrays = run(panel, Plan([PerCase(partial(_measure, repairs=repairs))], dict), executor)
+    return {name: Learner(repair, panel, measured[name], by, warm_up, memory) for name, repair in repairs.items()}
 
 
 def too_short(panel: Panel, warm_up: int, more: int) -> InputError:
     return InputError(
         f"A repair learns from {warm_up} finished windows, so it needs at least {warm_up + more} origins with "
-        f"outcomes at every step; the panel has {len(panel.origins)}. Backtest more windows, or lower warm_up=."
+        f"outcomes; the panel has {len(panel.origins)}. Fewer will do only with {2 * warm_up} finished windows from "
+        f"{max(MANY_SERIES, warm_up)} or more series that do not move together. "
+        "Backtest more windows, or lower warm_up=."
     )
 
 
@@ -113,7 +221,8 @@ def _measure(cells: Cells, repairs: Mapping[str, Repair]) -> Arrays:
     # Evenly spread and fixed by item and time, so that ties are broken without random numbers.
     items = np.array([zlib.crc32(item.encode()) / 2**32 for item in cells.panel.column("item")])
     times = ticks(cells.panel.column("origin"))[:, None] * GOLDEN_RATIO + np.array(cells.panel.about.steps) * 2**0.5
-    jitter = (items[:, None] + times) % 1
+    jitter, is_open = (items[:, None] + times) % 1, cells.panel.expected
     return {
-        m: repair.measure(cells.values(m), cells.observed, cells.scale[:, 0], jitter) for m, repair in repairs.items()
+        name: repair.measure(cells.values(name), cells.observed, cells.scale[:, 0], is_open, jitter)
+        for name, repair in repairs.items()
     }

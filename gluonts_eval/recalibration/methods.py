@@ -1,19 +1,21 @@
-"""The four repairs. Each measures past outcomes, learns parameters for a step, and applies them."""
+"""The four repairs. Each measures past outcomes on a ruler, learns parameters for a step, and applies them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.recalibration.ruler import Ruler, aimed_levels, own_levels
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.marginals import Marginals, samples_needed
 
 METHODS = ("temperature", "isotonic", "conformal", "aci")
 CONFORMAL_LEVELS = (0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975)
+GRID_FOR_DISTRIBUTIONS = tuple(level / 200 for level in range(1, 200))
 ISOTONIC_KNOTS = np.linspace(-3.5, 3.5, 29)
-MOST_STRETCH = 1e6
+TARGET_LEVEL, MOST_STRETCH = 0.9, 1e6
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Repair:
     levels: tuple[float, ...]
     """The quantiles that the conformal methods give."""
     repairs_sum: bool
+    edge: float = 0.0
+    """The level beyond which the ruler ignores samples. It stays the same for any number of them."""
 
     @classmethod
     def choose(cls, method: str, name: str, form: Form, levels: Array, sums_matter: bool) -> "Repair":
@@ -34,7 +38,11 @@ class Repair:
             raise InputError(f'Model "{name}" has unbounded quantiles already. Repair the original forecasts.')
         if keeps_shape and aimed_levels(form) is None:
             raise InputError(f'Model "{name}" gives {form}, which has no spread to repair. Use method="conformal".')
-        return cls(method, form, tuple(np.sort(levels).round(9).tolist()), keeps_shape and form.paths and sums_matter)
+        # The tenth sample from each end, but between the levels 1% and 5%.
+        rank = max(np.clip(10, (form.width + 1) // 100, (form.width + 1) // 20), 1)
+        edge = float(rank / (form.width + 1)) if form.kind == "samples" else 0.0
+        repairs_sum = keeps_shape and form.paths and sums_matter
+        return cls(method, form, tuple(np.sort(levels).round(9).tolist()), repairs_sum, edge)
 
     @property
     def conformal(self) -> bool:
@@ -48,66 +56,87 @@ class Repair:
     @property
     def size(self) -> int:
         """Parameters a step."""
-        return len(self.levels) if self.conformal else len(ISOTONIC_KNOTS) if self.method == "isotonic" else 1
+        if self.conformal:
+            return len(self.levels)
+        return len(ISOTONIC_KNOTS) if self.method == "isotonic" else 1
+
+    @cached_property
+    def scores_needed(self) -> int:
+        """The fewest past scores with which no quantile is unbounded."""
+        return max(map(samples_needed, self.levels)) if self.conformal else 1
 
     def output_form(self, parameters: Array) -> Form:
         if self.conformal:
-            unbounded = np.isinf(parameters).reshape(-1, self.size).any(axis=0)
-            return Form(
-                "quantiles", self.size, self.levels, unbounded_levels=tuple(np.array(self.levels)[unbounded].tolist())
-            )
+            unbounded = np.array(self.levels)[np.isinf(parameters).reshape(-1, self.size).any(axis=0)]
+            return Form("quantiles", self.size, self.levels, unbounded_levels=tuple(unbounded.tolist()))
         if self.form.kind == "samples":
             return self.form
         levels = tuple(own_levels(self.form).tolist())
         return replace(self.form, kind="quantiles", width=len(levels), levels=levels, family="")
 
-    def measure(self, values: Array, observed: Array, scale: Array, jitter: Array) -> Array:
-        """Scores (case, step), with one more column for the horizon's sum if that is repaired."""
-        if self.repairs_sum:
-            values = np.concatenate([values, values.sum(axis=1, keepdims=True)], axis=1)
-            observed, jitter = np.c_[observed, observed.sum(axis=1)], np.c_[jitter, jitter[:, 0]]
-        ruler = Ruler(self.form.marginals(observed, values), self.form, scale)
-        scores = ruler.stretch_needed() if self.method == "temperature" else ruler.score(jitter)
-        return np.where(np.isnan(observed), np.nan, scores)
+    def measure(self, values: Array, observed: Array, scale: Array, is_open: Array, jitter: Array) -> Array:
+        """(case, column, 2): the score that the method learns from, and the error by which series are compared.
 
-    def learn(self, scores: Array, levels: Array | None = None) -> Array:
-        """One step's parameters from its sorted past `scores`. ACI passes the `levels` it now aims at."""
-        count = len(scores)
-        if self.conformal:
-            aims = np.array(self.levels) if levels is None else levels
-            exact = np.round(aims * (count + 1), 9)
-            ranks = np.where(np.array(self.levels) < 0.5, np.floor(exact), np.ceil(exact))
-            # The median bounds no interval, so it is never given up as unbounded.
-            ranks = np.where(np.array(self.levels) == 0.5, np.clip(ranks, 1, count), np.clip(ranks, 0, count + 1))
-            return np.sort(np.r_[-np.inf, scores, np.inf][ranks.astype(int)])
+        The columns are the steps, and then the sum over the open ones if that is repaired.
+        """
+        if self.repairs_sum:
+            total = np.where(is_open.any(axis=1), observed.sum(axis=1, where=is_open), np.nan)
+            values = np.concatenate([values, _open_sum(values, is_open)], axis=1)
+            observed, jitter = np.c_[observed, total], np.c_[jitter, jitter[:, 0]]
+        forecast = self.form.marginals(observed, values)
+        ruler = Ruler(forecast, self.form, scale, self.edge)
+        position = ruler.score(jitter)
+        scores = ruler.stretch_needed() if self.method == "temperature" else position
+        # Broken ties would make a series that never moves look like any well-calibrated one.
+        errors = np.where(forecast.observed == forecast.median, 0, position)
+        both = np.stack([scores, errors], axis=-1)
+        both[np.isnan(observed) | np.isnan(scores)] = np.nan
+        return both
+
+    def learn(self, scores: Array, aims: Array | None = None) -> Array:
+        """Parameters (column, size) from past `scores` (column, any), among which NaN is passed over.
+
+        ACI passes the levels (column, size) that it now `aims` at.
+        """
+        ordered = np.sort(scores)
         if self.method == "temperature":
             low, high = aimed_levels(self.form) or (0, 1)
             # A forecast with no spread on one side cannot be stretched to reach anything.
-            reachable = scores[scores < MOST_STRETCH]
-            stretch = _at_levels(reachable, np.array([high - low])) if len(reachable) else np.zeros(1)
-            return np.where(stretch > 0, stretch, 1)
-        return _isotonic_map(scores)
+            counts = _count_below(ordered, MOST_STRETCH)
+            stretch = _at_ranks(ordered, counts, (high - low) * (counts + 1))
+            return np.where((counts > 0) & (stretch > 0), stretch, 1)
+        counts = _count_below(ordered, np.nan)
+        if self.conformal:
+            levels = np.array(self.levels)
+            exact = np.round((levels if aims is None else aims) * (counts + 1), 9)
+            ranks = np.where(levels < 0.5, np.floor(exact), np.ceil(exact))
+            # The median bounds no interval, so it is never given up as unbounded.
+            ranks = np.where(levels == 0.5, np.clip(ranks, 1, counts), ranks)
+            found = _at_ranks(ordered, counts, ranks)
+            return np.sort(np.where(ranks < 1, -np.inf, np.where(ranks > counts, np.inf, found)))
+        return _isotonic_map(ordered, counts)
 
-    def apply(self, values: Array, scale: Array, parameters: Array) -> Array:
-        """Repaired values, from `parameters` (case, step, size)."""
+    def apply(self, values: Array, scale: Array, is_open: Array, parameters: Array) -> Array:
+        """Repaired values, from `parameters` (case, column, size)."""
         if not self.repairs_sum:
             return self._each_step(values, scale, parameters).astype(values.dtype)
         steps = self._each_step(values, scale, parameters[:, :-1])
-        total = self._each_step(values.sum(axis=1, keepdims=True), scale, parameters[:, -1:])
-        return _with_total(steps, total).astype(values.dtype)
+        total = self._each_step(_open_sum(values, is_open), scale, parameters[:, -1:])
+        return _with_total(steps, total, is_open).astype(values.dtype)
 
     def _each_step(self, values: Array, scale: Array, parameters: Array) -> Array:
         forecast = self.form.marginals(np.zeros(values.shape[:2]), values)
-        ruler = Ruler(forecast, self.form, scale)
+        ruler = Ruler(forecast, self.form, scale, self.edge)
         if self.conformal:
             return ruler.read(parameters)
         if self.method == "temperature":
             centre = forecast.median[..., None]
             return centre + parameters * ((values if self.form.kind == "samples" else ruler.values) - centre)
-        position = np.interp(ruler.marks, ISOTONIC_KNOTS, np.arange(len(ISOTONIC_KNOTS)))
-        low, high = parameters[..., np.floor(position).astype(int)], parameters[..., np.ceil(position).astype(int)]
-        beyond = ruler.marks - np.clip(ruler.marks, ISOTONIC_KNOTS[0], ISOTONIC_KNOTS[-1])
-        moved = ruler.read(low + (position % 1) * (high - low) + beyond)
+        # Beyond the outermost knots the map continues straight.
+        position = (ndtri(own_levels(self.form)) - ISOTONIC_KNOTS[0]) / (ISOTONIC_KNOTS[1] - ISOTONIC_KNOTS[0])
+        knot = np.clip(np.floor(position).astype(int), 0, len(ISOTONIC_KNOTS) - 2)
+        low, high = parameters[..., knot], parameters[..., knot + 1]
+        moved = ruler.read(low + (position - knot) * (high - low))
         if self.form.kind != "samples":
             return moved
         # Each path keeps its rank at every step, and so its shape.
@@ -119,38 +148,139 @@ class Repair:
         return repaired
 
 
-def _at_levels(ordered: Array, levels: Array) -> Array:
-    return np.interp(levels * (len(ordered) + 1), np.arange(1, len(ordered) + 1), ordered)
+def _count_below(ordered: Array, limit: float) -> Array:
+    """By row. NaN is sorted last, so below NaN are all numbers."""
+    return np.array([[row.searchsorted(limit)] for row in ordered])
 
 
-def _isotonic_map(scores: Array) -> Array:
+def _at_ranks(ordered: Array, counts: Array, ranks: Array) -> Array:
+    """From each row's first `counts` values. Ranks start at 1, and may fall between two values."""
+    position = np.maximum(np.minimum(ranks, counts) - 1, 0)
+    rows = np.arange(len(ordered))[:, None]
+    low, high = ordered[rows, np.floor(position).astype(int)], ordered[rows, np.ceil(position).astype(int)]
+    with np.errstate(invalid="ignore"):
+        return low + (position % 1) * (high - low)
+
+
+def _isotonic_map(ordered: Array, counts: Array) -> Array:
     """The scores' quantile function at the knots: the inverse of the isotonic fit of frequency on score.
 
-    Knots further out than the past can resolve continue at its average slope.
+    Single extreme scores are too noisy to be quantiles. So each tail is exponential, with the mean excess of the
+    outermost sqrt(n) of the n scores.
     """
-    seen = np.abs(ndtr(ISOTONIC_KNOTS) - 0.5) <= max(0.5 - 1 / (len(scores) + 1), 0.1)
-    knots = ISOTONIC_KNOTS[seen]
-    fitted = _at_levels(scores, ndtr(knots))
-    slope = (fitted[-1] - fitted[0]) / (knots[-1] - knots[0])
-    return np.interp(ISOTONIC_KNOTS, knots, fitted) + slope * (
-        ISOTONIC_KNOTS - np.clip(ISOTONIC_KNOTS, knots[0], knots[-1])
-    )
+    levels = ndtr(ISOTONIC_KNOTS)
+    fitted = _at_ranks(ordered, counts, levels * (counts + 1))
+    outer = np.minimum(np.round(np.sqrt(counts)), (counts - 1) // 2)
+    share = (outer + 1) / (counts + 1)
+    inwards = np.minimum(np.arange(max(outer.max(), 1) + 1), outer)
+    for sign, ranks, beyond in ((-1, 1 + inwards, levels), (1, counts - inwards, 1 - levels)):
+        tail = _at_ranks(ordered, counts, ranks)
+        start = tail[:, -1:]
+        excess = sign * (tail - start)
+        # One freak window must not set the tail for as long as it is remembered.
+        excess[:, :1] = np.where(outer > 2, np.minimum(excess[:, :1], 5 * excess[:, 1:2]), excess[:, :1])
+        mean_excess = excess.sum(axis=1, keepdims=True) / np.maximum(outer, 1)
+        fitted = np.where(beyond < share, start + sign * mean_excess * np.log(share / beyond), fitted)
+    return fitted
 
 
-def _with_total(paths: Array, total: Array) -> Array:
-    """Paths (case, step, sample) that add up to `total`, the correction spread evenly over their steps.
+def _open_sum(paths: Array, is_open: Array) -> Array:
+    return (paths if is_open.all() else paths * is_open[..., None]).sum(axis=1, keepdims=True)
+
+
+def _with_total(paths: Array, total: Array, is_open: Array) -> Array:
+    """Paths (case, step, sample) whose open steps add up to `total`, the correction spread evenly over them.
 
     That alone would change the steps' width, much so on a short horizon. So each path's swings about its
     own mean are rescaled until the steps' 90% intervals are as wide as they were. Widths are matched and not
     variances, which a few extreme draws would decide.
     """
+    count = np.maximum(is_open.sum(axis=1), 1)
 
     def squared_width(values: Array) -> Array:
         ordered, inset = np.sort(values), values.shape[-1] // 20
-        return (ordered[..., -1 - inset] - ordered[..., inset]).mean(axis=1) ** 2
+        widths = ordered[..., -1 - inset] - ordered[..., inset]
+        return ((widths * is_open).sum(axis=1) / count) ** 2
 
-    level, swings = total / paths.shape[1], paths - paths.mean(axis=1, keepdims=True)
+    level = total / count[:, None, None]
+    swings = paths - _open_sum(paths, is_open) / count[:, None, None]
     offsets, floor = swings.mean(axis=2, keepdims=True), squared_width(level)
     wanted, given = squared_width(paths) - floor, squared_width(level + swings) - floor
     factor = np.sqrt(np.clip(np.divide(wanted, given, out=np.ones(len(given)), where=given > 0), 0, 4))
-    return level + offsets + factor[:, None, None] * (swings - offsets)
+    repaired = level + offsets + factor[:, None, None] * (swings - offsets)
+    repaired[~is_open] = paths[~is_open]
+    return repaired
+
+
+def own_levels(form: Form) -> Array:
+    if form.kind == "samples":
+        return np.arange(1, form.width + 1) / (form.width + 1)
+    return np.array(form.levels or GRID_FOR_DISTRIBUTIONS)
+
+
+class Ruler:
+    """Each cell's quantiles against the normal scores of their levels, continued straight at both ends.
+
+    A PIT stops at 0 and 1, so it cannot say how far beyond a narrow forecast an outcome fell. A score on
+    this ruler can. Samples beyond the level `edge` are too noisy to read from, and are left off. `scale` (case,)
+    gives the slope where a forecast has no spread; a cell with neither teaches nothing, and is not widened.
+    """
+
+    def __init__(self, forecast: Marginals, form: Form, scale: Array, edge: float) -> None:
+        self.forecast, self._form, levels = forecast, form, own_levels(form)
+        values = forecast.ensemble if form.kind == "samples" else forecast.quantile(levels)
+        cut = min(int(np.searchsorted(levels, edge - 1e-12)), max(len(levels) // 2 - 1, 0))
+        kept = slice(cut, len(levels) - cut)
+        self.marks, self.values = ndtri(levels[kept]), values[..., kept]
+        # Slopes are taken at the edge, or else a twentieth of the way in.
+        self._inset = 0 if edge else len(levels) // 20
+        self._fallback = np.where(scale > 0, scale, np.nan)[:, None]
+
+    @cached_property
+    def _slopes(self) -> tuple[Array, Array]:
+        if len(self.marks) == 1:
+            return (np.broadcast_to(self._fallback, self.values.shape[:-1]),) * 2
+
+        def between(a: int, b: int) -> Array:
+            slope = (self.values[..., b].astype(float) - self.values[..., a]) / (self.marks[b] - self.marks[a])
+            return np.where(slope > 0, slope, self._fallback)
+
+        middle = len(self.marks) // 2
+        return between(self._inset, middle), between(min(middle, len(self.marks) - 2), -1 - self._inset)
+
+    def read(self, scores: Array) -> Array:
+        """The values at `scores` (case, step, any)."""
+        position = np.interp(scores, self.marks, np.arange(len(self.marks)))
+        low, high = (np.take_along_axis(self.values, end(position).astype(int), -1) for end in (np.floor, np.ceil))
+        past_end = scores - np.clip(scores, self.marks[0], self.marks[-1])
+        slopes = np.nan_to_num(np.where(past_end < 0, *(slope[..., None] for slope in self._slopes)))
+        beyond = np.where(np.isinf(scores), scores, slopes * np.nan_to_num(past_end, posinf=0, neginf=0))
+        return low + (position % 1) * (high.astype(float) - low) + beyond
+
+    def score(self, jitter: Array) -> Array:
+        """Where each outcome falls. One that ties with several quantiles is placed among them by `jitter`."""
+        outcomes, last = self.forecast.observed, len(self.marks) - 1
+        below = (self.values < outcomes[..., None]).sum(axis=-1)
+        up_to = (self.values <= outcomes[..., None]).sum(axis=-1)
+        a, b = np.clip(below - 1, 0, last), np.minimum(below, last)
+        low, high = (np.take_along_axis(self.values, end[..., None], -1)[..., 0].astype(float) for end in (a, b))
+        inside = self.marks[a] + (outcomes - low) / (high - low) * (self.marks[b] - self.marks[a])
+        outside = self.marks[a] + (outcomes - low) / np.where(below == 0, *self._slopes)
+        tied = np.interp(below + jitter * (up_to - below - 1), np.arange(last + 1), self.marks)
+        return np.select([np.isnan(np.add(*self._slopes)), up_to > below, a == b], [np.nan, tied, outside], inside)
+
+    def stretch_needed(self) -> Array:
+        """The factor about the median at which the aimed interval would just reach the outcome."""
+        error = self.forecast.observed - self.forecast.median
+        reach = np.abs(self.forecast.quantile(np.array(aimed_levels(self._form))) - self.forecast.median[..., None])
+        return np.where(error == 0, 0, np.abs(error) / np.where(error < 0, reach[..., 0], reach[..., 1]))
+
+
+def aimed_levels(form: Form) -> tuple[float, float] | None:
+    """The ends of the central interval nearest 90% that the forecast claims, if it has one."""
+    tail = round((1 - TARGET_LEVEL) / 2, 9)
+    if not form.lacks(tail, 1 - tail):
+        return tail, 1 - tail
+    levels = own_levels(form)
+    low, high = (float(levels[np.abs(levels - end).argmin()]) for end in (tail, 1 - tail))
+    return (low, high) if low < 0.5 < high else None

@@ -8,14 +8,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.errors import name_some
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Derived
 from gluonts_eval.panel.periods import ticks
 from gluonts_eval.panel.subsets import take
 from gluonts_eval.panel.validation import leave_out
-from gluonts_eval.recalibration.learning import MEMORY, WARM_UP, learners, too_short
+from gluonts_eval.recalibration.learning import ALL_CASES, MEMORY, WARM_UP, Learner, learners, too_short
 from gluonts_eval.recalibration.methods import CONFORMAL_LEVELS, Repair
 from gluonts_eval.stats.arrays import Array
+
+# In place of a row of parameters: no series has enough past yet, or none that resembles this one.
+WARMING_UP, NO_PEERS = -1, -2
 
 
 def recalibrate(
@@ -28,37 +32,82 @@ def recalibrate(
     memory: int = MEMORY,
     executor: Executor | None = None,
 ) -> Panel:
-    """The same models, repaired out of sample, on the origins that have `warm_up` finished windows behind them.
+    """Repair each forecast with the outcomes that were known at its origin, so the result is out of sample.
 
-    "temperature" stretches each forecast about its median, and "isotonic" reshapes it; both keep paths
-    and, for returns, repair the horizon's sum too. "conformal" and "aci" give quantiles at `levels`.
-    Each step learns on its own, from all items' last `memory` origins; `by="regime"` learns for each regime.
+    Each step learns on its own. Series learn together only while the model's errors on them look alike, so a
+    series on which the model fails does not spoil the repair of the others.
+
+    Args:
+        panel: The forecasts. Every model in it is repaired.
+        method: "temperature" stretches each forecast about its median, and "isotonic" reshapes it. Both keep
+            paths and, for returns, repair the horizon's sum too. "conformal" and "aci" give quantiles, also for
+            point forecasts; "aci" steers them by recent misses.
+        by: "regime" learns a repair for each regime, once it has enough past of its own.
+        levels: The quantiles that "conformal" and "aci" give.
+        warm_up: How many finished windows to learn from before the first repair. Twice as many from 20 or more
+            series that do not move together will also do, however few their dates.
+        memory: How many of the latest origins to learn from.
+        executor: Spreads the pass over the forecasts across workers.
+
+    Returns:
+        A panel of the same models, on the cases after the warm-up. The others are counted as left out.
+
+    Raises:
+        InputError: If no case has enough past, an option is not valid, or the method does not suit a model's form.
+
+    Example:
+        >>> repaired = ge.recalibrate(panel.select(models="narrow"), method="temperature")
+        >>> held = ge.coverage(repaired, levels=[0.9], by=None).table["coverage"]
+        >>> bool(0.85 < held[0] < 0.95)
+        True
     """
     models = learners(panel, method, by, levels, warm_up, memory, executor)
-    moments, slots = np.unique(ticks(panel.column("origin")), return_inverse=True)
-    ready, unscaled, forecasts = np.ones(len(panel), bool), np.zeros(len(panel), bool), {}
+    scale = panel.column("scale").to_numpy()
+    early, alone, unscaled = np.zeros((3, len(panel)), bool)
+    forecasts = {}
     for name, learner in models.items():
-        tables = learner.parameters(moments)
-        regimes = pd.Index(tables).get_indexer(panel.column("regime")) if by else 0
-        table, rows = np.concatenate(list(tables.values())), regimes * len(moments) + slots
-        usable = ~np.isnan(table).any(axis=(1, 2))
-        ready &= usable[rows]
-        unscaled |= learner.repair.needs_scale & ~(panel.column("scale") > 0).to_numpy()
-        raw = panel.contents.forecasts[name]
-        source = Derived(
-            raw.source, partial(_apply, repair=learner.repair, table=table), (panel.column("scale").to_numpy(), rows)
-        )
-        form = learner.repair.output_form(table[np.unique(rows[usable[rows]])])
-        forecasts[name] = replace(
-            raw, form=form, source=source, notes=(f"Recalibrated by the {method} method.", *raw.notes)
-        )
-    if not ready.any():
-        raise too_short(panel, warm_up, panel.overlap)
-    excluded = {**panel.about.excluded, "used only to learn the repair": int((~ready).sum())}
+        table, rows, apart = _walk(learner, ticks(panel.column("origin")), scale == 0)
+        early |= rows == WARMING_UP
+        alone |= rows == NO_PEERS
+        if (early | alone).all():
+            raise too_short(panel, warm_up, panel.overlap)
+        unscaled |= learner.repair.needs_scale & ~(scale > 0)
+        raw, note = panel.contents.forecasts[name], f"Recalibrated by the {method} method."
+        if apart:
+            note += f" Its errors on {name_some(apart)} are unlike the rest, and were learnt from apart."
+        source = Derived(raw.source, partial(_apply, repair=learner.repair, table=table), (scale, panel.expected, rows))
+        form = learner.repair.output_form(table)
+        forecasts[name] = replace(raw, form=form, source=source, notes=(note, *raw.notes))
+    excluded = {**panel.about.excluded, "used only to learn the repair": int(early.sum())}
     contents = panel.contents._replace(forecasts=forecasts, about=replace(panel.about, excluded=excluded))
-    repaired = take(contents, np.flatnonzero(ready))
-    return Panel(leave_out(repaired, unscaled[ready], "a point forecast with no past movement to size its interval by"))
+    repaired = take(contents, np.flatnonzero(~early))
+    repaired = leave_out(repaired, alone[~early], "too little past of its own to repair, and no series like it")
+    reason = "a point forecast with no past movement to size its interval by"
+    return Panel(leave_out(repaired, unscaled[~early & ~alone], reason))
 
 
-def _apply(values: Array, scale: Array, rows: Array, *, repair: Repair, table: Array) -> Array:
-    return repair.apply(values, scale, table[rows])
+def _walk(learner: Learner, times: Array, flat: Array) -> tuple[Array, Array, list[str]]:
+    """The parameters that were used, each case's row among them, and the series that ended up apart."""
+    at_moment = pd.Series(times).groupby(times).indices
+    moments = np.array(sorted(at_moment))
+    table: list[Array] = []
+    rows, apart = np.full(len(times), WARMING_UP), []
+    for moment, lesson in zip(moments, learner.lessons(moments), strict=True):
+        if not lesson.groups:
+            continue
+        cases = at_moment[moment]
+        groups = lesson.group_of[learner.series_of_case[cases]]
+        # A series that has never moved has no scores to find its peers by, and nothing to lose.
+        groups[(groups < 0) & flat[cases]] = 0
+        rows[cases] = NO_PEERS
+        regimes = learner.regime_of_case[cases]
+        for group, regime in dict.fromkeys(zip(groups.tolist(), regimes.tolist(), strict=True)):
+            if group >= 0:
+                rows[cases[(groups == group) & (regimes == regime)]] = len(table)
+                table.append(lesson.groups[group].get(regime, lesson.groups[group][ALL_CASES]))
+        apart = learner.items[lesson.group_of > 0].tolist()
+    return np.array(table), rows, apart
+
+
+def _apply(values: Array, scale: Array, is_open: Array, rows: Array, *, repair: Repair, table: Array) -> Array:
+    return repair.apply(values, scale, is_open, table[rows])

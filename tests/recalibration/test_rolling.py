@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import gluonts_eval as ge
@@ -124,3 +125,44 @@ def test_the_repair_of_point_forecasts_follows_the_unit(rng):
     )
     assert large.quantiles("m", [0.025, 0.975]) == close(1000 * small.quantiles("m", [0.025, 0.975]))
     assert "no past movement to size its interval by (0)" in repr(small)
+
+
+def stock(rng, days):
+    """Hourly returns on weekdays from 9 to 16, with a drift of its own each day."""
+    index = pd.date_range("2024-01-01", periods=24 * days, freq="h")
+    values = 0.01 * (rng.normal(size=(len(index), 3)) + 0.6 * rng.normal(size=(days, 3)).repeat(24, axis=0))
+    values[(index.dayofweek > 4) | (index.hour < 9) | (index.hour > 15)] = np.nan
+    return pd.DataFrame(values, index, list("abc"))
+
+
+def closed_where_missing(panel):
+    marks = ["".join(row) for row in np.where(np.isnan(panel.observed), "1", "0")]
+    return ge.Panel(panel.contents._replace(cases=panel.contents.cases.assign(closed=marks)))
+
+
+@pytest.mark.parametrize(("method", "stride"), [("temperature", 24), ("isotonic", 25), ("conformal", 25), ("aci", 24)])
+def test_closed_steps_neither_block_the_repair_nor_enter_its_sum(method, stride, rng):
+    run = {"prediction_length": 24, "windows": 180, "num_samples": 60, "is_return": True, "progress": False}
+    panel = closed_where_missing(ge.backtest({"m": ge.models.Bootstrap(24)}, stock(rng, 210), stride=stride, **run))
+    assert panel.expected.any(axis=0).sum() == (7 if stride == 24 else 24)
+    repaired = ge.recalibrate(panel, method=method).in_memory()
+    assert len(repaired.origins) >= 150
+    assert held(repaired) == pytest.approx(0.9, abs=0.03)
+    if repaired.forms["m"].paths:
+        assert held(panel.total()) < 0.78
+        assert held(repaired.total()) == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_step_that_seldom_has_an_outcome_learns_from_its_neighbours(rng):
+    y = rng.normal(size=(4, 100, 3))
+    y[:, np.arange(100) % 30 > 0, 1] = np.nan
+    repaired = ge.recalibrate(panel_of(y, {"m": rng.normal(0, 0.5, (4, 100, 60, 3))}), method="conformal")
+    assert (len(repaired.origins), repaired.forms["m"].unbounded_levels) == (80, ())
+    assert repaired.quantiles("m", [0.9])[..., 1].mean() == pytest.approx(1.28, rel=0.15)
+
+
+@pytest.mark.parametrize("degrees", [4, 100])
+def test_isotonic_tails_hold_their_level(degrees, rng):
+    y = rng.standard_t(degrees, (4, 150, 20))
+    repaired = ge.recalibrate(panel_of(y, {"m": rng.normal(0, 0.6, (4, 150, 200, 20))}), method="isotonic")
+    assert (repaired.observed < repaired.quantiles("m", [0.01])[:, 0]).mean() == pytest.approx(0.01, abs=0.004)
