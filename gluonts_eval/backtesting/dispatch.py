@@ -2,18 +2,21 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pickle import PicklingError
 from typing import Any
 
 from tqdm.auto import tqdm
 
 from gluonts_eval.backtesting import tasks
+from gluonts_eval.backtesting.failures import raise_if_systemic
+from gluonts_eval.backtesting.identity import Identity
 from gluonts_eval.backtesting.ledger import Ledger
-from gluonts_eval.backtesting.series import cut
-from gluonts_eval.backtesting.tasks import Job
-from gluonts_eval.panel.store import Json
+from gluonts_eval.backtesting.tasks import Job, Packed, is_estimator
+from gluonts_eval.panel.manifest import Fit, Receipt
 
 # Bounds how much data waits in the executor's queue; which worker runs what is the executor's business.
 TASKS_IN_FLIGHT = 512
@@ -25,129 +28,140 @@ class Progress:
 
     job: Job
     model: Any
-    parts: dict[int, Json]
-    fits: dict[int, Json] = field(default_factory=dict)
+    identity: Identity
+    executor: Executor | None
+    parts: dict[int, Receipt] = field(default_factory=dict)
+    fits: dict[int, Fit] = field(default_factory=dict)
     error: Exception | None = None
+
+    @classmethod
+    def of(cls, ledger: Ledger, name: str, model: Any, identity: Identity, executor: Executor | None) -> "Progress":
+        """With the parts that earlier calls have stored."""
+        job = ledger.job(name, identity.readable)
+        parts = {part: receipt for part in ledger.parts if (receipt := tasks.stored_part(job, part))}
+        return cls(job, model, identity, executor, parts)
+
+    @cached_property
+    def sent(self) -> Any:
+        """The model as its tasks take it."""
+        return Packed(self.model) if isinstance(self.executor, ProcessPoolExecutor) else self.model
+
+    @property
+    def lead_time(self) -> int:
+        return getattr(self.model, "lead_time", 0)
+
+    def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if self.executor:
+            return self.executor.submit(work, *arguments)
+        future: Future[Any] = Future()
+        try:
+            future.set_result(work(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def start_fit(self, ledger: Ledger, fit: int, afresh: bool = False) -> Future[Any]:
+        """A fit that has served before is made from the data as it was then."""
+        served = [receipt.get("edition", 0) for part in ledger.parts_of[fit] if (receipt := self.parts.get(part))]
+        recorded = ledger.entry(self.job.name).get("fits", {}).get(str(fit))
+        edition = min(served, default=ledger.edition) if recorded is None else recorded.get("edition", 0)
+        dataset = ledger.training_data(fit, self.lead_time, edition)
+        return self.submit(tasks.fit_model, replace(self.job, edition=edition), fit, self.sent, dataset, afresh)
+
+    def fail(self, error: Exception) -> None:
+        raise_if_systemic(error)
+        self.error = error
 
 
 @dataclass(frozen=True)
 class Task:
     owner: Progress
-    work: Callable[..., Any]
-    number: int
-    """Of the fit or the part."""
+    fit: int
+    part: int | None = None
+    """None for the fit itself."""
     predictor: Any = None
+    """None for the owner's own model."""
+
+    def start(self, ledger: Ledger) -> Future[Any]:
+        owner = self.owner
+        if self.part is None:
+            return owner.start_fit(ledger, self.fit)
+        predictor = owner.sent if self.predictor is None else self.predictor
+        return owner.submit(tasks.forecast_part, owner.job, self.part, predictor, *ledger.part(self.part))
 
 
-def is_estimator(model: Any) -> bool:
-    return not hasattr(model, "predict")
-
-
-def complete(
-    ledger: Ledger, models: Mapping[Job, Any], executor: Executor | None, progress: bool
-) -> dict[str, Exception]:
-    """Do what is left of each model's work. Returns the errors of the models that failed."""
-    owners = [
-        Progress(job, model, {part: record for part in ledger.parts if (record := tasks.stored_part(job, part))})
-        for job, model in models.items()
-    ]
-    queue = deque(task for owner in owners for task in _first_tasks(ledger, owner))
-    done = sum(len(ledger.parts[part]) for owner in owners for part in owner.parts)
-    for owner in owners:
+def complete(ledger: Ledger, owners: Sequence[Progress], progress: bool) -> None:
+    """Do what is left of each model's work. A model that fails is left with its `error`."""
+    working = [owner for owner in owners if owner.error is None]
+    queue = deque(task for owner in working for task in _first_tasks(ledger, owner))
+    for owner in working:
         _settle(ledger, owner)
     with tqdm(
-        total=len(ledger.cases) * len(owners),
-        initial=done,
+        total=len(ledger.cases) * len(working),
+        initial=sum(len(ledger.parts[part]) for owner in working for part in owner.parts),
         unit=" forecasts",
         disable=not progress,
         leave=False,
         mininterval=0.1 if sys.stderr.isatty() else 5,
     ) as bar:
-        for task, future in _run(ledger, queue, executor, bar):
+        for task, future in _run(ledger, queue, bar):
             owner = task.owner
             if owner.error is not None:
                 continue
             if isinstance(error := future.exception(), Exception):
-                owner.error = error
-                ledger.fail(owner.job.name, error)
-            elif task.work is tasks.fit_model:
-                predictor, owner.fits[task.number] = future.result()
+                owner.fail(error)
+            elif task.part is None:
+                predictor, owner.fits[task.fit] = future.result()
                 # To the front, so that a fitted model is used, and let go, before the next is fitted.
                 queue.extendleft(
-                    Task(owner, tasks.forecast_part, part, predictor)
-                    for part in _left(ledger, owner)[task.number][::-1]
+                    Task(owner, task.fit, part, predictor) for part in _left(ledger, owner, task.fit)[::-1]
                 )
             else:
-                owner.parts[task.number] = future.result()
-                bar.update(len(ledger.parts[task.number]))
+                owner.parts[task.part] = future.result()
+                bar.update(len(ledger.parts[task.part]))
                 _settle(ledger, owner)
-    return {owner.job.name: owner.error for owner in owners if owner.error is not None}
+    for owner in owners:
+        if owner.error is not None:
+            ledger.fail(owner.job.name, owner.error)
 
 
-def _left(ledger: Ledger, owner: Progress) -> dict[int, list[int]]:
-    """The parts still to forecast, by fit."""
-    fits, left = ledger.cases["fit"].to_numpy(), dict[int, list[int]]()
-    for part, rows in ledger.parts.items():
-        if part not in owner.parts:
-            left.setdefault(int(fits[rows[0]]), []).append(int(part))
-    return left
+def _left(ledger: Ledger, owner: Progress, fit: int) -> list[int]:
+    return [part for part in ledger.parts_of[fit] if part not in owner.parts]
 
 
 def _first_tasks(ledger: Ledger, owner: Progress) -> list[Task]:
-    left = _left(ledger, owner)
     if not is_estimator(owner.model):
-        return [Task(owner, tasks.forecast_part, part, owner.model) for parts in left.values() for part in parts]
-    owner.fits = {
-        fit: record for fit in map(int, ledger.cases["fit"].unique()) if (record := tasks.stored_fit(owner.job, fit))
-    }
-    return [Task(owner, tasks.fit_model, fit) for fit in left]
+        return [Task(owner, fit, part) for fit in ledger.parts_of for part in _left(ledger, owner, fit)]
+    owner.fits = {fit: record for fit in ledger.parts_of if (record := tasks.stored_fit(owner.job, fit))}
+    return [Task(owner, fit) for fit in ledger.parts_of if _left(ledger, owner, fit)]
 
 
 def _settle(ledger: Ledger, owner: Progress) -> None:
     if len(owner.parts) == len(ledger.parts):
         try:
-            ledger.finish(owner.job.name, [owner.parts[part] for part in ledger.parts], owner.fits)
+            ledger.finish(owner.job.name, [owner.parts[part] for part in ledger.parts], owner.fits, owner.lead_time)
         except ValueError as error:
-            owner.error = error
-            ledger.fail(owner.job.name, error)
+            owner.fail(error)
 
 
-def _arguments(ledger: Ledger, task: Task) -> tuple[Any, ...]:
-    entries = ledger.schedule.entries
-    if task.work is tasks.fit_model:
-        known = [cut(entries[name], stop) for name, stop in ledger.schedule.known(task.number).items() if stop]
-        return task.owner.job, task.number, task.owner.model, known
-    cases = ledger.cases.iloc[ledger.parts[task.number]]
-    return (
-        task.owner.job,
-        task.number,
-        task.predictor,
-        {name: entries[name] for name in cases["series"].unique()},
-        cases,
-    )
-
-
-def _run(ledger: Ledger, queue: deque[Task], executor: Executor | None, bar: Any) -> Iterator[tuple[Task, Future[Any]]]:
+def _run(ledger: Ledger, queue: deque[Task], bar: Any) -> Iterator[tuple[Task, Future[Any]]]:
     """Finished tasks, as they finish. The caller may add to the queue meanwhile."""
     running: dict[Future[Any], Task] = {}
     try:
         while queue or running:
-            while queue and len(running) < (TASKS_IN_FLIGHT if executor else 1):
-                if (task := queue.popleft()).owner.error is None:
-                    doing = f"{'Training' if task.work is tasks.fit_model else 'Forecasting'} {task.owner.job.name}"
-                    bar.set_description_str(doing, refresh=doing != getattr(bar, "desc", doing))
-                    running[(executor.submit if executor else _here)(task.work, *_arguments(ledger, task))] = task
+            while queue and len(running) < (TASKS_IN_FLIGHT if queue[0].owner.executor else 1):
+                task = queue.popleft()
+                if task.owner.error is not None:
+                    continue
+                doing = f"{'Training' if task.part is None else 'Forecasting'} {task.owner.job.name}"
+                bar.set_description_str(doing, refresh=doing != getattr(bar, "desc", doing))
+                try:
+                    running[task.start(ledger)] = task
+                except (PicklingError, AttributeError, TypeError) as error:
+                    # The model cannot be sent to another process.
+                    task.owner.fail(error)
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future), future
     finally:
         for future in running:
             future.cancel()
-
-
-def _here(work: Callable[..., Any], *arguments: Any) -> Future[Any]:
-    future: Future[Any] = Future()
-    try:
-        future.set_result(work(*arguments))
-    except Exception as error:
-        future.set_exception(error)
-    return future

@@ -1,234 +1,225 @@
 """A backtest's record of what is planned and what is done, in memory or in a run folder."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import platform
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.backtesting.identity import CODE
+from gluonts_eval.backtesting.editions import differs, read_series, with_history, write_edition
+from gluonts_eval.backtesting.folder import Earlier, has_forecasts
+from gluonts_eval.backtesting.identity import Identity
 from gluonts_eval.backtesting.schedule import Schedule, assign_parts
-from gluonts_eval.backtesting.series import fingerprint, length
+from gluonts_eval.backtesting.series import Entry, cut, fingerprint, length
+from gluonts_eval.backtesting.tasks import Job
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel import Panel, load, store
-from gluonts_eval.panel.cases import About, Contents
+from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory
+from gluonts_eval.panel.manifest import Fit, Model, Part, Receipt, Series
 from gluonts_eval.panel.periods import label
-from gluonts_eval.panel.provenance import record_in
-from gluonts_eval.panel.store import Json
-from gluonts_eval.panel.validation import NO_HISTORY, leave_out
-
-LOCK = ".lock"
-START_AFRESH = "Restore it, or use a new folder."
-
-
-@contextmanager
-def claim(folder: Path | None) -> Iterator[Json | None]:
-    """Holds the folder against other writers, and gives the manifest of the run to continue, if any."""
-    if folder is None:
-        yield None
-        return
-    from filelock import FileLock, Timeout
-
-    if (folder / store.MANIFEST).exists():
-        store.read_manifest(folder)
-    elif folder.exists() and (folder.is_file() or any(not _is_ours(path) for path in folder.iterdir())):
-        raise InputError(
-            f"{folder} holds something that is not a run, and is never overwritten. Choose a new or empty folder."
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(f"Another process is writing to {folder}. Wait for it, or choose another folder.") from error
-    try:
-        manifest = store.read_manifest(folder) if (folder / store.MANIFEST).exists() else None
-        if manifest is not None and "backtest" not in manifest:
-            raise InputError(f"{folder} holds a saved panel, which a backtest cannot continue. Choose a new folder.")
-        yield manifest
-    finally:
-        lock.release()
-
-
-def _is_ours(path: Path) -> bool:
-    return path.name == LOCK or (path.name.startswith(f".{store.MANIFEST}.") and path.suffix == ".tmp")
-
-
-def anchored(schedule: Schedule, manifest: Json, settings: Json, folder: Path | None) -> Schedule:
-    """The schedule of a stored run, over today's data. Anything that would mix two runs is refused."""
-    stored, series = manifest["backtest"]["settings"], manifest["backtest"]["series"]
-    if changed := sorted(set(series) ^ set(schedule.entries)):
-        raise InputError(f"{folder} was made from other series: {name_some(changed)} came or went. Use a new folder.")
-    for name, entry in schedule.entries.items():
-        if (
-            length(entry) < series[name]["length"]
-            or fingerprint(entry, series[name]["length"]) != series[name]["fingerprint"]
-        ):
-            raise InputError(f'The past data of "{name}" differs from what {folder} was made from. {START_AFRESH}')
-    schedule = replace(schedule, first_origins={name: facts["first_origin"] for name, facts in series.items()})
-    for key, value in settings.items():
-        if value != stored[key] and (key, value) != ("windows", schedule.windows):
-            raise InputError(
-                f"{folder} was made with {key}={stored[key]!r}, and this call has {value!r}. {START_AFRESH}"
-            )
-    return schedule
+from gluonts_eval.panel.provenance import DataSummary, record_in
+from gluonts_eval.stats.arrays import Array
 
 
 class Ledger:
+    """Nothing is written before `begin`, so a call that is refused leaves the folder as it was."""
+
     def __init__(
-        self, folder: Path | None, manifest: Json | None, schedule: Schedule, settings: Json, about: About
+        self, folder: Path | None, earlier: Earlier, schedule: Schedule, settings: dict[str, Any], about: About
     ) -> None:
-        self.folder, self.schedule = folder, schedule
-        cases, observed, excluded = schedule.cases(about.is_return)
-        self.manifest = manifest or store.new_manifest(about, cases) | {"backtest": {"settings": settings}}
-        self.manifest["about"] |= {"excluded": excluded, "unit": about.unit, "provenance": dict(about.provenance)}
-        self.manifest["backtest"]["series"] = {
-            name: {
-                "first_origin": schedule.first_origins[name],
-                "length": length(e),
-                "fingerprint": fingerprint(e, length(e)),
-            }
-            for name, e in schedule.entries.items()
-        }
-        self.cases, self.observed = cases.assign(part=0).iloc[:0], observed[:0]
-        if folder and self.manifest["cases"]:
-            self.cases, self.observed = store.read_cases(folder, self.manifest)
-        keys = ["item", "origin"]
-        new = ~pd.MultiIndex.from_frame(cases[keys]).isin(pd.MultiIndex.from_frame(self.cases[keys]))
-        self._new_cases = int(new.sum())
-        if self._new_cases:
-            first_part = self.cases["part"].max() + 1 if len(self.cases) else 0
-            added = cases[new].assign(
-                part=assign_parts(cases[new], schedule.horizon * settings["num_samples"], first_part)
-            )
-            self.cases = pd.concat([self.cases, added], ignore_index=True) if len(self.cases) else added
-            self.observed = np.concatenate([self.observed, observed[new]])
-        self.parts = self.cases.groupby("part").indices
-        self._values: dict[str, np.ndarray] = {}
+        self.folder, self.schedule, self.settings, self._unwritten = folder, schedule, settings, earlier.unwritten
+        self.manifest = earlier.manifest or store.new_manifest(about, schedule.freqstr)
+        self.run = self.manifest.setdefault("backtest", {"settings": settings, "editions": []})
+        self.run["settings"]["num_samples"] = settings["num_samples"]
+        self.edition = len(self.run["editions"]) + len(self._unwritten) - 1
+        self.environment = store.library_versions() | {"machine": f"{platform.system()} {platform.machine()}"}
+        self._editions = {self.edition: schedule.entries}
+        if earlier.manifest and earlier.manifest["version"] == 1:
+            self._upgrade()
 
-    def enrol(self, descriptions: Mapping[str, Mapping[str, str]]) -> dict[str, int]:
-        """Each model's number in the run. Nothing is written until all of them are accepted."""
+        self.cases, self.observed, excluded = schedule.cases(
+            about, self.run["settings"]["windows"], earlier.last_origins
+        )
+        self.revised, self._cases_changed = 0, True
+        if earlier.cases and folder and has_forecasts(folder):
+            self._extend(*earlier.cases)
+        else:
+            self.cases["part"] = self._new_parts(self.cases, 0)
+        facts = self.manifest["about"]
+        facts |= {"excluded": excluded, "unit": about.unit, "season": about.season}
+        facts["provenance"] |= {**about.provenance, "revised": facts["provenance"].get("revised", 0) + self.revised}
+
+        self.parts: dict[int, Array] = {int(part): rows for part, rows in self.cases.groupby("part").indices.items()}
+        self.parts_of: dict[int, list[int]] = {}
+        fits = self.cases["fit"].to_numpy()
+        for part, rows in self.parts.items():
+            self.parts_of.setdefault(int(fits[rows[0]]), []).append(part)
+        self._keys, self._values = self.cases[["item", "origin", "series"]], dict[str, Array]()
+
+    def entry(self, name: str) -> Model:
+        """A model's place in the manifest, which a new name gets here."""
         models = self.manifest["models"]
-        for name, description in descriptions.items():
-            known = models.get(name)
-            if known is None or (known["description"] != description and not self._has_work(known["number"])):
-                number = len(models) if known is None else known["number"]
-                models[name] = {"number": number, "description": description, "parts": []}
-            elif known["description"] != description:
-                was = known["description"]
-                key = next(key for key in {**description, **was} if was.get(key) != description.get(key))
-                change = (
-                    "other code, other constants or another version of Python"
-                    if key == CODE
-                    else f"{key}={was.get(key)}, and now has {description.get(key)}"
-                )
-                raise InputError(
-                    f'Model "{name}" in {self.folder} was made with {change}. '
-                    "Give the changed model a new name, or use a new folder."
-                )
-        if self.folder:
-            # A first manifest marks the folder as a run before anything else is in it.
-            if not self.manifest["cases"]:
-                store.write_manifest(self.folder, self.manifest)
-            if self._new_cases:
-                added = slice(-self._new_cases, None)
-                record = store.write_cases(
-                    self.folder, len(self.manifest["cases"]), self.cases[added], self.observed[added]
-                )
-                self.manifest["cases"].append(record)
-        self._commit()
-        return {name: models[name]["number"] for name in descriptions}
+        return models.setdefault(name, {"number": len(models), "parts": []})
 
-    def finish(self, name: str, parts: list[Json], fits: Mapping[int, Json]) -> None:
+    def job(self, name: str, readable: bool) -> Job:
+        options = {key: self.settings[key] for key in ("num_samples", "seed", "threads")}
+        number = self.entry(name)["number"]
+        return Job(name, number, self.schedule.horizon, self.folder, self.edition, readable, **options)
+
+    def entries(self, edition: int) -> Mapping[str, Entry]:
+        if edition not in self._editions:
+            assert self.folder is not None
+            is_written = edition < len(self.run["editions"])
+            then = read_series(self.folder, self.manifest, edition) if is_written else self._unwritten[0]
+            now = self.schedule.entries
+            self._editions = {self.edition: now, edition: {name: with_history(now[name], then[name]) for name in then}}
+        return self._editions[edition]
+
+    def part(self, part: int, edition: int | None = None) -> tuple[dict[str, Entry], pd.DataFrame]:
+        """A part's series and cases."""
+        cases, entries = self._keys.take(self.parts[part]), self.entries(self.edition if edition is None else edition)
+        return {name: entries[name] for name in set(cases["series"].tolist())}, cases
+
+    def training_data(self, fit: int, lead_time: int, edition: int) -> list[Entry]:
+        schedule = replace(self.schedule, entries=self.entries(edition))
+        known = [cut(schedule.entries[name], stop, copy=False) for name, stop in schedule.known(fit, lead_time).items()]
+        return [entry for entry in known if np.isfinite(entry["target"]).any()]
+
+    def begin(self, identities: Mapping[str, Identity]) -> None:
+        """Enters the models that were accepted, and stores the plan."""
+        for name, identity in identities.items():
+            self.entry(name).update({"description": identity.description, "state": identity.state})
+        entries, schedule = self.schedule.entries, self.schedule
+        self.manifest["fingerprint"] = store.digest(
+            sorted(fingerprint(each, length(each)) for each in entries.values())
+        )
+        self.run["series"] = {
+            name: Series(first_origin=schedule.first_origins[name], early=name in schedule.early) for name in entries
+        }
+        self.run["anchors"], self.run["cutoffs"] = list(schedule.anchors), self._cutoffs(schedule.lead_time)
+        self.manifest["about"]["provenance"] |= {
+            "settings": self.run["settings"] | {"windows": schedule.windows},
+            "cutoffs": self.run["cutoffs"],
+            "training_note": schedule.training_note,
+            "data": self._data_summary(),
+        }
+        if self.folder:
+            self._store_plan(self.folder)
+
+    def finish(self, name: str, parts: list[Receipt], fits: Mapping[int, Fit], lead_time: int) -> None:
         """Record a model whose every part is done."""
-        forms = [Form.from_json(part["form"]) for part in parts]
+        forms = {Form.from_json(part["form"]) for part in parts}
         if len({replace(form, unbounded_levels=()) for form in forms}) > 1:
             raise InputError(
                 f'Model "{name}" gave {name_some(set(map(str, forms)))}. Its forecasts must all have one form.'
             )
-        form = replace(forms[0], unbounded_levels=tuple(sorted({level for f in forms for level in f.unbounded_levels})))
-        model = self.manifest["models"][name]
-        fit_records = model.get("fits", {}) | {str(fit): record for fit, record in fits.items()}
+        unbounded = tuple(sorted({level for form in forms for level in form.unbounded_levels}))
+        model, provenance = self.entry(name), self.manifest["about"]["provenance"]
         model.pop("error", None)
-        model |= {
-            "form": form.to_json(),
-            "fits": fit_records,
-            "notes": list(
-                dict.fromkeys(note for record in (*fit_records.values(), *parts) for note in record["notes"])
-            ),
-            "crossed": sum(part["crossed"] for part in parts),
-            "blind": sorted(row for part in parts for row in part["blind"]),
+        model["form"] = replace(forms.pop(), unbounded_levels=unbounded).to_json()
+        model["fits"] = model.get("fits", {}) | {str(fit): record for fit, record in sorted(fits.items())}
+        notes = [*(fit["notes"] for fit in model["fits"].values()), *(part["notes"] for part in parts)]
+        model["notes"] = list(dict.fromkeys(note for each in notes for note in each))
+        model["crossed"] = sum(part["crossed"] for part in parts)
+        if blind := {*model.get("blind", ()), *(row for part in parts for row in part.get("blind", ()))}:
+            model["blind"] = sorted(blind)
+        read = [fields for part in parts if (fields := part.get("fields_read")) is not None]
+        model["record"] = {
+            "description": model["description"],
             "seconds": {
-                "training": sum(fit["seconds"] for fit in fit_records.values()),
+                "training": sum(fit["seconds"] for fit in model["fits"].values()),
                 "prediction": sum(part["seconds"] for part in parts),
             },
-            "parts": [{key: part[key] for key in ("file", "bytes", "crc32")} for part in parts if self.folder],
+            "cutoffs": self._cutoffs(lead_time),
+            "training_note": provenance["training_note"],
+            "settings": provenance["settings"],
+            "fields_read": sorted(set().union(*read)) if len(read) == len(parts) else None,
         }
-        if not self.folder:
-            shape, dtype = (
-                (len(self.cases), *parts[0]["values"].shape[1:]),
-                np.result_type(*{p["values"].dtype for p in parts}),
-            )
-            self._values[name] = np.empty(shape, dtype)
-            for rows, part in zip(self.parts.values(), parts, strict=True):
-                self._values[name][rows] = part.pop("values")
-        self._commit()
+        if self.folder:
+            keys = Part.__annotations__
+            model["parts"] = [cast(Part, {key: value for key, value in part.items() if key in keys}) for part in parts]
+            store.write_manifest(self.folder, self.manifest)
+            return
+        shape, kinds = (len(self.cases), *parts[0]["values"].shape[1:]), {part["values"].dtype for part in parts}
+        self._values[name] = np.empty(shape, np.result_type(*kinds))
+        for rows, part in zip(self.parts.values(), parts, strict=True):
+            self._values[name][rows] = part.pop("values")
 
     def fail(self, name: str, error: BaseException) -> None:
-        self.manifest["models"][name]["error"] = f"{type(error).__name__}: {error}"
-        self._commit()
-
-    def panel(self, names: list[str], failed: list[str]) -> Panel:
-        models = self.manifest["models"]
-        if self.folder:
-            contents = load(self.folder, models=names).contents
-        else:
-            forecasts = {
-                name: Forecasts(
-                    Form.from_json(m["form"]),
-                    InMemory(self._values[name]),
-                    tuple(m["notes"]),
-                    m["crossed"],
-                    record_in(self.manifest["about"]["provenance"], name),
-                )
-                for name in names
-                for m in [models[name]]
-            }
-            contents = Contents(
-                self.cases.drop(columns=["part", "series", "fit"]),
-                self.observed,
-                forecasts,
-                store.about_of(self.manifest),
-            )
-            blind = np.isin(np.arange(len(self.cases)), [row for name in names for row in models[name]["blind"]])
-            contents = leave_out(contents, blind, NO_HISTORY)
-        return Panel(
-            contents._replace(about=replace(contents.about, failures={name: models[name]["error"] for name in failed}))
-        )
-
-    def _has_work(self, number: int) -> bool:
-        return bool(self.folder and any(self.folder.glob(f"*/{number:03d}/[0-9]*")))
-
-    def _commit(self) -> None:
-        run, models = self.manifest["backtest"], self.manifest["models"]
-        run["cutoffs"] = [label(self.schedule.cutoff(fit)) for fit in range(self.cases["fit"].max() + 1)]
-        self.manifest["fingerprint"] = store.digest(sorted(facts["fingerprint"] for facts in run["series"].values()))
-        self.manifest["about"]["provenance"] |= {
-            "settings": run["settings"] | {"windows": self.schedule.windows},
-            "cutoffs": run["cutoffs"],
-            "training_note": self.schedule.training_note(),
-            "data": self._data_summary(),
-            "models": {name: model["description"] for name, model in models.items()},
-            "seconds": {name: model["seconds"] for name, model in models.items() if "seconds" in model},
-        }
+        self.entry(name)["error"] = f"{type(error).__name__}: {error}"
         if self.folder:
             store.write_manifest(self.folder, self.manifest)
 
-    def _data_summary(self) -> dict[str, Any]:
+    def panel(self, names: list[str], failed: list[str]) -> Panel:
+        if self.folder:
+            contents = load(self.folder, models=names).contents
+        else:
+            forecasts = {}
+            for name in names:
+                model, values = self.entry(name), InMemory(self._values[name])
+                form, notes = Form.from_json(model["form"]), tuple(model["notes"])
+                forecasts[name] = Forecasts(form, values, notes, model["crossed"], model["record"])
+            cases = self.cases.drop(columns=["part", "series", "fit"])
+            contents = Contents(cases, self.observed, forecasts, store.about_of(self.manifest))
+        failures = {name: self.entry(name)["error"] for name in failed}
+        return Panel(contents._replace(about=replace(contents.about, failures=failures)))
+
+    def _upgrade(self) -> None:
+        provenance = self.manifest["about"]["provenance"]
+        for name, model in self.manifest["models"].items():
+            model["record"] = record_in(provenance, name)
+            model["environment"] = self.manifest["libraries"] | {"machine": self.environment["machine"]}
+        del provenance["models"], provenance["seconds"]
+
+    def _new_parts(self, cases: pd.DataFrame, first_part: int) -> Array:
+        # A part's cases may each get their own copy of a long history.
+        history = max(entry["target"].size for entry in self.schedule.entries.values())
+        size = max(self.schedule.horizon * self.settings["num_samples"], history // 16)
+        return assign_parts(cases, size, first_part)
+
+    def _extend(self, stored: pd.DataFrame, outcomes: Array) -> None:
+        """The stored cases stay first and keep their parts. Their outcomes are today's."""
+        keys = ["item", "origin"]
+        rows = pd.MultiIndex.from_frame(self.cases[keys]).get_indexer(pd.MultiIndex.from_frame(stored[keys]))
+        found, today = rows >= 0, self.cases.iloc[rows].reset_index(drop=True)
+        latest = np.where(found[:, None], self.observed[rows], outcomes)
+        # A value counts once, however many windows overlap on it.
+        changed, steps = np.nonzero(differs(outcomes, latest))
+        dates = stored["origin"].array.asi8[changed] + steps * self.schedule.freq.n
+        self.revised = len(set(zip(stored["item"].to_numpy()[changed], dates, strict=True)))
+        updated = stored.fillna(today[PAST_COLUMNS][found])
+        if "closed" in today:
+            updated["closed"] = today["closed"].where(found, "")
+        is_new = ~np.isin(np.arange(len(self.cases)), rows)
+        added = self.cases[is_new]
+        added = added.assign(part=self._new_parts(added, stored["part"].max() + 1))
+        self._cases_changed = bool(self._unwritten or len(added))
+        self.cases = pd.concat([updated, added], ignore_index=True) if len(added) else updated
+        self.observed = np.concatenate([latest, self.observed[is_new]])
+
+    def _store_plan(self, folder: Path) -> None:
+        if not (folder / store.MANIFEST).exists():
+            # A first manifest marks the folder as a run before anything else is in it.
+            store.write_manifest(folder, self.manifest)
+        for changes in self._unwritten:
+            self.run["editions"].append(write_edition(folder, len(self.run["editions"]), changes))
+        outdated = self.manifest["cases"] if self._cases_changed else []
+        if self._cases_changed:
+            number = max((int(Path(record["file"]).stem) + 1 for record in outdated), default=0)
+            self.manifest["cases"] = [store.write_cases(folder, number, self.cases, self.observed)]
+        self.manifest["version"] = store.VERSION
+        store.write_manifest(folder, self.manifest)
+        for record in outdated:
+            (folder / record["file"]).unlink()
+
+    def _cutoffs(self, lead_time: int) -> list[str]:
+        return [label(self.schedule.cutoff(fit, lead_time)) for fit in range(max(self.parts_of) + 1)]
+
+    def _data_summary(self) -> DataSummary:
         entries = self.schedule.entries.values()
         return {
             "first": label(min(entry["start"] for entry in entries)),

@@ -1,20 +1,23 @@
 """The `backtest` call."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gluonts_eval.backtesting.dispatch import complete, is_estimator
-from gluonts_eval.backtesting.identity import describe
-from gluonts_eval.backtesting.ledger import Ledger, anchored, claim
+from gluonts_eval.backtesting.dispatch import Progress, complete
+from gluonts_eval.backtesting.failures import add_note, require_room
+from gluonts_eval.backtesting.folder import Earlier, claim, require_same_settings, take_up
+from gluonts_eval.backtesting.identity import identify
+from gluonts_eval.backtesting.ledger import Ledger
+from gluonts_eval.backtesting.recognition import recognise
 from gluonts_eval.backtesting.schedule import Schedule
-from gluonts_eval.backtesting.series import entries_of
-from gluonts_eval.backtesting.tasks import Job
+from gluonts_eval.backtesting.series import COVARIATES, entries_of
+from gluonts_eval.backtesting.tasks import is_estimator
 from gluonts_eval.errors import InputError, require_count
-from gluonts_eval.panel import Panel
+from gluonts_eval.panel import Panel, target
 from gluonts_eval.panel.cases import About
 from gluonts_eval.panel.periods import default_stride, offset_of, step_name
 from gluonts_eval.panel.validation import require_model_names
@@ -34,81 +37,149 @@ def backtest(
     executor: Executor | None = None,
     is_return: bool | None = None,
     unit: str = "",
+    season: int | None = None,
     own_cutoffs: bool = False,
     threads: int = 1,
     progress: bool = True,
 ) -> Panel:
-    """Forecast each series' last `windows` windows with each model, from the past alone.
+    """Forecast each series' last windows with each model, from the past alone.
 
-    `models` are GluonTS estimators, trained here once or every `refit_every` windows, or predictors, used
-    as they are. `data` is a GluonTS dataset or a DataFrame with a column a series. `stride` defaults to
-    the shortest without overlap that walks through the season. With `out`, work is stored as it finishes,
-    and the same call resumes or extends it. `is_return` is read from the result of `log_returns`.
-    `own_cutoffs` trains on each series up to its own origin, which is safe only for unrelated series.
-    `threads` is torch's; it is fixed because it can change the last digits, and so the draws.
+    A window with no observed history, or after its series has stopped, is left out for all models and named.
 
-    If a model fails, the others finish first. Then its error is raised, carrying their work as `.panel`;
-    a stored run returns their panel, with a warning and `panel.failures`.
+    Args:
+        models: By name, GluonTS estimators, which are trained here, or predictors, which are used as they are.
+        data: A GluonTS dataset, or a DataFrame with a time index and a column for each series.
+        prediction_length: The steps in each window.
+        windows: How many windows each series gets. A stored run gains more as its data grows.
+        stride: The steps from one window's start to the next. By default `prediction_length`; for returns, the
+            shortest without overlap that walks through the season. A stored run keeps its own.
+        refit_every: Train again after this many windows. By default each estimator is trained once.
+        num_samples: The sample paths in each forecast.
+        seed: Fixes every fit and every draw, whatever the order of the work.
+        out: A folder in which work is stored as it finishes. The same call then resumes the run, or extends it
+            with new models, series or dates.
+        executor: Any `concurrent.futures.Executor`, to share the work among processes or machines.
+        is_return: Whether the values are returns, which are shown in basis points and get VaR. By default the
+            values decide. A stored run keeps its own answer.
+        unit: The unit to print, such as "MW". Give "%" for returns in percent.
+        season: The lag at which each series' scale, and so its MASE, is measured. By default GluonTS's.
+        own_cutoffs: Train on each series up to its own first origin. That is safe only for unrelated series.
+        threads: How many threads torch uses. It is fixed because it can change the last digits, and so the draws.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        A panel of every model's forecasts and the outcomes. With `out`, the forecasts stay on disk, and a model
+        that failed is left out with a warning and listed in `panel.failures`.
+
+    Raises:
+        InputError: If the data is too short, the run would not fit in memory or on the disk, or `out` holds
+            something else: other settings, another past, or another model under the same name.
+        OSError: If the run cannot be written, as on a full disk. What was stored is kept.
+        concurrent.futures.BrokenExecutor: If a worker died. What was stored is kept.
+        Exception: A model's own error, once the others have finished, if there is no `out` or no other model.
+            Their work is in its `.panel`.
+
+    Example:
+        >>> returns = ge.log_returns(ge.datasets.crypto_daily())
+        >>> models = {"ewma": ge.models.Ewma(7), "bootstrap": ge.models.Bootstrap(7)}
+        >>> panel = ge.backtest(models, returns, prediction_length=7, windows=4, num_samples=50, progress=False)
+        >>> panel.models, panel.windows
+        (('ewma', 'bootstrap'), 4)
     """
     counts = {"prediction_length": prediction_length, "windows": windows, "stride": stride, "refit_every": refit_every}
-    counts |= {"num_samples": num_samples, "threads": threads}
+    counts |= {"num_samples": num_samples, "threads": threads, "season": season}
     for name, count in counts.items():
-        if count is not None or name not in ("stride", "refit_every"):
+        if count is not None or name not in ("stride", "refit_every", "season"):
             require_count(name, count)
     require_count("seed", seed, 0)
     _require_models(models, prediction_length)
-    attrs = getattr(data, "attrs", {})
-    is_return = bool(attrs.get("is_return") if is_return is None else is_return)
-    entries, lead_time = entries_of(data), max(getattr(model, "lead_time", 0) for model in models.values())
-    counts["stride"] = stride = stride or default_stride(prediction_length, next(iter(entries.values()))["start"].freq)
     settings: dict[str, Any] = {name: count and int(count) for name, count in counts.items()}
-    settings |= {"seed": int(seed), "lead_time": lead_time, "is_return": is_return, "own_cutoffs": bool(own_cutoffs)}
+    settings |= {"seed": int(seed), "is_return": is_return, "own_cutoffs": bool(own_cutoffs)}
+    settings["lead_time"] = max(getattr(model, "lead_time", 0) for model in models.values())
+    entries, reading = entries_of(data), getattr(data, "attrs", {}).get("reading", "")
+    folder = None if out is None else Path(out).resolve()
 
-    schedule = Schedule.from_the_end(
-        entries, int(prediction_length), windows, int(stride), refit_every, lead_time, own_cutoffs
-    )
-    about = About(
-        tuple(range(1, prediction_length + 1)),
-        unit,
-        is_return,
-        lead_time=lead_time,
-        provenance={"reading": attrs.get("reading", "")},
-    )
-    folder = None if out is None else Path(out).absolute()
     with claim(folder) as manifest:
-        if manifest is not None:
-            schedule = anchored(schedule, manifest, settings, folder)
-        for name, model in models.items():
-            if is_estimator(model):
-                schedule.require_training_data(name, model)
-            _warn_of_another_frequency(name, model, schedule.freq)
-        if not own_cutoffs and any(map(is_estimator, models.values())) and (note := schedule.training_note()):
-            warnings.warn(note, stacklevel=2)
-        ledger = Ledger(folder, manifest, schedule, settings, about)
-        numbers = ledger.enrol({name: describe(model) for name, model in models.items()})
-        jobs = {
-            Job(name, numbers[name], schedule.horizon, int(num_samples), int(seed), threads, folder): m
-            for name, m in models.items()
-        }
-        errors = complete(ledger, jobs, executor, progress)
+        earlier = take_up(folder, manifest, entries)
+        ledger = _plan(folder, earlier, settings, unit, reading)
+        remarks = earlier.remarks + _check_models(models, ledger.schedule)
+        owners = [Progress.of(ledger, name, model, identify(model), executor) for name, model in models.items()]
+        _require_room(ledger, owners)
+        remarks += [recognise(ledger, owner) for owner in owners]
+        if ledger.revised:
+            remarks.append(f"This data revises {ledger.revised:,} stored outcome(s). They were updated.")
+        for remark in filter(None, remarks):
+            warnings.warn(remark, stacklevel=2)
+        ledger.begin({owner.job.name: owner.identity for owner in owners if owner.error is None})
+        complete(ledger, owners, progress)
+        errors = {owner.job.name: owner.error for owner in owners if owner.error is not None}
         finished = [name for name in models if name not in errors]
         panel = ledger.panel(finished, list(errors)) if finished else None
 
     for name, error in errors.items():
         if panel is None or folder is None:
             kept = f" The finished models ({', '.join(finished)}) are in this error's .panel." if finished else ""
-            error.add_note(f'Model "{name}" failed in the backtest.{kept}')
+            add_note(error, f'Model "{name}" failed in the backtest.{kept}')
             error.panel = panel  # type: ignore[attr-defined]
             raise error
-        warnings.warn(f'Model "{name}" failed and is left out: {panel.failures[name]}', stacklevel=2)
+        why = " ".join([panel.failures[name], *getattr(error, "__notes__", [])])
+        warnings.warn(f'Model "{name}" failed and is left out: {why}', stacklevel=2)
     assert panel is not None
+    _warn_of_unread_fields(panel, {field for entry in entries.values() for field in COVARIATES if field in entry})
     return panel
 
 
-def _warn_of_another_frequency(name: str, model: Any, freq: Any) -> None:
-    if isinstance(own := getattr(model, "freq", None), str) and step_name(offset_of(own)) != step_name(freq):
+def _plan(folder: Path | None, earlier: Earlier, given: Mapping[str, Any], unit: str, reading: str) -> Ledger:
+    """What the call leaves open is taken from the stored run, or else from the data."""
+    settings, entries, manifest = dict(given), earlier.entries, earlier.manifest
+    freq, horizon = next(iter(entries.values()))["start"].freq, settings["prediction_length"]
+    if manifest is not None:
+        unit = unit or manifest["about"]["unit"]
+    if manifest is None or settings["is_return"] is not None:
+        values = [entry["target"] for entry in entries.values()]
+        settings["is_return"] = target.is_return(values, freq, settings["is_return"], unit)
+    if manifest is None or folder is None:
+        settings["stride"] = settings["stride"] or (default_stride(horizon, freq) if settings["is_return"] else horizon)
+        schedule = Schedule.unplaced(entries, settings).from_the_end(settings["windows"])
+    else:
+        stored = manifest["backtest"]["settings"]
+        settings |= {key: stored.get(key) for key in ("stride", "is_return", "season") if settings[key] is None}
+        schedule = Schedule.unplaced(entries, stored).continuing(manifest["backtest"], set(earlier.last_origins))
+        require_same_settings(stored, settings, schedule.windows, folder)
+    steps, facts = tuple(range(1, horizon + 1)), {key: settings[key] for key in ("is_return", "lead_time", "season")}
+    return Ledger(folder, earlier, schedule, settings, About(steps, unit, **facts, provenance={"reading": reading}))
+
+
+def _check_models(models: Mapping[str, Any], schedule: Schedule) -> list[str]:
+    """Refuses an estimator that has too little to learn from. Returns what deserves a warning."""
+    remarks, step = [], step_name(schedule.freq)
+    for name, model in models.items():
+        if is_estimator(model):
+            schedule.require_training_data(name, model)
+        if isinstance(own := getattr(model, "freq", None), str) and step_name(offset_of(own)) != step:
+            remarks.append(f'Model "{name}" is set up for freq="{own}", but the data has steps of {step}.')
+    if not schedule.own_cutoffs and any(map(is_estimator, models.values())):
+        remarks.append(schedule.training_note)
+    return remarks
+
+
+def _require_room(ledger: Ledger, owners: Sequence[Progress]) -> None:
+    left, sizes = [], []
+    for owner in owners:
+        left.append(sum(len(rows) for part, rows in ledger.parts.items() if part not in owner.parts))
+        output = getattr(owner.model, "distr_output", None) or getattr(owner.model, "forecast_generator", None)
+        width = len(getattr(output, "quantiles", ())) or owner.job.num_samples
+        sizes.append(owner.job.horizon * next((part["form"]["width"] for part in owner.parts.values()), width))
+    require_room(left, sizes, max(sizes) * max(map(len, ledger.parts.values())), ledger.folder)
+
+
+def _warn_of_unread_fields(panel: Panel, given: set[str]) -> None:
+    read = [model.record.get("fields_read") for model in panel.contents.forecasts.values()]
+    if None not in read and (unread := given.difference(*(fields or () for fields in read))):
         warnings.warn(
-            f'Model "{name}" is set up for freq="{own}", but the data has steps of {step_name(freq)}.', stacklevel=3
+            f"The data has {' and '.join(sorted(unread))}, which no model read: the forecasts are the same without. "
+            "Use a model that takes these covariates, and tell it how many there are.",
+            stacklevel=3,
         )
 
 

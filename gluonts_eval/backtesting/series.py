@@ -8,33 +8,38 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
+from gluonts_eval.panel.pairing import merge_rolling
 from gluonts_eval.panel.periods import on_grid
 from gluonts_eval.stats.arrays import as_floats
 
 Entry = dict[str, Any]
 KNOWN_AHEAD = ("feat_dynamic_real", "feat_dynamic_cat")
-KNOWN_AFTERWARDS = ("target", "past_feat_dynamic_real", "past_feat_dynamic_cat")
+COVARIATES = (*KNOWN_AHEAD, "past_feat_dynamic_real", "past_feat_dynamic_cat")
 
 
 def entries_of(data: Any) -> dict[str, Entry]:
     """Entries by name, in the order given."""
-    if isinstance(data, pd.DataFrame | pd.Series):
+    may_roll = not isinstance(data, pd.DataFrame | pd.Series)
+    if not may_roll:
         data = _from_frame(data.to_frame() if isinstance(data, pd.Series) else data)
     elif hasattr(data, "splitter") and hasattr(data, "label"):
         # A TestData: the series as far as its last window reaches.
         data = [_through_last_window(data, entry) for entry in data.dataset]
-    entries: dict[str, Entry] = {}
-    for number, entry in enumerate(data):
+    given = list(data)
+    for number, entry in enumerate(given):
         if not isinstance(entry, dict) or not isinstance(entry.get("start"), pd.Period) or "target" not in entry:
             raise InputError(
                 f'Series {number} is not a GluonTS entry with a "target" and a pd.Period as "start". '
                 "Give a GluonTS dataset, or a DataFrame with a time index and a column for each series."
             )
+    entries: dict[str, Entry] = {}
+    for number, entry in enumerate(merge_rolling(given) if may_roll else given):
         name = str(number if entry.get("item_id") is None else entry["item_id"])
         if name in entries:
             raise InputError(f'Two series are named "{name}". Give each its own id, and each series once, whole.')
         target = as_floats(entry["target"], f"The target of {name}")
-        entries[name] = entry | {"item_id": name, "target": np.where(np.isfinite(target), target, np.nan)}
+        covariates = {field: np.asarray(entry[field]) for field in COVARIATES if field in entry}
+        entries[name] = entry | covariates | {"item_id": name, "target": np.where(np.isfinite(target), target, np.nan)}
     steps = {entry["start"].freqstr for entry in entries.values()}
     if len(steps) != 1:
         raise InputError(f"The data must hold series of one step length; it has {sorted(steps) or 'no series'}.")
@@ -50,25 +55,43 @@ def position(entry: Entry, ordinal: int) -> int:
     return -((entry["start"].ordinal - ordinal) // entry["start"].freq.n)
 
 
-def cut(entry: Entry, stop: int, ahead: int = 0) -> Entry:
-    """A copy of what is known before `stop`, and of `ahead` more steps of the covariates known in advance.
+def end(entry: Entry) -> int:
+    """The ordinal of the first period after the entry."""
+    return int(entry["start"].ordinal + length(entry) * entry["start"].freq.n)
 
-    Any other array as long as the series is taken to be known only afterwards.
+
+def observed_until(entry: Entry) -> int:
+    """How many of the entry's steps there are up to its last observed one."""
+    seen = np.isfinite(np.atleast_2d(entry["target"])).any(axis=0)
+    return len(seen) - int(seen[::-1].argmax()) if seen.any() else 0
+
+
+def fields_over_time(entry: Entry) -> list[str]:
+    """The target, GluonTS's covariates, and any other array as long as the series."""
+
+    def is_long(value: Any) -> bool:
+        return isinstance(value, np.ndarray) and value.ndim > 0 and value.shape[-1] >= length(entry)
+
+    return [name for name, value in entry.items() if name in COVARIATES or ("static" not in name and is_long(value))]
+
+
+def cut(entry: Entry, stop: int, ahead: int = 0, copy: bool = True) -> Entry:
+    """What is known before `stop`, and `ahead` more steps of the covariates known in advance.
+
+    A view would still lead to the future, so only code that is known not to look there gets one.
     """
     result = dict(entry)
-    for field, value in entry.items():
-        unnamed = (
-            "static" not in field and isinstance(value, np.ndarray) and value.ndim and value.shape[-1] >= length(entry)
-        )
-        if field in KNOWN_AHEAD + KNOWN_AFTERWARDS or unnamed:
-            # A copy, because a view would still lead to the future, and let a model change the data.
-            result[field] = np.asarray(value)[..., : stop + ahead * (field in KNOWN_AHEAD)].copy()
+    for field in fields_over_time(entry):
+        known = np.asarray(entry[field])[..., : stop + ahead * (field in KNOWN_AHEAD)]
+        if not copy:
+            known.flags.writeable = False
+        result[field] = known.copy() if copy else known
     return result
 
 
 def fingerprint(entry: Entry, stop: int) -> str:
     digest = hashlib.sha256()
-    for field, value in sorted(cut(entry, stop).items()):
+    for field, value in sorted(cut(entry, stop, copy=False).items()):
         if field == "source":
             continue
         digest.update(field.encode())

@@ -1,28 +1,30 @@
-"""The two units of work, which may run in another process: fit a model, and forecast one part."""
+"""The units of work, which may run in another process: fit a model, and forecast one part."""
 
 import json
+import pickle
 import shutil
 import time
-import uuid
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.backtesting.series import Entry, cut, length, position
+from gluonts_eval.backtesting.failures import add_note, is_systemic
+from gluonts_eval.backtesting.series import COVARIATES, Entry, cut, length, position
 from gluonts_eval.errors import InputError
-from gluonts_eval.models.prediction import context_length, forecast_one, lean
-from gluonts_eval.models.randomness import derive_seed, isolated, set_seed
+from gluonts_eval.models.prediction import context_length, fields_read, forecast_many
+from gluonts_eval.models.randomness import derive_seed, isolated
 from gluonts_eval.models.training import train
 from gluonts_eval.panel import store
 from gluonts_eval.panel.forecast_objects import notes_of, read_forecast
+from gluonts_eval.panel.forecasts import Forecasts, Form
 from gluonts_eval.panel.gluonts_input import stack_forecasts
+from gluonts_eval.panel.manifest import Fit, Receipt
 from gluonts_eval.panel.periods import label
-from gluonts_eval.panel.store import Json
 from gluonts_eval.panel.validation import checked_forecasts
 
 FIT_RECORD = "fit.json"
@@ -35,10 +37,12 @@ class Job:
     name: str
     number: int
     horizon: int
+    folder: Path | None
+    edition: int
+    readable: bool
     num_samples: int
     seed: int
     threads: int
-    folder: Path | None
 
     def fit_folder(self, fit: int) -> Path | None:
         return self.folder and self.folder / "models" / f"{self.number:03d}" / f"{fit:06d}"
@@ -49,103 +53,205 @@ class Job:
         return (self.folder / store.part_file(self.number, part)).with_suffix(".json")
 
 
-def fit_model(job: Job, fit: int, estimator: Any, dataset: Sequence[Entry]) -> tuple[Any, Json]:
-    """The predictor, from an earlier attempt if it was stored, and a record of the fit."""
-    from gluonts.model.predictor import Predictor
+class Packed:
+    """A model as bytes. A process pool would send each of a network's tensors as an open file, and run out."""
 
-    folder = job.fit_folder(fit)
+    def __init__(self, model: Any) -> None:
+        self.data = pickle.dumps(model)
+
+
+def unpacked(model: Any) -> Any:
+    return pickle.loads(model.data) if isinstance(model, Packed) else model
+
+
+def is_estimator(model: Any) -> bool:
+    return not hasattr(model, "predict")
+
+
+def fit_model(job: Job, fit: int, estimator: Any, dataset: Sequence[Entry], afresh: bool = False) -> tuple[Any, Fit]:
+    """The predictor, from an earlier attempt if it was stored, and a record of the fit.
+
+    A fit made `afresh` is neither looked up nor stored.
+    """
+    folder, is_packed = None if afresh else job.fit_folder(fit), isinstance(estimator, Packed)
+    estimator = unpacked(estimator)
     with isolated(job.threads):
-        if record := stored_fit(job, fit):
-            return Predictor.deserialize(folder), record
-        started = time.perf_counter()
-        predictor, notes = train(estimator, dataset, derive_seed(job.seed, job.name, "fit", fit))
-        record = {"notes": notes, "seconds": time.perf_counter() - started}
-        if folder:
-            _store_fit(folder, predictor, record, max(dataset, key=length), job)
-    return predictor, record
+        record = stored_fit(job, fit) if folder else None
+        predictor = _restored(folder) if folder and record else None
+        if record is None or predictor is None:
+            started, own = time.perf_counter(), [cut(entry, length(entry)) for entry in dataset]
+            predictor, notes = train(estimator, own, derive_seed(job.seed, job.name, "fit", fit))
+            record = Fit(notes=notes, seconds=time.perf_counter() - started, edition=job.edition)
+            if folder:
+                _store_fit(folder, predictor, record, max(dataset, key=length), job)
+    return Packed(predictor) if is_packed else predictor, record
 
 
-def forecast_part(job: Job, part: int, predictor: Any, entries: Mapping[str, Entry], cases: pd.DataFrame) -> Json:
-    """A record of the part. It carries the "values" only when there is no folder to write them to."""
-    started, lead, context = time.perf_counter(), getattr(predictor, "lead_time", 0), context_length(predictor)
-    windows = cases.groupby(["series", "origin"], sort=False).indices
-    forecasts, pieces, blind = [], [], []
-    with isolated(job.threads):
-        predictor = lean(predictor)
-        for (name, origin), rows in windows.items():
-            known = cut(entries[name], position(entries[name], origin.ordinal) - lead, job.horizon + lead)
-            if context and np.isnan(known["target"][..., -context:]).all():
-                blind += cases.index[rows].tolist()
-                # The result is never scored, but its form is needed, and a scale of zero can break a network.
-                known["target"][..., -1] = 1
-            set_seed(derive_seed(job.seed, job.name, name, origin.ordinal))
-            forecasts.append(forecast := forecast_one(predictor, known, job.num_samples))
-            pieces.append(read_forecast(forecast))
-            if forecast.start_date != origin or pieces[-1][1].shape[:2] != (len(rows), job.horizon):
-                raise InputError(
-                    f'Model "{job.name}" was asked for {job.horizon} steps of {name} from {label(origin)}, but gave '
-                    f"(dimensions, steps) = {pieces[-1][1].shape[:2]} from {label(forecast.start_date)}."
-                )
-    order = np.concatenate(list(windows.values()))
-    form, values = stack_forecasts(job.name, pieces, cases.iloc[order], job.horizon)
-    checked = checked_forecasts(job.name, form, values[np.argsort(order)], cases)
-    record = {"form": checked.form.to_json(), "notes": notes_of(forecasts), "crossed": checked.crossed, "blind": blind}
-    record["seconds"] = time.perf_counter() - started
+def forecast_part(job: Job, part: int, predictor: Any, entries: Mapping[str, Entry], cases: pd.DataFrame) -> Receipt:
+    """Forecasts a part and stores it. The receipt carries the "values" only when there is no folder."""
+    started, predictor = time.perf_counter(), unpacked(predictor)
+    made, batched = forecast_cases(job, predictor, entries, cases)
+    read, given = fields_read(predictor), {field for entry in entries.values() for field in entry} & set(COVARIATES)
+    receipt: dict[str, Any] = {"form": made.form.to_json(), "notes": list(made.notes), "crossed": made.crossed}
+    receipt |= {"fields_read": None if read is None and given else sorted(given & (read or set()))}
+    receipt |= {"edition": job.edition, "batched": batched, "seconds": time.perf_counter() - started}
     if job.folder is None:
-        return record | {"values": checked.source.read()}
-    record |= store.write_part(job.folder, store.part_file(job.number, part), checked.source.read())
-    store.write_atomically(job.receipt(part), json.dumps(record).encode())
-    return record
+        return cast(Receipt, receipt | {"values": made.source.read()})
+    receipt |= store.write_part(job.folder, store.part_file(job.number, part), made.source.read())
+    store.write_atomically(job.receipt(part), json.dumps(receipt).encode())
+    return cast(Receipt, receipt)
 
 
-def stored_part(job: Job, part: int) -> Json | None:
-    """The record of a part that an earlier attempt finished, if it is still whole."""
+def forecast_cases(
+    job: Job, predictor: Any, entries: Mapping[str, Entry], cases: pd.DataFrame, batched: bool = True
+) -> tuple[Forecasts, bool]:
+    """The forecasts in the order of `cases`, and whether the model made them in one batch."""
+    predictor, rows_of = unpacked(predictor), dict[tuple[str, int], list[int]]()
+    for row, window in enumerate(zip(cases["series"].tolist(), cases["origin"].array.asi8.tolist(), strict=True)):
+        rows_of.setdefault(window, []).append(row)
+    windows, asker = sorted(rows_of), _Asker(job, predictor, entries)
+    with isolated(job.threads):
+        answers = asker.together(windows) if batched and len(windows) > 1 else []
+        batched = bool(answers)
+        answers = answers or [asker.alone(window) for window in windows]
+    order = np.array([row for window in windows for row in rows_of[window]])
+    form, values = stack_forecasts(job.name, [piece for _, piece in answers], cases.iloc[order], job.horizon)
+    notes = [*notes_of(forecast for forecast, _ in answers), *asker.notes]
+    return checked_forecasts(job.name, form, values[np.argsort(order)], cases, notes), batched
+
+
+class _Asker:
+    """Puts windows, each a series' name and an origin's ordinal, to a predictor, and checks what comes back."""
+
+    def __init__(self, job: Job, predictor: Any, entries: Mapping[str, Entry]) -> None:
+        self.job, self.predictor, self.entries = job, predictor, entries
+        self.lead, self.context = getattr(predictor, "lead_time", 0), context_length(predictor)
+        self.notes: dict[str, None] = {}
+
+    def together(self, windows: Sequence[tuple[str, int]]) -> list[tuple[Any, Any]]:
+        """Nothing if the batch fails: one at a time then finds the case, or serves a model that takes no more."""
+        try:
+            return self._ask(windows, [self._known(window, not self.job.readable) for window in windows])
+        except Exception as error:
+            if is_systemic(error):
+                raise
+            return []
+
+    def alone(self, window: tuple[str, int]) -> tuple[Any, Any]:
+        try:
+            return self._ask([window], [self._known(window)])[0]
+        except Exception as error:
+            known = self._known(window)
+            if is_systemic(error) or not self._is_blank(known):
+                add_note(error, f"It was forecasting {self._name(window)}.")
+                raise
+        for target in np.atleast_2d(known["target"]):
+            target[-1] = target[np.isfinite(target)][-1]
+        self.notes[f"Where that left it without a forecast, it was given the last observed value of {window[0]}."] = (
+            None
+        )
+        return self._ask([window], [known])[0]
+
+    def _known(self, window: tuple[str, int], copy: bool = True) -> Entry:
+        entry = self.entries[window[0]]
+        return cut(entry, position(entry, window[1]) - self.lead, self.job.horizon + self.lead, copy)
+
+    def _is_blank(self, known: Entry) -> bool:
+        return bool(self.context and np.isnan(known["target"][..., -self.context :]).all())
+
+    def _name(self, window: tuple[str, int]) -> str:
+        return f"{window[0]} from {label(pd.Period(ordinal=window[1], freq=self.entries[window[0]]['start'].freq))}"
+
+    def _ask(self, windows: Sequence[tuple[str, int]], known: Sequence[Entry]) -> list[tuple[Any, Any]]:
+        job, answers = self.job, []
+        blank = [self._is_blank(entry) for entry in known]
+        for (name, _), is_blank in zip(windows, blank, strict=True):
+            if is_blank:
+                self.notes[
+                    f"In some windows of {name}, its context of {self.context} steps held no observed value."
+                ] = None
+        seeds = [derive_seed(job.seed, job.name, *window) for window in windows]
+        forecasts = forecast_many(self.predictor, known, seeds, job.num_samples)
+        for window, forecast, is_blank in zip(windows, forecasts, blank, strict=True):
+            entry, (form, values), start = self.entries[window[0]], read_forecast(forecast), forecast.start_date
+            shape = (entry["target"].size // length(entry), job.horizon)
+            if values.shape[:2] != shape or start.ordinal != window[1] or start.freq != entry["start"].freq:
+                raise InputError(
+                    f'Model "{job.name}" was asked for {job.horizon} steps of {self._name(window)}, but gave '
+                    f"(dimensions, steps) = {values.shape[:2]} from {label(start)}."
+                )
+            if len(windows) > 1 and forecast.item_id in self.entries and forecast.item_id != window[0]:
+                raise InputError(f'Model "{job.name}" gave its forecasts in another order than it was asked.')
+            if is_blank and not np.isfinite(values).all():
+                raise InputError(f'Model "{job.name}" has a NaN or infinite forecast for {self._name(window)}.')
+            answers.append((forecast, (form, values)))
+        return answers
+
+
+def stored_part(job: Job, part: int) -> Receipt | None:
+    """The receipt of a part that an earlier attempt finished, if both are still whole."""
     if job.folder is None:
         return None
     try:
-        record: Json = json.loads(job.receipt(part).read_bytes())
-        store.read_bytes(job.folder, record)
-    except (FileNotFoundError, ValueError):
+        receipt: Receipt = json.loads(job.receipt(part).read_bytes())
+        store.read_bytes(job.folder, receipt)
+        Form.from_json(receipt["form"])
+        is_whole = receipt["crossed"] >= 0 and receipt["seconds"] >= 0 and isinstance(receipt["notes"], list)
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         return None
-    return record
+    return receipt if is_whole and receipt["file"] == store.part_file(job.number, part) else None
 
 
-def _checksums(folder: Path) -> dict[str, int]:
-    files = (path for path in folder.rglob("*") if path.is_file() and path != folder / FIT_RECORD)
-    return {path.relative_to(folder).as_posix(): zlib.crc32(path.read_bytes()) for path in files}
-
-
-def stored_fit(job: Job, fit: int) -> Json | None:
+def stored_fit(job: Job, fit: int) -> Fit | None:
     """The record of a fit that an earlier attempt stored, if its files are still whole."""
     if (folder := job.fit_folder(fit)) is None:
         return None
     try:
-        record: Json = json.loads((folder / FIT_RECORD).read_bytes())
-    except (FileNotFoundError, ValueError):
+        found = json.loads((folder / FIT_RECORD).read_bytes())
+        record = Fit(notes=list(found["notes"]), seconds=float(found["seconds"]), edition=found.get("edition", 0))
+        return record if found["files"] == _checksums(folder) else None
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
-    return record if record.pop("files") == _checksums(folder) else None
 
 
-def _store_fit(folder: Path, predictor: Any, record: Json, entry: Entry, job: Job) -> None:
+def _restored(folder: Path) -> Any:
+    """None if today's libraries cannot read it. The fit is then made again from its seed."""
+    from gluonts.model.predictor import Predictor
+
+    try:
+        return Predictor.deserialize(folder)
+    except Exception as error:
+        if is_systemic(error):
+            raise
+        return None
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    files = [path for path in folder.rglob("*") if path.is_file() and not store.LITTER.fullmatch(path.name)]
+    checksums = {path.relative_to(folder).as_posix(): zlib.crc32(path.read_bytes()) for path in files}
+    return {name: checksum for name, checksum in checksums.items() if name != FIT_RECORD}
+
+
+def _store_fit(folder: Path, predictor: Any, record: Fit, entry: Entry, job: Job) -> None:
     """A predictor that does not come back the same is not stored; its seed lets a later attempt refit it."""
     from gluonts.model.predictor import Predictor
 
     def probe(candidate: Any) -> Any:
         ahead = job.horizon + getattr(candidate, "lead_time", 0)
-        set_seed(0)
-        return read_forecast(forecast_one(lean(candidate), cut(entry, length(entry) - ahead, ahead), 2))[1]
+        return read_forecast(forecast_many(candidate, [cut(entry, length(entry) - ahead, ahead)], [0], 2)[0])[1]
 
-    draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex}.tmp")
-    draft.mkdir(parents=True)
+    draft = store.draft_of(folder)
     try:
+        store.write_atomically(draft / FIT_RECORD, b"")
         try:
             predictor.serialize(draft)
-            restored = Predictor.deserialize(draft)
-            if not np.array_equal(probe(restored), probe(predictor)):
+            if not np.array_equal(probe(Predictor.deserialize(draft)), probe(predictor)):
                 return
-        except Exception:
+        except Exception as error:
+            if is_systemic(error):
+                raise
             return
-        store.write_atomically(draft / FIT_RECORD, json.dumps(record | {"files": _checksums(draft)}).encode())
+        store.write_atomically(draft / FIT_RECORD, json.dumps({**record, "files": _checksums(draft)}).encode())
         shutil.rmtree(folder, ignore_errors=True)
         draft.replace(folder)
     finally:

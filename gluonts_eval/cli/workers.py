@@ -2,10 +2,11 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from gluonts_eval.errors import InputError
 
@@ -26,10 +27,42 @@ def executor_for(jobs: int, scheduler: str | None) -> Iterator[Executor | None]:
         with client:
             yield client.get_executor(pure=False)
     elif jobs > 1:
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _end_with_parent) as pool:
+        with _pool(jobs) as pool:
             yield pool
     else:
         yield None
+
+
+@contextmanager
+def _pool(jobs: int) -> Iterator[Executor]:
+    """Ctrl-C reaches only this process, which then ends the workers. A pool that it hits while starting can hang."""
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _end_with_parent) as pool:
+        try:
+            with _interrupts_held():
+                for _ in range(jobs):
+                    pool.submit(int)
+            yield pool
+        except BaseException:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.kill()
+            # Or the pool would wait for ever for the rest of a result that a worker was sending.
+            pool._result_queue._writer.close()  # type: ignore[attr-defined]
+            raise
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Ctrl-C takes effect afterwards, and never in a process that was started meanwhile."""
+    held: list[int] = []
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(lambda: held and signal.raise_signal(signal.SIGINT))
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: held.append(1)))
+        if hasattr(signal, "pthread_sigmask"):
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield
 
 
 def _end_with_parent() -> None:

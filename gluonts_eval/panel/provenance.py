@@ -16,6 +16,8 @@ class Record(TypedDict, total=False):
     training_note: str
     settings: dict[str, Any]
     """Those of the backtest."""
+    fields_read: list[str] | None
+    """The dynamic covariates in the data that reached the model; None if that cannot be told."""
 
 
 class DataSummary(TypedDict):
@@ -33,6 +35,8 @@ class Provenance(TypedDict, total=False):
     reading: str
     """How the files or the table were read."""
     data: DataSummary
+    revised: int
+    """How many stored outcomes later downloads have changed."""
     settings: dict[str, Any]
     cutoffs: list[str]
     training_note: str
@@ -41,15 +45,23 @@ class Provenance(TypedDict, total=False):
 
 
 def with_records(provenance: Provenance, records: Mapping[str, Record]) -> Provenance:
-    """The entries by model, under the names that the models have now."""
+    """The entries by model, under the names that the models have now, and the cut-offs and notes of them all."""
     result = provenance.copy()
     result["models"] = {name: record["description"] for name, record in records.items() if "description" in record}
     result["seconds"] = {name: record["seconds"] for name, record in records.items() if "seconds" in record}
+    trained = [record for record in records.values() if record.get("seconds", {}).get("training")]
+    made_here = trained or [record for record in records.values() if "cutoffs" in record]
+    if made_here:
+        same = all(record["cutoffs"] == made_here[0]["cutoffs"] for record in made_here)
+        every = sorted({cutoff for record in made_here for cutoff in record["cutoffs"]})
+        result["cutoffs"] = made_here[0]["cutoffs"] if same else every
+        notes = dict.fromkeys(record.get("training_note", "") for record in made_here)
+        result["training_note"] = " ".join(filter(None, notes))
     return result
 
 
 def record_in(provenance: Provenance, model: str) -> Record:
-    """One model's record, from the provenance of the run that made it."""
+    """One model's record in a version 1 run, which kept them all in its provenance."""
     if model not in provenance.get("models", {}):
         return {}
     record: Record = {"description": provenance["models"][model], "settings": provenance["settings"]}

@@ -1,5 +1,6 @@
 """The run folder: a JSON manifest and Parquet files. docs/runs.md describes the format."""
 
+import errno
 import hashlib
 import json
 import os
@@ -8,10 +9,11 @@ import shutil
 import uuid
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -20,12 +22,19 @@ import pyarrow as pa
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import About, Contents
 from gluonts_eval.panel.forecasts import Forecasts, Form, take_rows
+from gluonts_eval.panel.manifest import File, Manifest, Part
 from gluonts_eval.panel.provenance import record_in
 from gluonts_eval.panel.validation import NO_HISTORY, leave_out
 from gluonts_eval.stats.arrays import Array
 
-FORMAT, VERSION, MANIFEST = "gluonts-eval run", 1, "manifest.json"
-Json = dict[str, Any]
+FORMAT, VERSION, MANIFEST = "gluonts-eval run", 2, "manifest.json"
+# What file managers and notebooks leave in any folder that they show.
+LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|\.directory|\.ipynb_checkpoints|\.gitkeep")
+LOCK, DRAFT = ".lock", re.compile(r"\..*\.[0-9a-f]{32}\.tmp")
+
+
+class WriteError(OSError):
+    """A file could not be written, through no fault of the model whose work it holds."""
 
 
 def library_versions() -> dict[str, str]:
@@ -35,25 +44,41 @@ def library_versions() -> dict[str, str]:
 
 def write_atomically(path: Path, data: Any) -> None:
     """Readers see the old file or the whole new one, even after a crash."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    partial = draft_of(path)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise WriteError(error.errno or errno.EIO, error.strerror or str(error), str(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
-def new_manifest(about: About, cases: pd.DataFrame) -> Json:
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+
+
+def require_empty(folder: Path) -> None:
+    def matters(name: str) -> bool:
+        return not (name == LOCK or LITTER.fullmatch(name) or DRAFT.fullmatch(name))
+
+    if folder.exists() and (not folder.is_dir() or any(matters(path.name) for path in folder.iterdir())):
+        raise InputError(f"{folder} already holds something, and is never overwritten. Choose a new or empty folder.")
+
+
+def new_manifest(about: About, freq: str) -> Manifest:
     facts = {key: value for key, value in asdict(about).items() if key != "palette"}
-    head = {"format": FORMAT, "version": VERSION, "libraries": library_versions()}
-    return head | {"freq": cases["origin"].array.freqstr, "about": facts, "cases": [], "models": {}}
+    return Manifest(
+        format=FORMAT, version=VERSION, libraries=library_versions(), freq=freq, about=facts, cases=[], models={}
+    )
 
 
-def about_of(manifest: Json) -> About:
+def about_of(manifest: Manifest) -> About:
     facts = manifest["about"]
     provenance = {"libraries": manifest["libraries"], **facts["provenance"]}
     return About(**facts | {"steps": tuple(facts["steps"]), "provenance": provenance})
@@ -63,11 +88,11 @@ def digest(plain: object) -> str:
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def write_manifest(folder: Path, manifest: Json) -> None:
+def write_manifest(folder: Path, manifest: Manifest) -> None:
     write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1, allow_nan=False).encode())
 
 
-def read_manifest(folder: Path) -> Json:
+def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a run: it has no {MANIFEST}. Give a folder made by save() or backtest().")
@@ -77,26 +102,27 @@ def read_manifest(folder: Path) -> Json:
         raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise InputError(f"{path} does not belong to a gluonts-eval run. Choose another folder.")
-    if manifest.get("version") != VERSION:
+    if manifest.get("version") not in range(1, VERSION + 1):
         raise InputError(
             f"{folder} has format version {manifest.get('version')}, newer than the version {VERSION} that this "
             "release reads. Upgrade gluonts-eval."
         )
-    return manifest
+    return cast(Manifest, manifest)
 
 
-def write_cases(folder: Path, number: int, cases: pd.DataFrame, observed: Array) -> Json:
+def write_cases(folder: Path, number: int, cases: pd.DataFrame, observed: Array) -> File:
     plain = cases.assign(origin=cases["origin"].array.asi8)
     outcomes = pa.FixedSizeListArray.from_arrays(observed.ravel(), observed.shape[1])
     table = pa.table({name: pa.array(plain[name].to_numpy()) for name in plain} | {"observed": outcomes})
-    return _write_table(folder, f"cases/{number:06d}.parquet", table)
+    return write_table(folder, f"cases/{number:06d}.parquet", table)
 
 
-def read_cases(folder: Path, manifest: Json) -> tuple[pd.DataFrame, Array]:
+def read_cases(folder: Path, manifest: Manifest) -> tuple[pd.DataFrame, Array]:
     table = pa.concat_tables([read_table(folder, record) for record in manifest["cases"]])
     observed = table["observed"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
     cases = table.drop_columns("observed").to_pandas()
     if "seasonal_error" not in cases:
+        # Version 1 kept only the scale, which is the seasonal error unless the data are returns.
         cases["seasonal_error"] = np.nan if manifest["about"]["is_return"] else cases["scale"]
         cases["seasonal_mse"] = np.nan
     return cases.assign(origin=pd.PeriodIndex.from_ordinals(cases["origin"], freq=manifest["freq"])), observed
@@ -106,14 +132,14 @@ def part_file(model_number: int, part: int) -> str:
     return f"forecasts/{model_number:03d}/{part:06d}.parquet"
 
 
-def write_part(folder: Path, file: str, values: Array) -> Json:
+def write_part(folder: Path, file: str, values: Array) -> File:
     """One flat column, stored plainly: random draws do not compress, and this reads at the speed of the disk."""
     schema = pa.schema([pa.field("value", pa.from_numpy_dtype(values.dtype), nullable=False)])
     table = pa.table([values.ravel()], schema=schema)
-    return _write_table(folder, file, table, compression="none", use_dictionary=False, row_group_size=len(table))
+    return write_table(folder, file, table, compression="none", use_dictionary=False, row_group_size=len(table))
 
 
-def _write_table(folder: Path, file: str, table: pa.Table, **options: Any) -> Json:
+def write_table(folder: Path, file: str, table: pa.Table, **options: Any) -> File:
     import pyarrow.parquet as pq
 
     sink = pa.BufferOutputStream()
@@ -123,7 +149,7 @@ def _write_table(folder: Path, file: str, table: pa.Table, **options: Any) -> Js
     return {"file": file, "bytes": data.size, "crc32": zlib.crc32(data)}
 
 
-def read_bytes(folder: Path, record: Json) -> bytes:
+def read_bytes(folder: Path, record: File) -> bytes:
     """A file's content, which must be just what was written."""
     data = _require_present(folder, record).read_bytes()
     if zlib.crc32(data) != record["crc32"]:
@@ -131,14 +157,14 @@ def read_bytes(folder: Path, record: Json) -> bytes:
     return data
 
 
-def read_table(folder: Path, record: Json) -> pa.Table:
+def read_table(folder: Path, record: File) -> pa.Table:
     import pyarrow.parquet as pq
 
     return pq.ParquetFile(pa.BufferReader(read_bytes(folder, record))).read(use_threads=False)
 
 
-def _require_present(folder: Path, record: Json) -> Path:
-    if not re.fullmatch(r"(cases|forecasts/\d+)/\d+\.parquet", record["file"]):
+def _require_present(folder: Path, record: File) -> Path:
+    if not re.fullmatch(r"(cases|series|forecasts/\d+)/\d+\.parquet", record["file"]):
         raise InputError(f"{folder / MANIFEST} names {record['file']!r}, which is not a file of a run.")
     path = folder / record["file"]
     if not path.is_file() or path.stat().st_size != record["bytes"]:
@@ -147,7 +173,7 @@ def _require_present(folder: Path, record: Json) -> Path:
 
 
 def _damaged(path: Path, state: str) -> InputError:
-    redo = "" if path.parent.name == "cases" else " or, for a backtest, run the same call again"
+    redo = "" if path.parent.name in ("cases", "series") else " or, for a backtest, run the same call again"
     return InputError(f"{path} is {state}. Restore it from a copy{redo}.")
 
 
@@ -156,7 +182,7 @@ class Stored:
     """A source on disk: case i is row `offsets[i]` of part `parts[i]`."""
 
     folder: Path
-    records: dict[int, Json]
+    records: dict[int, Part]
     cell_shape: tuple[int, int]
     parts: Array
     offsets: Array
@@ -174,32 +200,41 @@ class Stored:
 
 
 def save(contents: Contents, chunks: Iterable[Array], path: Path) -> None:
-    """Builds the run beside `path` and renames it, so that a failure leaves nothing half-written."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already holds something, and is never overwritten. Choose a new or empty folder.")
+    """Builds the run in a hidden folder and moves it up, so that a failure leaves nothing half-written."""
+    # The folder itself stays where it is, because it may be a link, a mount point or the working folder.
+    folder = path.resolve()
+    require_empty(folder)
+    draft, is_new = draft_of(folder / "run"), not folder.exists()
+    try:
+        _write_run(draft, contents, chunks)
+        for name in ("cases", "forecasts", MANIFEST):
+            (draft / name).replace(folder / name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        if is_new and folder.exists() and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def _write_run(folder: Path, contents: Contents, chunks: Iterable[Array]) -> None:
     cases, observed, forecasts, about = contents
-    draft = path.absolute().with_name(f".{path.absolute().name}.{uuid.uuid4().hex}.tmp")
-    manifest = new_manifest(about, cases)
+    manifest = new_manifest(about, cases["origin"].array.freqstr)
     for name, model in forecasts.items():
         manifest["models"][name] = {
             "form": model.form.to_json(),
             "notes": list(model.notes),
             "crossed": model.crossed,
+            "record": model.record,
             "parts": [],
         }
     parts = np.empty(len(cases), int)
-    try:
-        for part, rows in enumerate(map(np.sort, chunks)):
-            parts[rows] = part
-            for number, (name, model) in enumerate(forecasts.items()):
-                record = write_part(draft, part_file(number, part), model.source.take(rows).read())
-                manifest["models"][name]["parts"].append(record)
-        manifest["cases"].append(write_cases(draft, 0, cases.assign(part=parts), observed))
-        manifest["fingerprint"] = digest(manifest["cases"])
-        write_manifest(draft, manifest)
-        draft.replace(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    for part, rows in enumerate(map(np.sort, chunks)):
+        parts[rows] = part
+        for number, (name, model) in enumerate(forecasts.items()):
+            record = write_part(folder, part_file(number, part), model.source.take(rows).read())
+            manifest["models"][name]["parts"].append(Part(**record))
+    manifest["cases"].append(write_cases(folder, 0, cases.assign(part=parts), observed))
+    manifest["fingerprint"] = digest(manifest["cases"])
+    write_manifest(folder, manifest)
 
 
 def open_run(folder: Path, models: Sequence[str] | None) -> Contents:
@@ -210,7 +245,7 @@ def open_run(folder: Path, models: Sequence[str] | None) -> Contents:
         raise InputError(f"{folder / MANIFEST} is damaged ({error!r}). Restore it from a copy.") from error
 
 
-def _open(folder: Path, manifest: Json, models: Sequence[str] | None) -> Contents:
+def _open(folder: Path, manifest: Manifest, models: Sequence[str] | None) -> Contents:
     stored = manifest["models"]
     if unknown := [name for name in models or () if name not in stored]:
         raise InputError(f"{folder} has no model {unknown[0]!r}. It has {list(stored)}.")
@@ -238,9 +273,8 @@ def _open(folder: Path, manifest: Json, models: Sequence[str] | None) -> Content
         for record in records.values():
             _require_present(folder, record)
         source = Stored(folder, records, (len(about.steps), form.width), parts, offsets)
-        forecasts[name] = Forecasts(
-            form, source, tuple(model["notes"]), model["crossed"], record_in(about.provenance, name)
-        )
+        made = model["record"] if "record" in model else record_in(about.provenance, name)
+        forecasts[name] = Forecasts(form, source, tuple(model["notes"]), model["crossed"], made)
         blind[[row for row in model.get("blind", []) if row < len(blind)]] = True
     about = replace(about, excluded=excluded, failures=failures)
     return leave_out(Contents(cases, observed, forecasts, about), blind, NO_HISTORY)

@@ -1,19 +1,16 @@
-import functools
+import errno
 import multiprocessing
 import signal
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from gluonts_eval.backtesting import tasks
-from gluonts_eval.backtesting.identity import describe
-from gluonts_eval.backtesting.ledger import claim
+from gluonts_eval.backtesting.folder import claim
 from gluonts_eval.panel import store
 from tests.backtesting import crashing
 from tests.helpers import ROOT, assert_same_forecasts, returns, tiny_deepar
@@ -22,41 +19,17 @@ RUN = {"prediction_length": 4, "windows": 8, "refit_every": 4, "num_samples": 10
 MODELS = {"garch": ge.models.Garch(4), "ewma": ge.models.Ewma(4)}
 
 
-@pytest.fixture
-def work(monkeypatch):
-    """Counts the fits and forecasts that are really made."""
-    counts = {"train": 0, "forecast_one": 0}
-
-    def counting(name, function):
-        def counted(*arguments):
-            # Checking a stored model draws two samples.
-            counts[name] += name == "train" or arguments[-1] != 2
-            return function(*arguments)
-
-        return counted
-
-    for name in counts:
-        monkeypatch.setattr(tasks, name, counting(name, getattr(tasks, name)))
-
-    def since_last_asked():
-        found = list(counts.values())
-        counts.update(dict.fromkeys(counts, 0))
-        return found
-
-    return since_last_asked
-
-
-# The renames, in order: manifest, cases, manifest, a fit's record and folder, a part and its receipt, ...
+# The renames, in order: manifest, series, cases, manifest, three for a fit, a part and its receipt, ...
 @pytest.mark.parametrize(
     ("moment", "network", "left"),
     [
         (1, False, [2, 32]),
-        (3, False, [2, 32]),
-        (5, False, [2, 32]),
-        (7, False, [1, 32]),
-        (12, False, [0, 16]),
-        (16, False, [0, 8]),
-        (8, True, [1, 24]),
+        (4, False, [2, 32]),
+        (7, False, [2, 32]),
+        (9, False, [1, 32]),
+        (15, False, [0, 16]),
+        (19, False, [0, 8]),
+        (10, True, [1, 24]),
     ],
 )
 def test_a_killed_run_does_only_what_is_left_and_ends_the_same(moment, network, left, tmp_path, work):
@@ -104,9 +77,9 @@ def test_a_model_left_behind_by_an_extension_is_named_and_still_opens(tmp_path):
     [
         ({"seed": 1}, "seed=0, and this call has 1"),
         ({"windows": 9}, "windows=8"),
-        ({"data": returns().mask(lambda frame: frame == frame.iloc[5, 1], 0.0)}, 'past data of "b" differs'),
-        ({"data": returns()[1:]}, 'past data of "a" differs'),
-        ({"data": returns()[["a"]]}, "b came or went"),
+        ({"stride": 4}, "stride=5"),
+        ({"season": 7}, "no season="),
+        ({"is_return": False}, "is_return=True"),
         ({"models": {"ewma": ge.models.Ewma(4, decay=0.9)}}, "decay=0.97, and now has 0.9"),
         ({"models": {"ewma": ge.models.Bootstrap(4)}}, "class=Ewma"),
     ],
@@ -120,87 +93,34 @@ def test_changes_are_never_mixed_in(change, message, tmp_path):
     assert (tmp_path / "manifest.json").read_bytes() == before
 
 
-NOTEBOOK_CELL = """
-import numpy as np
-import gluonts_eval as ge
-
-WIDTH = 2.0
-calls = 0
-
-def centre(paths):
-    return np.mean(paths)
-
-class Base(ge.models.Ewma):
-    floor = 0.0
-
-class Mine(Base):
-    def paths(self, *arguments, shift=0.0):
-        global calls
-        calls += 1
-        paths, note = super().paths(*arguments)
-        return np.array([WIDTH * path + self.floor + shift for path in paths]) - centre(paths), note
-"""
+def test_a_stored_run_keeps_its_stride_season_and_kind_of_data(tmp_path):
+    first = ge.backtest(MODELS, returns()[:-9], out=tmp_path, stride=3, season=5, is_return=False, unit="MW", **RUN)
+    later = ge.backtest(MODELS, returns(), out=tmp_path, **RUN)
+    assert (later.windows, later.season, later.about.is_return, later.about.unit) == (11, 5, False, "MW")
+    assert_same_forecasts(later.select(end=first.origins[-1]), first)
 
 
-def run_cell(cell, folder, calls=0):
-    names = {"__name__": "notebook"}
-    exec(cell, names)
-    names["calls"] = calls
-    return ge.backtest({"mine": names["Mine"](4)}, returns(), out=folder, **RUN)
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        ("np.mean", "np.median"),
-        ("WIDTH = 2.0", "WIDTH = 3.0"),
-        ("WIDTH * path", "WIDTH / path"),
-        ("floor = 0.0", "floor = 1.0"),
-        ("shift=0.0", "shift=1.0"),
-    ],
-)
-def test_an_edited_model_is_not_given_its_old_forecasts(edit, tmp_path):
-    run_cell(NOTEBOOK_CELL, tmp_path)
-    with pytest.raises(ge.InputError, match=r"other code.*new name"):
-        run_cell(NOTEBOOK_CELL.replace(*edit), tmp_path)
-
-
-def test_comments_and_counters_are_no_edit(tmp_path, work):
-    first = run_cell(NOTEBOOK_CELL, tmp_path)
+@pytest.mark.parametrize("damage", [b"", b"{}", b"[]", b"null", b'{"file": 3}', b"\xff\xfe", "renamed key"])
+def test_a_damaged_receipt_is_redone(damage, tmp_path, work):
+    first = ge.backtest(MODELS, returns(), out=tmp_path, **RUN).in_memory()
+    for path in (tmp_path / "forecasts/000/000001.json", tmp_path / "models/000/000001/fit.json"):
+        path.write_bytes(path.read_bytes().replace(b"notes", b"nodes") if isinstance(damage, str) else damage)
     work()
-    again = run_cell(NOTEBOOK_CELL.replace("class Mine", "# Mine.\n\nclass Mine"), tmp_path, calls=7)
+    assert_same_forecasts(ge.backtest(MODELS, returns(), out=tmp_path, **RUN), first)
+    assert work()[1] == 8
+
+
+@pytest.mark.parametrize("litter", [".DS_Store", "Thumbs.db"])
+def test_a_linked_or_littered_folder_is_a_run_like_any_other(litter, tmp_path, work):
+    (real := tmp_path / "real").mkdir()
+    (real / litter).touch()
+    (link := tmp_path / "link").symlink_to(real, target_is_directory=True)
+    first = ge.backtest(MODELS, returns(), out=link, **RUN)
+    for folder in [path for path in real.rglob("*") if path.is_dir()]:
+        (folder / litter).touch()
+    work()
+    assert_same_forecasts(ge.backtest(MODELS, returns(), out=real, **RUN), first)
     assert work() == [0, 0]
-    assert_same_forecasts(again, first)
-
-
-def test_a_function_given_as_a_setting_is_recognised_by_its_code():
-    mean, median, again = (
-        describe(SimpleNamespace(centre=function))
-        for function in (lambda x: np.mean(x), lambda x: np.median(x), lambda x: np.mean(x))
-    )
-    assert mean == again != median
-
-
-def test_unbound_names_and_wrapped_builtins_can_be_described():
-    class Early:
-        size = functools.wraps(len, assigned=())(lambda self: later)
-
-    assert describe(Early()) == describe(Early())
-    before, later = describe(Early()), 1
-    assert describe(Early()) != before
-
-
-def test_networks_are_recognised_by_their_settings_and_weights(deepar):
-    import copy
-
-    other = copy.deepcopy(deepar)
-    assert describe(other) == describe(deepar)
-    next(other.prediction_net.parameters()).data += 1
-    assert describe(other) != describe(deepar)
-    assert describe(tiny_deepar()) == describe(tiny_deepar())
-    assert all(
-        describe(tiny_deepar(**change)) != describe(tiny_deepar()) for change in ({"epochs": 2}, {"output": "gaussian"})
-    )
 
 
 def test_one_failure_keeps_the_rest_and_can_be_mended(tmp_path):
@@ -220,13 +140,14 @@ def test_a_failed_write_loses_nothing_and_damage_is_redone(tmp_path, monkeypatch
     first = ge.backtest(MODELS, returns()[:-10], out=tmp_path, **RUN).in_memory()
 
     def disk_full(*_):
-        raise OSError("No space left on device")
+        raise OSError(errno.ENOSPC, "No space left on device")
 
     for name in ("os.fsync", "write_part"):
         with monkeypatch.context() as patch:
             patch.setattr(f"{store.__name__}.{name}", disk_full)
-            with pytest.raises(OSError, match="No space"):
+            with pytest.raises(OSError, match="No space") as caught:
                 ge.backtest(MODELS, returns(), out=tmp_path, **RUN)
+        assert not hasattr(caught.value, "panel")
         assert_same_forecasts(ge.load(tmp_path), first)
     ge.backtest(MODELS, returns(), out=tmp_path, **RUN)
     work()

@@ -1,15 +1,17 @@
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from gluonts.dataset.split import split
 from gluonts.model.forecast import SampleForecast
 from gluonts.model.predictor import Predictor
 from lightning.pytorch import Callback
 
 import gluonts_eval as ge
-from tests.helpers import START, assert_same_forecasts, entries, returns, tiny_deepar
+from tests.helpers import SHARED, START, assert_same_forecasts, entries, returns, tiny_deepar
 
 EWMA = {"ewma": ge.models.Ewma(4)}
 
@@ -45,7 +47,7 @@ class Remembers:
 
 def clock(lengths):
     """Series whose value is the time."""
-    return [{"item_id": str(n), "start": START, "target": np.arange(float(length))} for n, length in enumerate(lengths)]
+    return [{"item_id": f"s{n}", "start": START, "target": np.arange(float(size))} for n, size in enumerate(lengths)]
 
 
 def test_changing_the_future_changes_no_forecast_scale_or_fit():
@@ -54,8 +56,8 @@ def test_changing_the_future_changes_no_forecast_scale_or_fit():
     changed = data.copy()
     before = backtest(models, data, refit_every=3)
     origin = before.origins[3]
-    changed[origin.start_time :] *= 50
-    after = backtest(models, changed, refit_every=3)
+    changed[origin.start_time :] *= 20
+    after = backtest(models, changed, refit_every=3, is_return=True)
     pd.testing.assert_frame_equal(before.select(end=origin).cases, after.select(end=origin).cases)
     for model in models:
         np.testing.assert_array_equal(before.select(end=origin).samples(model), after.select(end=origin).samples(model))
@@ -140,16 +142,27 @@ def test_an_error_after_the_first_checkpoint_is_raised_and_the_others_work_is_ke
     )
 
 
-def test_windows_without_a_history_are_named_and_left_out_for_all_models(deepar):
+def test_only_the_data_decides_which_windows_have_no_history(deepar):
     data = returns(items=["fine", "empty", "late", "stale"])
     data["empty"] = data.iloc[:380, 2] = data.iloc[370:390, 3] = np.nan
     panel = backtest({"deepar": deepar, **EWMA}, data)
-    assert panel.column("item").value_counts().to_dict() == {"fine": 6, "late": 4, "stale": 4}
-    assert {why.rpartition(" from ")[2]: count for why, count in panel.about.excluded.items()} == {
-        "(empty, late)": 8,
-        "(stale)": 2,
-    }
-    assert panel.samples("deepar").std(axis=1).min() > 1e-5
+    assert panel.column("item").value_counts().to_dict() == {"fine": 6, "stale": 6, "late": 4}
+    assert {why.rpartition(" from ")[2]: count for why, count in panel.about.excluded.items()} == {"(empty, late)": 8}
+    assert_same_forecasts(panel.select(models="ewma"), backtest(EWMA, data))
+    notes = {name: " ".join(model.notes) for name, model in panel.contents.forecasts.items()}
+    assert ("stale, its context of 8 steps held no observed value" in notes["deepar"], notes["ewma"]) == (True, "")
+
+
+@pytest.mark.parametrize("read", [np.nanmax, lambda recent: recent[np.isfinite(recent)].max()])
+@pytest.mark.filterwarnings("ignore:All-NaN")
+def test_a_network_that_breaks_on_an_empty_context_does_not_stop_the_run(read):
+    network = Echo(lambda entry: read(entry["target"][-3:]))
+    network.prediction_net = SimpleNamespace(model=SimpleNamespace(context_length=3))
+    data = clock([100])
+    data[0]["target"][85:94] = np.nan
+    panel = backtest({"m": network}, data)
+    assert panel.samples("m")[:, 0, 0].tolist() == [75, 79, 83, 84, 84, 95]
+    assert "last observed value of s0" in panel.contents.forecasts["m"].notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -189,15 +202,16 @@ def test_a_multivariate_forecast_gives_joint_items():
 @pytest.mark.parametrize(
     ("models", "data", "options", "message"),
     [
-        (EWMA, clock([100, 2]), {}, '"1" has 2 steps, but needs at least 5'),
-        (EWMA, clock([20]), {}, "needs at least 30 for 6 windows"),
+        ({"m": ge.models.Garch(4)}, clock([28, 100]), {}, "own_cutoffs=True"),
+        (EWMA, clock([100]), {"season": 0}, "season must be"),
+        (EWMA, clock([20]), {}, "needs at least 25 for 6 windows"),
         ({"m": tiny_deepar}, clock([100]), {}, "instance of a GluonTS"),
-        ({"m": ge.models.Garch(4)}, clock([32]), {}, "needs at least 37 steps"),
+        ({"m": ge.models.Garch(4)}, clock([30]), {}, "needs at least 32 steps"),
         (EWMA, clock([100]), {"prediction_length": 5}, "forecasts 4 steps"),
         (EWMA, clock([100]), {"windows": 0}, "windows must be"),
-        (EWMA, clock([100]) * 2, {}, 'Two series are named "0"'),
+        (EWMA, clock([100]) * 2, {}, 'Two series are named "s0"'),
         (EWMA, returns().reset_index(drop=True), {}, "Expected a time"),
-        ({"m": Echo(lambda _: np.nan)}, clock([100]), {}, "NaN or infinite forecast for 0 at"),
+        ({"m": Echo(lambda _: np.nan)}, clock([100]), {}, "NaN or infinite forecast for s0 at"),
     ],
 )
 def test_bad_input_is_refused(models, data, options, message):
@@ -215,3 +229,101 @@ def test_a_model_for_other_data_is_pointed_out():
     with pytest.warns(UserWarning, match='set up for freq="D", but the data has steps of 1 hour'):
         panel = backtest({"daily": tiny_deepar(freq="D"), **EWMA}, returns() + 500)
     assert "for returns around zero" in panel.contents.forecasts["ewma"].notes[0]
+
+
+def test_data_that_is_not_returns_is_cut_as_gluonts_cuts_it():
+    data = [entry | {"target": 100 + entry["target"].cumsum()} for entry in entries()]
+    test_data = split(data, offset=-24)[1].generate_instances(4, windows=6)
+    model = {"m": ge.models.SeasonalNaive(4)}
+    panel = backtest(model, data)
+    assert panel.column("origin").tolist() == [window["start"] for window in test_data.label]
+    rolling = [entry | {"target": entry["target"][:stop]} for stop in range(380, 401, 4) for entry in data]
+    assert_same_forecasts(backtest(model, rolling), panel)
+    assert backtest(model, [{"start": START, "target": e["target"]} for e in rolling]).items == ("0", "1")
+
+
+@pytest.mark.skipif(not (SHARED / "benchmark-data").exists(), reason="needs the benchmark data")
+def test_five_windows_of_exchange_rates_start_where_the_standard_training_set_ends():
+    [path] = (SHARED / "benchmark-data").glob("exchange_rate*")
+    rates = pd.read_csv(path, header=None)[: 6071 + 150]
+    rates.index = pd.period_range("1990-01-01", periods=len(rates), freq="D")
+    panel = backtest({"m": ge.models.SeasonalNaive(30)}, rates, prediction_length=30, windows=5)
+    assert panel.origins[0] == rates.index[6071]
+
+
+def test_returns_are_told_from_their_values_and_the_season_sets_the_scale():
+    unmarked, prices = returns(), np.exp(returns().cumsum())
+    unmarked.attrs = {}
+    assert (backtest(EWMA, unmarked).about.is_return, backtest(EWMA, prices).about.is_return) == (True, False)
+    panel = backtest({"m": Echo(lambda _: 0)}, clock([100]), season=7)
+    assert (panel.season, set(panel.column("scale"))) == (7, {7})
+
+
+def test_a_market_s_closed_hours_are_not_missing_outcomes():
+    data = returns(24 * 7 * 5 + 48)
+    data.loc[data.index.dayofweek >= 5, "a"] = np.nan
+    panel = backtest(EWMA, data, windows=30)
+    assert np.isnan(panel.observed).any()
+    np.testing.assert_array_equal(panel.expected, np.isfinite(panel.observed))
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.period_range("2250-01", periods=400, freq="M"),
+        pd.period_range("2262-01-01", periods=400, freq="D"),
+        pd.date_range("2300-01-01", periods=400, freq="D", unit="s"),
+    ],
+)
+def test_dates_past_2262(index, tmp_path):
+    data = returns().set_axis(index)
+    data.iloc[100] = np.nan
+    backtest(EWMA, data[:-10], out=tmp_path)
+    assert backtest(EWMA, data[5:], out=tmp_path).origins[-1].year == index[-4].year > 2262
+    assert ge.score(ge.load(tmp_path)).table["n"][0] == 64
+
+
+@pytest.mark.parametrize("field", ["feat_dynamic_real", "past_feat_dynamic_real"])
+def test_covariates_that_no_model_reads_are_pointed_out(field, recwarn):
+    data = [entry | {field: np.ones((1, 400))} for entry in entries()]
+    with pytest.warns(UserWarning, match=f"has {field}, which no model read"):
+        panel = backtest(EWMA, data)
+    assert panel.contents.forecasts["ewma"].record["fields_read"] == []
+    unknown = backtest({"own": Echo(lambda _: 0), **EWMA}, data)
+    assert unknown.contents.forecasts["own"].record["fields_read"] is None
+    assert not recwarn.list
+
+
+def test_the_record_says_which_covariates_a_network_read(recwarn):
+    data = [entry | {"feat_dynamic_real": np.ones((1, 400))} for entry in entries()]
+    panel = backtest({"net": tiny_deepar(num_feat_dynamic_real=1), **EWMA}, data)
+    assert panel.contents.forecasts["net"].record["fields_read"] == ["feat_dynamic_real"]
+    assert not [warning for warning in recwarn if "no model read" in str(warning.message)]
+
+
+def test_each_model_keeps_its_own_record(tmp_path):
+    once = backtest({"m": ge.models.Garch(4)}, returns(100))
+    twice = backtest({"m": Remembers()}, returns(100), refit_every=3, seed=5)
+    ge.Panel.combine(once=once, twice=twice).rename({"once": "garch"}).save(tmp_path / "both")
+    for panel in (ge.Panel.combine(twice=twice, garch=once), ge.load(tmp_path / "both")):
+        records = {name: model.record for name, model in panel.contents.forecasts.items()}
+        assert records == {"garch": once.contents.forecasts["m"].record, "twice": twice.contents.forecasts["m"].record}
+        assert [len(records[name]["cutoffs"]) for name in ("garch", "twice")] == [1, 2]
+        assert panel.about.provenance["models"]["garch"]["class"] == "Garch"
+        assert len(panel.select(models="garch").about.provenance["cutoffs"]) == 1
+
+
+def test_the_case_that_breaks_a_batch_is_named():
+    with pytest.raises(ZeroDivisionError) as caught:
+        backtest({"m": Echo(lambda entry: 1 / (len(entry["target"]) - 88))}, clock([100]))
+    assert f"forecasting s0 from {START + 88}" in caught.value.__notes__[0]
+
+
+def test_a_predictor_that_takes_one_series_at_a_time_is_served():
+    class Single(Echo):
+        def predict(self, dataset):
+            [entry] = dataset
+            return super().predict([entry])
+
+    panel = backtest({"m": Single(lambda entry: entry["target"][-1])}, clock([100]))
+    assert set(panel.observed[:, 0] - panel.samples("m")[:, 0, 0]) == {1}

@@ -58,7 +58,7 @@ def test_a_harmed_part_is_named(saved, harm):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m: m | {"version": 2}, "Upgrade gluonts-eval"),
+        (lambda m: m | {"version": store.VERSION + 1}, "Upgrade gluonts-eval"),
         (lambda m: m | {"models": {"a": {}}}, "manifest.json is damaged"),
         (lambda m: m | {"cases": [m["cases"][0] | {"file": "../elsewhere.parquet"}]}, "not a file of a run"),
         (lambda m: [], "does not belong"),
@@ -84,6 +84,31 @@ def test_nothing_is_overwritten_and_a_failed_save_leaves_nothing(saved, tmp_path
     with pytest.raises(OSError, match="No space"):
         panel.save(tmp_path / "second")
     assert list(tmp_path.iterdir()) == [folder]
+
+
+@pytest.mark.parametrize("kind", ["link", "dangling link", "littered", "working folder"])
+def test_a_panel_is_saved_into_a_folder_as_people_have_it(saved, kind, tmp_path, monkeypatch):
+    real = path = tmp_path / "real"
+    if kind != "dangling link":
+        real.mkdir()
+    if "link" in kind:
+        (path := tmp_path / "link").symlink_to(real, target_is_directory=True)
+    elif kind == "littered":
+        (real / ".DS_Store").write_bytes(b"\0")
+    else:
+        monkeypatch.chdir(real)
+        path = "."
+    saved[0].save(path)
+    assert_same_forecasts(ge.load(path), ge.load(real))
+    assert_same_forecasts(ge.load(real), saved[0])
+
+
+def test_labels_and_the_season_are_stored(rng, tmp_path):
+    panel = gaussian_panel(rng, options={"season": 6}).with_labels(size={"0": "big", "1": "big", "2": "small"})
+    panel.save(tmp_path / "run")
+    loaded = ge.load(tmp_path / "run")
+    assert (loaded.season, loaded.labels) == (6, ("size",))
+    pd.testing.assert_frame_equal(loaded.cases, panel.cases)
 
 
 def test_what_version_1_stored_still_opens():
