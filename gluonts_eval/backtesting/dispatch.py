@@ -37,7 +37,7 @@ class Progress:
     @classmethod
     def of(cls, ledger: Ledger, name: str, model: Any, identity: Identity, executor: Executor | None) -> "Progress":
         """With the parts that earlier calls have stored."""
-        job = ledger.job(name, identity.readable)
+        job = ledger.job(name)
         parts = {part: receipt for part in ledger.parts if (receipt := tasks.stored_part(job, part))}
         return cls(job, model, identity, executor, parts)
 

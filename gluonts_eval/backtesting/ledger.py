@@ -65,10 +65,10 @@ class Ledger:
         models = self.manifest["models"]
         return models.setdefault(name, {"number": len(models), "parts": []})
 
-    def job(self, name: str, readable: bool) -> Job:
+    def job(self, name: str) -> Job:
         options = {key: self.settings[key] for key in ("num_samples", "seed", "threads")}
         number = self.entry(name)["number"]
-        return Job(name, number, self.schedule.horizon, self.folder, self.edition, readable, **options)
+        return Job(name, number, self.schedule.horizon, self.folder, self.edition, **options)
 
     def entries(self, edition: int) -> Mapping[str, Entry]:
         if edition not in self._editions:

@@ -89,11 +89,16 @@ def _whole_parts(ledger: Ledger, owner: Progress) -> dict[int, Part]:
     return parts
 
 
-def _choose(ledger: Ledger, owner: Progress, parts: Mapping[int, Part], suspect: bool, trusted: bool) -> list[int]:
-    """The parts to redo. An edit may show only late, early, in wild times or in one series, so those come first."""
+def _choose(
+    ledger: Ledger, owner: Progress, parts: Mapping[int, Part], suspect: bool, trusted: bool
+) -> dict[int, bool]:
+    """The parts to redo, and whether in full or only each series' last window.
+
+    An edit may show only late, early, in wild times or in one series, so those come first.
+    """
     numbers = sorted(parts)
     if suspect or trusted:
-        return numbers if suspect else numbers[-1:]
+        return dict.fromkeys(numbers if suspect else numbers[-1:], True)
     cases = ledger.cases
     with np.errstate(all="ignore"):
         wildness = np.nan_to_num(cases["volatility"].to_numpy() / cases["usual_volatility"].to_numpy())
@@ -109,70 +114,78 @@ def _choose(ledger: Ledger, owner: Progress, parts: Mapping[int, Part], suspect:
     per_fit = float(np.median([fit["seconds"] for fit in fits] or [0]))
     per_part = float(np.median([receipt["seconds"] for receipt in owner.parts.values()] or [0]))
     left = max(PROBE_SECONDS, PROBE_SHARE * (per_fit * len(fits) + per_part * len(parts))) + per_fit
-    chosen, refitted = list[int](), set[int]()
+    chosen, refitted = dict[int, bool](), set[int]()
     for part in order:
         fit = fit_of[ledger.parts[part][0]]
         cost = per_part + per_fit * (fit not in refitted)
         if not chosen or cost <= left or (len(chosen) < FEWEST_PARTS and cost == per_part):
-            chosen.append(part)
+            chosen[part] = True
             refitted.add(fit)
             left -= cost
+    if ledger.schedule.windows * PROBE_SHARE >= 1:
+        for part in of_each_series:
+            if not fits or fit_of[ledger.parts[part][0]] in refitted:
+                chosen.setdefault(part, False)
     return chosen
 
 
 def _mismatches(
-    ledger: Ledger, owner: Progress, parts: Mapping[int, Part], chosen: list[int], trusted: bool
+    ledger: Ledger, owner: Progress, parts: Mapping[int, Part], chosen: Mapping[int, bool], trusted: bool
 ) -> Iterator[Mismatch]:
     """A model that raises an error here has failed, and its stored work stays as it is."""
     assert ledger.folder is not None
-    stored, wanted = ledger.entry(owner.job.name), set(chosen)
-    made_with = stored["environment"]
-    numerical = ledger.environment.keys() - NOT_NUMERICAL
-    elsewhere = any(made_with.get(key, ledger.environment[key]) != ledger.environment[key] for key in numerical)
+    folder, stored = ledger.folder, ledger.entry(owner.job.name)
+    now, then = ledger.environment, stored["environment"]
+    elsewhere = any(then.get(key, now[key]) != now[key] for key in now.keys() - NOT_NUMERICAL)
+    rounding = OTHER_ROUNDING if elsewhere else ROUNDING
 
     def predictor_of(fit: int) -> Any:
         if not tasks.is_estimator(owner.model):
             return owner.sent
         return owner.start_fit(ledger, fit, afresh=not trusted).result()[0]
 
-    def redo(predictor: Any, part: int) -> tuple[Form, Array]:
-        given = ledger.part(part, parts[part].get("edition", 0))
-        work = owner.submit(tasks.forecast_cases, owner.job, predictor, *given, parts[part].get("batched", False))
-        made = work.result()[0]
-        return made.form, made.source.read()
+    def redo(predictor: Any, part: int, in_full: bool = True) -> tuple[Form, Array, Array] | None:
+        """The form, and the old and new values. None if the form has changed."""
+        entries, cases = ledger.part(part, parts[part].get("edition", 0))
+        kept = in_full | (cases["origin"] == cases.groupby("series")["origin"].transform("max")).to_numpy()
+        batched = parts[part].get("batched", False)
+        made = owner.submit(tasks.forecast_cases, owner.job, predictor, entries, cases[kept], batched).result()[0]
+        was = Form.from_json(owner.parts[part]["form"] if part in owner.parts else stored["form"])
+        if replace(was, unbounded_levels=()) != replace(made.form, unbounded_levels=()):
+            return None
+        old = store.read_table(folder, parts[part])["value"].to_numpy().reshape(len(cases), -1, was.width)
+        return was, old[kept], made.source.read()
+
+    def mismatch(predictor: Any, fit: int, part: int) -> Mismatch | None:
+        if not chosen[part] and (few := redo(predictor, part, False)) and not moved_cases(*few, rounding).any():
+            return None
+        # Some predictors' draws depend on the batch, so only the whole part can convict.
+        if (redone := redo(predictor, part)) is None:
+            return Mismatch(part, 0, "")
+        form, old, new = redone
+        moved = moved_cases(form, old, new, rounding) & ~np.isin(ledger.parts[part], stored.get("blind", []))
+        if not moved.any():
+            return None
+        excuse = ""
+        if form.kind == "samples" and is_redrawn(old[moved], new[moved]):
+            if moved.mean() <= MOST_REDRAWN_SHARE:
+                return None
+            if elsewhere:
+                excuse = "draws other random numbers with these libraries"
+            elif (again := redo(predictor_of(fit), part)) and moved_cases(form, new, again[2], ROUNDING).any():
+                excuse = "does not follow the seed"
+        return Mismatch(part, int(moved.argmax()), excuse)
 
     try:
         for fit, numbers in ledger.parts_of.items():
-            predictor = predictor_of(fit) if wanted.intersection(numbers) else None
-            for part in filter(wanted.__contains__, numbers):
-                form, new = redo(predictor, part)
-                was = Form.from_json(owner.parts[part]["form"] if part in owner.parts else stored["form"])
-                if not _same_form(was, form):
-                    yield Mismatch(part, 0, "")
-                    continue
-                old = store.read_table(ledger.folder, parts[part])["value"].to_numpy().reshape(new.shape)
-                moved = moved_cases(old, new, form, OTHER_ROUNDING if elsewhere else ROUNDING)
-                moved &= ~np.isin(ledger.parts[part], stored.get("blind", []))
-                if not moved.any():
-                    continue
-                excuse = ""
-                if form.kind == "samples" and is_redrawn(old[moved], new[moved]):
-                    if moved.mean() <= MOST_REDRAWN_SHARE:
-                        continue
-                    if elsewhere:
-                        excuse = "draws other random numbers with these libraries"
-                    elif moved_cases(new, redo(predictor_of(fit), part)[1], form, ROUNDING).any():
-                        excuse = "does not follow the seed"
-                yield Mismatch(part, int(moved.argmax()), excuse)
+            if wanted := [part for part in numbers if part in chosen]:
+                predictor = predictor_of(fit)
+                yield from filter(None, (mismatch(predictor, fit, part) for part in wanted))
     except Exception as error:
         owner.fail(error)
 
 
-def _same_form(was: Form, now: Form) -> bool:
-    return replace(was, unbounded_levels=()) == replace(now, unbounded_levels=())
-
-
-def moved_cases(old: Array, new: Array, form: Form, rounding: float) -> Array:
+def moved_cases(form: Form, old: Array, new: Array, rounding: float) -> Array:
     """Which cases of values (case, step, width) differ by more than rounding."""
     old, new = old.astype(float), new.astype(float)
     finite = np.where(np.isfinite(old), old, 0)

@@ -61,6 +61,8 @@ class Schedule:
             )
         firsts = {name: end(entry) - span * step for name, entry in entries.items()}
         placed = replace(self, first_origins=firsts)
+        if len(set(firsts.values())) == 1:
+            return replace(placed, anchors=(firsts[longest],))
         served = {name: first for name, first in firsts.items() if len(placed._with_history(name))} or firsts
         usual, count = max(Counter(served.values()).items(), key=lambda pair: pair[::-1])
         early = {name for name, first in served.items() if first < usual}
@@ -123,8 +125,8 @@ class Schedule:
     @cached_property
     def training_note(self) -> str:
         """What series that end on different dates mean for training; empty if they end together."""
-        origins = {first for name, first in self.first_origins.items() if len(self._with_history(name))}
-        if len(origins) < 2:
+        firsts = self.first_origins
+        if len(set(firsts.values())) < 2 or len({firsts[n] for n in firsts if len(self._with_history(n))}) < 2:
             return ""
         if self.own_cutoffs:
             return (

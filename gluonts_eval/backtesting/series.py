@@ -78,7 +78,7 @@ def fields_over_time(entry: Entry) -> list[str]:
 def cut(entry: Entry, stop: int, ahead: int = 0, copy: bool = True) -> Entry:
     """What is known before `stop`, and `ahead` more steps of the covariates known in advance.
 
-    A view would still lead to the future, so only code that is known not to look there gets one.
+    A view would still lead to the future, so a model must get a copy.
     """
     result = dict(entry)
     for field in fields_over_time(entry):

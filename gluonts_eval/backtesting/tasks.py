@@ -39,7 +39,6 @@ class Job:
     horizon: int
     folder: Path | None
     edition: int
-    readable: bool
     num_samples: int
     seed: int
     threads: int
@@ -131,7 +130,7 @@ class _Asker:
     def together(self, windows: Sequence[tuple[str, int]]) -> list[tuple[Any, Any]]:
         """Nothing if the batch fails: one at a time then finds the case, or serves a model that takes no more."""
         try:
-            return self._ask(windows, [self._known(window, not self.job.readable) for window in windows])
+            return self._ask(windows, [self._known(window) for window in windows])
         except Exception as error:
             if is_systemic(error):
                 raise
@@ -141,7 +140,7 @@ class _Asker:
         try:
             return self._ask([window], [self._known(window)])[0]
         except Exception as error:
-            known = self._known(window)
+            known = self._known(window, copy=True)
             if is_systemic(error) or not self._is_blank(known):
                 add_note(error, f"It was forecasting {self._name(window)}.")
                 raise
@@ -152,7 +151,8 @@ class _Asker:
         )
         return self._ask([window], [known])[0]
 
-    def _known(self, window: tuple[str, int], copy: bool = True) -> Entry:
+    def _known(self, window: tuple[str, int], copy: bool = False) -> Entry:
+        """A view will do, because `forecast_many` hands the predictor a copy."""
         entry = self.entries[window[0]]
         return cut(entry, position(entry, window[1]) - self.lead, self.job.horizon + self.lead, copy)
 

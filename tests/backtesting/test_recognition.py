@@ -86,7 +86,9 @@ def test_an_edited_model_is_not_given_its_old_forecasts(edit, tmp_path):
     assert (tmp_path / "manifest.json").read_bytes() == before
 
 
-def test_an_edit_to_one_series_of_many_is_found(tmp_path):
+def test_an_edit_to_one_series_of_many_is_found_however_slow_the_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(recognition, "PROBE_SECONDS", 0)
+    monkeypatch.setattr(recognition, "FEWEST_PARTS", 1)
     data, names = returns(items=list("abcdefgh")), ('WIDTHS[entry["item_id"]]', "WIDTHS.get(entry['item_id'], 1)")
     run(tmp_path, names, data=data, windows=40, refit_every=None)
     with pytest.raises(ge.InputError, match="stored forecast for e at"):

@@ -66,10 +66,23 @@ def test_a_model_s_lead_time_does_not_shorten_another_s_training():
     assert (panel.samples("m") == 75).all()
 
 
+class DrawsForTheBatch(Own):
+    def predict(self, dataset, num_samples):
+        return super().predict(list(dataset), num_samples)
+
+
 def test_in_long_runs_a_model_that_draws_by_the_batch_is_not_moved_either():
-    data = returns(items="abc")
-    part = backtest({"own": Own()}, data[["b"]], windows=32)
-    assert_same_forecasts(part, backtest({"own": Own()}, data, windows=32).select(items="b"))
+    data, models = returns(items="abc"), {"own": DrawsForTheBatch()}
+    part = backtest(models, data[["b"]], windows=32)
+    assert_same_forecasts(part, backtest(models, data, windows=32).select(items="b"))
+
+
+def test_such_a_model_is_not_moved_by_the_order_of_the_series_or_a_restart(tmp_path):
+    data, models = returns(items=[f"s{number}" for number in range(25)]), {"own": DrawsForTheBatch()}
+    first = backtest(models, data, windows=10, out=tmp_path).in_memory()
+    (tmp_path / "forecasts/000/000001.parquet").unlink()
+    for out in (None, tmp_path):
+        assert_same_forecasts(backtest(models, data.iloc[:, ::-1], windows=10, out=out), first)
 
 
 @pytest.mark.parametrize("as_frame", [True, False])
