@@ -8,6 +8,8 @@ import numpy as np
 
 from gluonts_eval.dropin.blocks import Block, Points
 from gluonts_eval.errors import InputError
+from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.panel.pairing import Window
 from gluonts_eval.stats.arrays import INTERVAL_LEVELS, Array, central
 from gluonts_eval.stats.marginals import Marginals
 
@@ -26,117 +28,143 @@ def levels_needed(options: Any) -> Array:
     return np.array([0.5, options.alpha / 2, 1.0 - options.alpha / 2, *(q.value for q in options.quantiles)])
 
 
-def seasonal_error(past: Array, season: int, masking: bool) -> float:
-    if len(past) < 2:
-        return np.nan
-    lag = season if season < len(past) else 1
-    changes = np.subtract(past[lag:], past[:-lag], dtype=np.float64)
-    total = np.add.reduce(np.abs(changes, out=changes))
-    if total < np.inf or not masking:
-        return total / len(changes)
-    seen = np.isfinite(changes)
-    return changes[seen].sum() / seen.sum()
+class SeasonalError:
+    """The seasonal error of `panel.cases.describe_past`, for one history after another and many times faster.
+
+    Where a window's history extends the last one's, only the new part is read. `masking` skips missing values.
+    """
+
+    def __init__(self, masking: bool) -> None:
+        self.masking = masking
+        self._series: object = None
+        self._lag, self._length, self._total, self._count = 0, 0, 0.0, 0
+
+    def of(self, past: Array, lag: int, window: Any) -> float:
+        series = window.series if type(window) is Window and not window.first else None
+        if series is None or series is not self._series or lag != self._lag or len(past) < self._length:
+            self._series, self._lag = series, lag
+            self._length, self._total, self._count = lag, 0.0, 0
+        if len(past) > self._length:
+            fresh = past[self._length - lag :].astype(np.float64)
+            changes = fresh[lag:] - fresh[:-lag]
+            total = float(np.add.reduce(np.abs(changes, out=changes)))
+            if self.masking and not total < np.inf:
+                changes = changes[np.isfinite(changes)]
+                total = float(changes.sum())
+            self._length = len(past)
+            self._total += total
+            self._count += len(changes)
+        return self._total / self._count if self._count else np.nan
 
 
 def item_metrics(options: Any, block: Block) -> tuple[dict[str, Array], Points]:
-    """One array a column. `options` is the Evaluator."""
-    forecast, points = block.read(options.num_workers or 1)
-    absent = np.isnan(points.quantiles[..., 3:]).any(axis=-1) | (np.isnan(points.mean) & points.has_mean[:, None])
+    """One array a column, from a sorted block. `options` is the Evaluator."""
+    forecast, points = block.read()
+    absent = np.isnan(points.quantiles[3:]).any(axis=0) | (np.isnan(points.mean) & points.has_mean[:, None])
     if absent.any() and not options.allow_nan_forecast:
         row, step = np.argwhere(absent)[0]
         raise InputError(
             f"Forecast contains NaN values: series {block.items[row].name}, step {step + 1}. Repair the model, ask "
             "only for quantiles that it gives, or pass allow_nan_forecast=True to count such values as infinite errors."
         )
-    columns = _stock(options, block, block.observed[: len(block.items)], points) | _added(
-        block, forecast, columns_taken=options.custom_eval_fn or {}
-    )
+    columns = _stock(options, block, points)
+    for key, values in _added(block, forecast).items():
+        # A custom metric of the same name stands.
+        columns.setdefault(key, values)
     columns[UNFORECAST] = (absent & np.isfinite(forecast.observed)).sum(axis=1)
     return columns, points
 
 
-def _stock(options: Any, block: Block, observed: Array, points: Points) -> dict[str, Array]:
-    masking = options.ignore_invalid_values
-    valid = np.isfinite(observed) | (not masking)
-    count, size = valid.sum(axis=1), np.abs(observed)
+class _Steps:
+    """Sums and means over each item's `valid` steps; NaN for an item that has none."""
+
+    def __init__(self, valid: Array) -> None:
+        self.valid, self.count, self._complete = valid, valid.sum(axis=1), valid.all()
+        self._ones = np.ones(valid.shape[1])
+
+    def total(self, cells: Array) -> Array:
+        if self._complete:
+            return cells @ self._ones
+        return np.where(self.count > 0, np.where(self.valid, cells, 0) @ self._ones, np.nan)
+
+    def mean(self, cells: Array) -> Array:
+        return self.total(cells) / self.count
+
+
+def _stock(options: Any, block: Block, points: Points) -> dict[str, Array]:
+    observed, masking = block.observed[: len(block.items)], options.ignore_invalid_values
+    steps, size = _Steps(np.isfinite(observed) | (not masking)), np.abs(observed)
     seasonal = np.array([item.seasonal_error for item in block.items])
     # A NaN forecast is infinitely wrong. Skipping it, as GluonTS does, would improve the score.
-    mean_forecast, quantiles = (np.fmax(array, -np.inf) for array in (points.mean, _levels_first(points.quantiles)))
-    (median, lower, upper), ones, complete = quantiles[:3], np.ones(observed.shape[1]), valid.all()
-
-    def total(cells: Array) -> Array:
-        return cells @ ones if complete else np.where(count > 0, np.where(valid, cells, 0) @ ones, np.nan)
+    mean, quantiles = np.fmax(points.mean, -np.inf), np.fmax(points.quantiles, -np.inf)
+    median, lower, upper = quantiles[:3]
 
     def mean_ratio(top: Array, bottom: Array) -> Array:
-        kept = valid & ((bottom != 0) | (not masking))
-        return np.where(kept, np.where(np.isinf(top) & np.isfinite(observed), np.inf, top / bottom), 0).sum(
-            axis=1
-        ) / kept.sum(axis=1)
+        ratios = top / bottom
+        ratios[np.isinf(top) & np.isfinite(observed)] = np.inf
+        return (_Steps(steps.valid & (bottom != 0)) if masking else steps).mean(ratios)
 
     def symmetric(forecast: Array) -> Array:
         return 2 * mean_ratio(np.abs(observed - forecast), size + np.abs(forecast))
 
     error = np.abs(observed - median)
+    total_error, total_size = steps.total(error), steps.total(size)
     columns = {
-        "MSE": np.where(points.has_mean, total((observed - mean_forecast) ** 2) / count, np.nan),
-        "abs_error": total(error),
-        "abs_target_sum": total(size),
-        "abs_target_mean": total(size) / count,
+        "MSE": np.where(points.has_mean, steps.mean((observed - mean) ** 2), np.nan),
+        "abs_error": total_error,
+        "abs_target_sum": total_size,
+        "abs_target_mean": total_size / steps.count,
         "seasonal_error": seasonal,
-        "MASE": total(error) / count / seasonal,
+        "MASE": total_error / steps.count / seasonal,
         "MAPE": mean_ratio(error, size),
         "sMAPE": symmetric(median),
-        "num_masked_target_values": observed.shape[1] - count,
-        "ND": total(error) / total(size),
+        "num_masked_target_values": observed.shape[1] - steps.count,
+        "ND": total_error / total_size,
     }
     for name, (function, _, point) in (options.custom_eval_fn or {}).items():
-        chosen = np.where(points.has_mean[:, None] & (point == "mean"), points.mean, points.quantiles[..., 0])
-        columns[name] = np.array(
-            [_custom(name, function, masked(y, masking), f) for y, f in zip(observed, chosen, strict=True)]
-        )
+        chosen = np.where(points.has_mean[:, None] & (point == "mean"), points.mean, points.quantiles[0])
+        pairs = zip(observed, chosen, strict=True)
+        columns[name] = np.array([_custom(name, function, masked(y, masking), f) for y, f in pairs])
     miss = (lower - observed) * (observed < lower) + (observed - upper) * (observed > upper)
-    columns["MSIS"] = (
-        total(np.where(np.isinf(lower) & np.isinf(median), np.inf, upper - lower + 2.0 / options.alpha * miss))
-        / count
-        / seasonal
-    )
+    interval_score = upper - lower + 2.0 / options.alpha * miss
+    interval_score[np.isinf(lower) & np.isinf(median)] = np.inf
+    columns["MSIS"] = steps.mean(interval_score) / seasonal
     if options.calculate_owa:
         naive = np.array([item.naive for item in block.items])
-        columns |= {"sMAPE_naive2": symmetric(naive), "MASE_naive2": total(np.abs(observed - naive)) / count / seasonal}
-    for place, level in enumerate(options.quantiles, 3):
-        gap = quantiles[place] - observed
-        covered = observed <= quantiles[place]
-        columns[f"QuantileLoss[{level}]"] = 2 * total(np.abs(gap * (covered - level.value)))
-        columns[f"Coverage[{level}]"] = total(covered) / count
+        columns["sMAPE_naive2"] = symmetric(naive)
+        columns["MASE_naive2"] = steps.mean(np.abs(observed - naive)) / seasonal
+    for level, quantile in zip(options.quantiles, quantiles[3:], strict=True):
+        covered = (observed <= quantile).astype(float)
+        columns[f"QuantileLoss[{level}]"] = 2 * steps.total(np.abs((quantile - observed) * (covered - level.value)))
+        columns[f"Coverage[{level}]"] = steps.mean(covered)
     return columns
 
 
-def _added(block: Block, forecast: Marginals, columns_taken: Any) -> dict[str, Array]:
+def _added(block: Block, forecast: Marginals) -> dict[str, Array]:
     """As `score` and `coverage` give them: over observed outcomes of series that had a history."""
     observed, form = forecast.observed, block.form
-    scored = np.isfinite(observed) & ~np.array([item.blind for item in block.items])[:, None]
-    unforecast = np.isnan(forecast.ensemble[..., -1] if form.kind == "samples" else block.values[: len(observed), :, 0])
+    blind = np.array([item.blind for item in block.items])
+    scored = _Steps(np.isfinite(observed) & ~blind[:, None])
+    # Sorting puts a NaN among samples last, and spreads one among quantiles to all of them.
+    unforecast = np.isnan(block.values[: len(observed), :, -1 if form.kind == "samples" else 0])
     cells = [np.where(unforecast, np.inf, crps) for crps in (forecast.crps, forecast.crps_fair)]
     cells += interval_cells(forecast, form, INTERVAL_LEVELS)
-    count = scored.sum(axis=1)
-    means = {
-        key: np.where(scored, values, 0).sum(axis=1) / count for key, values in zip(PER_CELL_KEYS, cells, strict=True)
-    }
-    return {key: values for key, values in means.items() if key not in columns_taken} | {SCORED: count}
+    means = {key: scored.mean(values) for key, values in zip(PER_CELL_KEYS, cells, strict=True)}
+    return means | {SCORED: scored.count}
 
 
-def interval_cells(forecast: Marginals, form: Any, levels: Sequence[float]) -> list[Array]:
+def interval_cells(forecast: Marginals, form: Form, levels: Sequence[float]) -> list[Array]:
     """For each level, whether the central interval holds each outcome, then its width; NaN if unresolved."""
-    ends = _levels_first(forecast.quantile(np.concatenate([central(level) for level in levels])))
+    bounds = [central(level) for level in levels]
+    ends = np.ascontiguousarray(np.moveaxis(forecast.quantile(np.concatenate(bounds)), -1, 0))
+    lower, upper = ends[::2], ends[1::2]
     cells: list[Array] = []
-    for level, lower, upper in zip(levels, ends[::2], ends[1::2], strict=True):
-        unresolved = form.lacks(*central(level)) and (form.kind == "samples" or len(form.levels) == 1)
-        cells += [np.full(lower.shape, np.nan)] * 2 if unresolved else [forecast.inside(lower, upper), upper - lower]
+    for pair, inside, width in zip(bounds, forecast.inside(lower, upper), upper - lower, strict=True):
+        if (form.kind == "samples" or len(form.levels) == 1) and form.lacks(*pair):
+            cells += [np.full(width.shape, np.nan)] * 2
+        else:
+            cells += [inside, width]
     return cells
-
-
-def _levels_first(quantiles: Array) -> Array:
-    return np.ascontiguousarray(np.moveaxis(quantiles, -1, 0))
 
 
 def masked(values: Array, masking: bool) -> Array:

@@ -11,11 +11,9 @@ from gluonts import evaluation as stock
 
 from gluonts_eval.dropin.blocks import Block
 from gluonts_eval.dropin.metrics import PER_CELL_KEYS, SCORED, UNFORECAST, item_metrics, levels_needed, masked
-from gluonts_eval.dropin.pairs import for_each_pair
-from gluonts_eval.dropin.rows import BlockRows, HookRows, describe_item, one_dimension
-from gluonts_eval.errors import name_some
-from gluonts_eval.panel.cases import season_of
-from gluonts_eval.panel.pairing import locate
+from gluonts_eval.dropin.rows import BlockRows, Histories, HookRows, one_dimension
+from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.panel.pairing import for_each_pair, locate, series_of, windows_of
 from gluonts_eval.stats.arrays import Array, as_floats
 
 Metrics = tuple[dict[str, float], pd.DataFrame]
@@ -25,58 +23,95 @@ ITEM_HOOKS = ("get_metrics_per_ts", "get_base_metrics", "extract_pred_target", "
 class Evaluator(stock.Evaluator):
     """GluonTS's `Evaluator`, with its constructor, keys and hooks, and CRPS and interval coverage added.
 
-    `num_workers` counts threads. docs/gluonts.md lists the added keys and every difference.
+    Call it with the series, or a `TestData`, and then their forecasts. docs/gluonts.md lists the added keys and
+    every difference.
 
-    >>> from gluonts.model.forecast import SampleForecast
-    >>> series = pd.Series([1.0, 2.0, 3.0], pd.period_range("2024-01-01", periods=3, freq="D"))
-    >>> forecast = SampleForecast(np.arange(1.0, 6.0)[:, None], series.index[-1])
-    >>> aggregate, items = Evaluator()([series], [forecast])
-    >>> print(aggregate["CRPS"].round(6), aggregate["CRPS_fair"].round(6))
-    0.4 0.2
+    Args:
+        quantiles: The levels of the `QuantileLoss` and `Coverage` keys. By default 0.1 to 0.9.
+        seasonality: The lag of the seasonal error. By default it follows the frequency.
+        alpha: MSIS scores the central interval that leaves out this share.
+        calculate_owa: Whether to compute OWA, which fits Naive2 to every series.
+        custom_eval_fn: Your own metrics, as `{name: [function, aggregation, "mean" or "median"]}`. The function
+            gets the outcomes and that point forecast.
+        num_workers: The most threads to use. 0 or None means one.
+        chunk_size: Accepted for GluonTS's sake; it has no effect.
+        aggregation_strategy: GluonTS's `aggregate_no_nan`, `aggregate_valid` or `aggregate_all`, or your own.
+        ignore_invalid_values: Whether to skip NaN and infinite outcomes and history.
+        allow_nan_forecast: Whether a NaN forecast counts as an infinite error, instead of being refused.
+
+    Example:
+        >>> from gluonts.model.forecast import SampleForecast
+        >>> series = pd.Series([1.0, 2.0, 3.0], pd.period_range("2024-01-01", periods=3, freq="D"))
+        >>> forecast = SampleForecast(np.arange(1.0, 6.0)[:, None], series.index[-1])
+        >>> aggregate, items = ge.Evaluator()([series], [forecast])
+        >>> print(aggregate["CRPS"].round(6), aggregate["CRPS_fair"].round(6))
+        0.4 0.2
     """
 
     def __call__(
         self, ts_iterator: Iterable[Any], fcst_iterator: Iterable[Any], num_series: int | None = None
     ) -> Metrics:
+        """Score each forecast against its series.
+
+        Args:
+            ts_iterator: For each forecast, a pandas Series or one-column frame of history and outcomes. Or a
+                `TestData`, which is much faster where a series has many windows.
+            fcst_iterator: GluonTS forecasts, in the same order.
+            num_series: If given, how many there must be.
+
+        Returns:
+            The aggregate metrics as a dict, and a table with a row for each forecast.
+
+        Raises:
+            InputError: If series and forecasts differ in number, id, dates or shape, or a forecast is NaN.
+        """
         rows = self._new_rows()
+        # A subclass's hooks expect frames.
+        series = series_of(ts_iterator) if isinstance(rows, HookRows) else windows_of(ts_iterator)
         with np.errstate(all="ignore"):
-            for_each_pair(ts_iterator, fcst_iterator, num_series, rows.add)
+            count = for_each_pair(series, fcst_iterator, rows.add)
+            if num_series not in (None, count):
+                raise InputError(
+                    f"num_series={num_series}, but there are {count} series and forecasts. Correct it or leave it out."
+                )
             return self.get_aggregate_metrics(warn_of_faults(rows.frame()))
 
     @staticmethod
     def extract_pred_target(time_series: Any, forecast: Any) -> Array:
+        """GluonTS's hook for the outcomes of a forecast's window."""
         values, position = _located(time_series, forecast)
         return values[..., position : position + forecast.prediction_length]
 
     @staticmethod
     def extract_past_data(time_series: Any, forecast: Any) -> Array:
+        """GluonTS's hook for the history before a forecast's window."""
         values, position = _located(time_series, forecast)
         return values[..., :position]
 
     def get_metrics_per_ts(self, time_series: Any, forecast: Any) -> dict[str, Any]:
+        """GluonTS's hook for one row of the item table."""
         form, values = one_dimension(forecast)
-        outcomes, past = (
-            as_floats(extract(time_series, forecast), "A series").astype(float)
-            for extract in (self.extract_pred_target, self.extract_past_data)
-        )
+        outcomes = as_floats(self.extract_pred_target(time_series, forecast), "A series").astype(float)
+        past = as_floats(self.extract_past_data(time_series, forecast), "A series")
         block = Block(form, len(outcomes), values.dtype, levels_needed(self), most=1)
         with np.errstate(all="ignore"):
-            item = describe_item(self, 0, forecast, past, len(outcomes), season_of(forecast.start_date.freqstr))
+            item = Histories(self).describe(0, time_series, forecast, past, len(outcomes))
             block.add(item, forecast, values[0], outcomes)
+            block.sort()
             columns, points = item_metrics(self, block)
-            row = {"item_id": forecast.item_id, "forecast_start": forecast.start_date} | {
-                k: c[0] for k, c in columns.items()
-            }
+            row = {"item_id": forecast.item_id, "forecast_start": forecast.start_date}
+            row |= {key: column[0] for key, column in columns.items()}
             if not self._overrides("get_base_metrics"):
                 return row
-            mean, median = points.mean[0] if points.has_mean[0] else None, points.quantiles[0, :, 0]
-            base = self.get_base_metrics(
-                forecast, masked(outcomes, self.ignore_invalid_values), mean, median, item.seasonal_error
-            )
+            mean = points.mean[0] if points.has_mean[0] else None
+            outcomes = masked(outcomes, self.ignore_invalid_values)
+            base = self.get_base_metrics(forecast, outcomes, mean, points.quantiles[0, 0], item.seasonal_error)
+            # The hook's keys come first, and its values win.
             row = base | row | base
             return row | {"ND": np.divide(row["abs_error"], row["abs_target_sum"])}
 
     def get_aggregate_metrics(self, metric_per_ts: pd.DataFrame) -> Metrics:
+        """GluonTS's hook that turns the item table into the aggregate, and returns both."""
         with np.errstate(all="ignore"):
             totals, items = super().get_aggregate_metrics(metric_per_ts)
             totals["MAE_Coverage"] = np.mean([abs(totals[f"Coverage[{q}]"] - q.value) for q in self.quantiles])
@@ -102,9 +137,8 @@ class Evaluator(stock.Evaluator):
             strict.aggregation_strategy = stock.aggregate_no_nan
             worst, _ = super(Evaluator, strict).get_aggregate_metrics(items[items[UNFORECAST] > 0])
             totals |= dict.fromkeys(self.custom_eval_fn or (), np.float64(np.nan))
-            totals |= {key: value for key, value in worst.items() if value == np.inf} | {
-                "MAE_Coverage": np.float64(np.inf)
-            }
+            totals |= {key: value for key, value in worst.items() if value == np.inf}
+            totals["MAE_Coverage"] = np.float64(np.inf)
 
     def _with_derived_columns(self, items: pd.DataFrame) -> pd.DataFrame:
         """The metrics that GluonTS gives only in the aggregate."""
@@ -120,10 +154,10 @@ class Evaluator(stock.Evaluator):
         derived["MAE_Coverage"] = np.mean([np.abs(column(f"Coverage[{q}]") - q.value) for q in self.quantiles], axis=0)
         derived["OWA"] = np.full(len(items), np.nan)
         if self.calculate_owa:
-            relative = [
-                column(name) / np.where(column(f"{name}_naive2") == 0, np.nan, column(f"{name}_naive2"))
-                for name in ("sMAPE", "MASE")
-            ]
+            relative = []
+            for name in ("sMAPE", "MASE"):
+                naive = column(f"{name}_naive2")
+                relative.append(column(name) / np.where(naive == 0, np.nan, naive))
             derived["OWA"] = np.mean(relative, axis=0)
         absent = pd.DataFrame({name: values for name, values in derived.items() if name not in items}, items.index)
         return pd.concat([items, absent], axis=1)

@@ -1,7 +1,6 @@
 """Which series a forecast belongs to and where its window lies; pairs that do not belong together are refused."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -41,37 +40,84 @@ def merge_rolling(entries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     return [whole_entry([entries[number] for number in group]) for group in groups]
 
 
-def windows_of(actuals: Iterable[Any]) -> Iterator[Any]:
-    """What `locate` takes for each forecast: as `series_of`, but with no frame built for a TestData's windows."""
-    from gluonts.dataset.split import DateSplitter, OffsetSplitter, TestData
-
-    if type(actuals) is not TestData or type(actuals.splitter) not in (OffsetSplitter, DateSplitter):
-        return series_of(actuals)
-    return (window for entry in actuals.dataset for window in _windows(actuals, entry))
-
-
-def _windows(test_data: Any, entry: dict[str, Any]) -> Iterator[Window]:
-    series = Copy.of(entry)
-    for past, future in replace(test_data, dataset=[entry]):
-        origin = (future["start"].ordinal - series.first) // series.freq.n
-        yield Window(series, origin - past["target"].shape[-1], origin, origin + future["target"].shape[-1])
+def is_test_data(actuals: Any) -> bool:
+    return hasattr(actuals, "input") and hasattr(actuals, "label")
 
 
 def series_of(actuals: Iterable[Any]) -> Iterator[Any]:
     """The series as given or, for a TestData, one frame of history and outcomes a window."""
-    if not hasattr(actuals, "label") or not hasattr(actuals, "input"):
-        if isinstance(actuals, pd.DataFrame | pd.Series):
-            raise InputError("Expected one series for each forecast, got a single table. Wrap it in a list.")
-        return iter(actuals)
-    return (_joined(*pair) for pair in actuals)
+    if is_test_data(actuals):
+        return (_frame(_joined(*pair)) for pair in actuals)
+    if isinstance(actuals, (pd.DataFrame, pd.Series)):
+        raise InputError("Expected one series for each forecast, got a single table. Wrap it in a list.")
+    return iter(actuals)
 
 
-def _joined(past: dict[str, Any], future: dict[str, Any]) -> pd.DataFrame:
-    target = np.concatenate([past["target"], future["target"]], axis=-1)
-    frame = pd.DataFrame(target.T, index=pd.period_range(past["start"], periods=target.shape[-1]))
-    if past.get("item_id") is not None:
-        frame.attrs["item_id"] = past["item_id"]
+def windows_of(actuals: Any) -> Iterator[Any]:
+    """As `series_of`, but a TestData gives a `Window` for each window, at a cost that its history does not raise."""
+    from gluonts.dataset.split import DateSplitter, OffsetSplitter, TestData
+
+    if not is_test_data(actuals):
+        return series_of(actuals)
+    if type(actuals) is TestData and type(actuals.splitter) in (OffsetSplitter, DateSplitter):
+        return (window for entry in actuals.dataset for window in _windows(actuals, entry))
+    # Any other splitter may change the values as it cuts them.
+    pairs = zip(actuals.input, actuals.label, strict=True)
+    return (
+        _window(Copy.of(_joined(past, future)), past, future, np.shape(past["target"])[-1]) for past, future in pairs
+    )
+
+
+def _windows(test_data: Any, entry: dict[str, Any]) -> Iterator[Window]:
+    series = Copy.of(entry)
+    pairs = test_data.splitter.generate_test_pairs(
+        [entry], test_data.prediction_length, test_data.windows, test_data.distance, test_data.max_history
+    )
+    for past, future in pairs:
+        yield _window(series, past, future, (future["start"].ordinal - series.first) // series.freq.n)
+
+
+def _window(series: Copy, past: dict[str, Any], future: dict[str, Any], origin: int) -> Window:
+    history, steps = np.shape(past["target"])[-1], np.shape(future["target"])[-1]
+    return Window(series, origin - history, origin, origin + steps)
+
+
+def _joined(past: dict[str, Any], future: dict[str, Any]) -> dict[str, Any]:
+    return {**past, "target": np.concatenate([past["target"], future["target"]], axis=-1)}
+
+
+def _frame(entry: dict[str, Any]) -> pd.DataFrame:
+    target = entry["target"]
+    frame = pd.DataFrame(target.T, index=pd.period_range(entry["start"], periods=target.shape[-1]))
+    if entry.get("item_id") is not None:
+        frame.attrs["item_id"] = entry["item_id"]
     return frame
+
+
+def for_each_pair(series: Iterator[Any], forecasts: Iterable[Any], visit: Callable[[Any, Any], None]) -> int:
+    """Visits series and forecasts side by side, refuses any that are left over, and returns their number."""
+    remaining, done = iter(forecasts), object()
+    series_read = forecasts_read = 0
+
+    def require_equal_counts() -> None:
+        all_series = series_read + sum(1 for _ in series)
+        all_forecasts = forecasts_read + sum(1 for _ in remaining)
+        if all_series != all_forecasts or not all_series:
+            raise count_mismatch(all_series, all_forecasts)
+
+    for given in series:
+        series_read += 1
+        if (forecast := next(remaining, done)) is done:
+            break
+        forecasts_read += 1
+        try:
+            visit(given, forecast)
+        except InputError:
+            # A pair that does not fit is most often the symptom of one that was skipped.
+            require_equal_counts()
+            raise
+    require_equal_counts()
+    return series_read
 
 
 def count_mismatch(series: int, forecasts: int, whose: str = "There are") -> InputError:

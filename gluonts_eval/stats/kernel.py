@@ -38,13 +38,14 @@ def scan(
     """Score `samples` (..., S) against float64 `observed` (...), sorting each cell once.
 
     `keep` adds the sorted samples and their mean. `ranks` adds how many lie below the outcome, and the
-    score of an outcome at their median.
+    score of an outcome at their median. `presorted` samples are read where they lie, and never copied.
     """
     shape, size = observed.shape, samples.shape[-1]
     observed, samples = _merge_leading_axes(observed, samples)
     absolute, spread = np.empty(observed.shape), np.empty(observed.shape)
     kept, ranked = (observed.shape if wanted else (0,) for wanted in (keep, ranks))
-    ordered, mean = np.empty((*kept, size), samples.dtype), np.empty(kept)
+    ordered = samples if keep and presorted else np.empty((*kept, size), samples.dtype)
+    mean = np.empty(kept)
     below, about_median = np.empty(ranked, np.intp), np.empty(ranked)
     ones, weights = np.ones(size), 2.0 * np.arange(size) - size + 1
     sides = np.sign(weights)
@@ -57,12 +58,14 @@ def scan(
             for start in starts:
                 block = slice(start, start + rows)
                 outcomes = observed[block].reshape(-1)
-                values = ordered[block] if keep else scratch[: len(samples[block])]
-                values[...] = samples[block]
-                if not presorted:
+                if presorted:
+                    values = samples[block]
+                else:
+                    values = ordered[block] if keep else scratch[: len(samples[block])]
+                    values[...] = samples[block]
                     values.sort()
                 errors = wide[: len(outcomes)]
-                errors[...] = values.reshape(-1, size)
+                errors.reshape(values.shape)[...] = values
                 if keep:
                     np.dot(errors, ones, out=mean[block].reshape(-1))
                 # Centring on the outcome keeps a large offset from cancelling in the spread.
@@ -84,9 +87,9 @@ def scan(
 
     absolute, spread = absolute.reshape(shape) / size, spread.reshape(shape) / size
     with np.errstate(invalid="ignore"):
-        crps, fair = (
-            np.where(np.isinf(absolute), np.inf, absolute - spread / pairs) for pairs in (size, max(size - 1, 1))
-        )
+        infinite = np.isinf(absolute)
+        crps = np.where(infinite, np.inf, absolute - spread / size)
+        fair = np.where(infinite, np.inf, absolute - spread / max(size - 1, 1))
         if keep:
             ordered, mean = ordered.reshape(*shape, size), mean.reshape(shape) / size
         if ranks:
