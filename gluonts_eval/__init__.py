@@ -4,7 +4,14 @@ from gluonts_eval import models, stats
 from gluonts_eval.backtesting import backtest
 from gluonts_eval.calibration import coverage, pit
 from gluonts_eval.comparison import compare, compare_nested, direction
-from gluonts_eval.dropin import Evaluator, MultivariateEvaluator, ev, make_evaluation_predictions
+from gluonts_eval.dropin import (
+    Evaluator,
+    MultivariateEvaluator,
+    ev,
+    evaluate_forecasts,
+    evaluate_model,
+    make_evaluation_predictions,
+)
 from gluonts_eval.errors import InputError
 from gluonts_eval.evaluation import evaluate
 from gluonts_eval.io import datasets, log_returns, read_prices
@@ -29,6 +36,8 @@ __all__ = [
     "direction",
     "ev",
     "evaluate",
+    "evaluate_forecasts",
+    "evaluate_model",
     "load",
     "log_returns",
     "make_evaluation_predictions",
