@@ -18,18 +18,6 @@ from gluonts_eval.stats.marginals import Marginals, SortedSamples
 BLOCK_VALUES, BLOCK_ROWS = 2**21, 512
 
 
-class Item(NamedTuple):
-    """What a block keeps of one series."""
-
-    row: int
-    name: object
-    seasonal_error: float
-    blind: bool
-    """Whether its history holds no observed value."""
-    naive: Array | None
-    """Naive2's forecast, for OWA."""
-
-
 class Points(NamedTuple):
     """A block's forecasts as GluonTS's metrics see them."""
 
@@ -52,9 +40,9 @@ class Group(NamedTuple):
 class _Presorted(SortedSamples):
     """Samples that are ours and already sorted, so that the kernel need not keep a copy."""
 
-    def __init__(self, observed: Array, samples: Array) -> None:
+    def __init__(self, observed: Array, samples: Array, threads: int | None) -> None:
         Marginals.__init__(self, observed)
-        self._scan = scan(observed, samples, keep=True, presorted=True, threads=1)
+        self._scan = scan(observed, samples, keep=True, presorted=True, threads=threads)
         self.size, self.ensemble, self.crps = samples.shape[-1], samples, self._scan.crps
 
     @property
@@ -64,6 +52,11 @@ class _Presorted(SortedSamples):
     @property
     def mean(self) -> Array:
         return self._scan.mean
+
+    def order_statistics(self, positions: Array) -> Array:
+        # Laid out position by position, because NumPy is slow along a short last axis.
+        picked = np.moveaxis(self.ensemble.take(positions, axis=-1), -1, 0)
+        return np.moveaxis(picked.astype(np.float64, order="C"), 0, -1)
 
 
 class Block:
@@ -77,28 +70,30 @@ class Block:
         self.clear()
 
     def clear(self) -> None:
-        self.items: list[Item] = []
+        self.rows: list[int] = []
+        """Each forecast's row in the item table."""
         self._asked: dict[int, tuple[Array | None, Array]] = {}
         self._stored: dict[tuple[str, ...], dict[int, Array]] = {}
 
-    def add(self, item: Item, forecast: Any, values: Array, outcomes: Array) -> None:
-        place, kind = len(self.items), type(forecast)
+    def add(self, row: int, forecast: Any, values: Array, outcomes: Array) -> None:
+        """`values` are those of `read_forecast`."""
+        place, kind = len(self.rows), type(forecast)
         self.values[place] = values
         self.observed[place] = outcomes
-        self.items.append(item)
+        self.rows.append(row)
         if kind is QuantileForecast:
             self._stored.setdefault(tuple(forecast.forecast_keys), {})[place] = forecast.forecast_array.copy()
-        elif not _reads_its_samples(kind):
-            self._asked[place] = self._ask(forecast, values)
+        elif kind is not SampleForecast and not _reads_its_samples(kind):
+            self._asked[place] = self._ask(forecast, values[0])
 
     def sort(self) -> None:
         """For samples this is one long call that frees the interpreter, so a thread can do it while others fill."""
-        _sort(self.form, self.values[: len(self.items)])
+        _sort(self.form, self.values[: len(self.rows)])
 
-    def read(self) -> tuple[Marginals, Points]:
-        count = len(self.items)
+    def read(self, threads: int) -> tuple[Marginals, Points]:
+        count = len(self.rows)
         observed = self.observed[:count]
-        forecast = _marginals(self.form, observed, self.values[:count])
+        forecast = _marginals(self.form, observed, self.values[:count], threads)
         has_mean = np.ones(count, bool)
         if isinstance(forecast, SortedSamples):
             mean, quantiles = forecast.mean.copy(), _sample_quantiles(forecast, self.levels)
@@ -155,7 +150,10 @@ class Batch:
             by_form.setdefault(form, []).append(row)
         groups = []
         for form, rows in by_form.items():
-            values = np.array([read[row][1] for row in rows], order="C")
+            parts = [read[row][1] for row in rows]
+            values = np.empty((len(rows), *parts[0].shape), np.result_type(*{part.dtype for part in parts}))
+            for place, part in enumerate(parts):
+                values[place] = part
             _sort(form, values)
             # Sorting has put any NaN among samples last.
             absent = np.isnan(values[..., -1]) if form.kind == "samples" else np.isnan(values).any(axis=-1)
@@ -230,7 +228,7 @@ class Batch:
 
 
 def _reads_its_samples(kind: type) -> bool:
-    return kind is SampleForecast or _inherits(kind, SampleForecast)
+    return _inherits(kind, SampleForecast)
 
 
 def _reads_its_distribution(kind: type) -> bool:
@@ -252,17 +250,16 @@ def _sort(form: Form, values: Array) -> None:
         quantiles.sort()
 
 
-def _marginals(form: Form, observed: Array, values: Array) -> Marginals:
-    return _Presorted(observed, values) if form.kind == "samples" else form.marginals(observed, values)
+def _marginals(form: Form, observed: Array, values: Array, threads: int | None = None) -> Marginals:
+    return _Presorted(observed, values, threads) if form.kind == "samples" else form.marginals(observed, values)
 
 
 def _sample_quantiles(samples: SortedSamples, levels: Array) -> Array:
     """GluonTS's sample quantiles, with the levels first. One NaN among a cell's samples makes them all NaN."""
     positions = np.round((samples.size - 1) * levels).astype(int)
-    picked = np.moveaxis(samples.ensemble.take([*positions, -1], axis=-1), -1, 0)
-    quantiles = picked[:-1].astype(np.float64, order="C")
-    quantiles[:, np.isnan(picked[-1])] = np.nan
-    return quantiles
+    picked = np.moveaxis(samples.order_statistics(np.append(positions, -1)), -1, 0)
+    picked[:, np.isnan(picked[-1])] = np.nan
+    return picked[:-1]
 
 
 def _quantile_reader(keys: Sequence[str], arrays: Sequence[Array]) -> Callable[[Any], Array]:

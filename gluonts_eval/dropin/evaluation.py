@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from gluonts.ev.aggregations import Mean, Sum
+from gluonts.ev.metrics import DerivedMetric, DirectMetric
 
 from gluonts_eval.dropin.blocks import Batch
-from gluonts_eval.dropin.metrics import SeasonalError, masked
+from gluonts_eval.dropin.histories import SeasonalErrors, masked
 from gluonts_eval.dropin.predictions import _leaving_autograd_alone
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel.cases import season_of
@@ -17,6 +19,8 @@ from gluonts_eval.panel.pairing import Window, for_each_pair, is_test_data, wind
 from gluonts_eval.panel.periods import label
 
 Axis = int | tuple[int, ...] | None
+# The samples in a batch whose size we may choose. The metrics' own arrays count as this many samples a cell.
+BATCH_VALUES, LEAST_WIDTH = 2**22, 200
 
 
 def evaluate_model(
@@ -37,7 +41,7 @@ def evaluate_model(
         test_data: The windows, from GluonTS's `split(...)[1].generate_instances(...)`.
         metrics: Metrics from `gluonts.ev.metrics` or `ge.ev`, or your own of the same form.
         axis: The axes to aggregate over, as in `evaluate_forecasts`. None gives one row.
-        batch_size: How many windows a metric sees at once.
+        batch_size: How many windows a metric of your own sees at once.
         mask_invalid_label: Whether to skip NaN and infinite outcomes and history.
         allow_nan_forecast: Whether to go on, with a warning, where a forecast is NaN or infinite.
         seasonality: The lag of the seasonal error. By default it follows the frequency.
@@ -88,7 +92,7 @@ def evaluate_forecasts(
         metrics: Metrics from `gluonts.ev.metrics` or `ge.ev`, or your own of the same form.
         axis: The axes to aggregate over. 0 is the window and the last is the step; multivariate data has the
             dimension between them. None gives one row, and `()` a row for every cell.
-        batch_size: How many windows a metric sees at once.
+        batch_size: How many windows a metric of your own sees at once.
         mask_invalid_label: Whether to skip NaN and infinite outcomes and history.
         allow_nan_forecast: Whether to go on, with a warning, where a forecast is NaN or infinite. Many of
             GluonTS's metrics then skip those values, which flatters the model.
@@ -145,12 +149,12 @@ class _Batches:
         self.given: list[tuple[Any, pd.Period]] = []
         self.expected: list[tuple[Any, int]] = []
         """The item id and start of each forecast; and of each window, with the start as an ordinal."""
+        self._any_size = all(map(_ignores_batches, self.metrics))
         self.unusable = 0
         self._freq, self._season = None, 1
         self._forecasts: list[Any] = []
         self._labels: list[np.ndarray] = []
-        self._scales: list[list[float]] = []
-        self._errors: list[SeasonalError] = []
+        self._errors: list[SeasonalErrors] = []
 
     def add(self, window: Window, forecast: Any) -> None:
         if not hasattr(forecast, "start_date"):
@@ -158,7 +162,10 @@ class _Batches:
         series = window.series
         past, outcomes = series.values[window.first : window.origin].T, series.values[window.origin : window.stop].T
         if not self._errors:
-            self._errors = [SeasonalError(self.masking) for _ in outcomes]
+            self._errors = [SeasonalErrors(self.masking) for _ in outcomes]
+            if self._any_size:
+                width = np.size(getattr(forecast, "samples", ())) // outcomes.size
+                self.size = max(self.size, BATCH_VALUES // (outcomes.size * max(width, LEAST_WIDTH)))
         if len(outcomes) != len(self._errors) or (self._labels and outcomes.shape != self._labels[0].shape):
             raise InputError(f"Window {len(self.given)} differs in shape from those before it. Evaluate them apart.")
         if series.freq is not self._freq:
@@ -166,7 +173,8 @@ class _Batches:
             self._season = season_of(pd.Period(ordinal=series.first, freq=series.freq).freqstr, self.season)
         # Unlike the Evaluator, gluonts.ev gives a history of exactly one season no scale.
         lag = self._season if self._season <= past.shape[1] else 1
-        self._scales.append([error.of(values, lag, window) for error, values in zip(self._errors, past, strict=True)])
+        for dimension, errors in enumerate(self._errors):
+            errors.add(past[dimension], lag, window)
         self._labels.append(outcomes)
         self._forecasts.append(forecast)
         self.given.append((forecast.item_id, forecast.start_date))
@@ -177,7 +185,9 @@ class _Batches:
     def flush(self) -> None:
         if not self._forecasts:
             return
-        labels, scales = np.array(self._labels, np.float64), np.array(self._scales)[..., None]
+        labels = np.array(self._labels, np.float64)
+        numbers = range(len(self.given) - len(labels), len(self.given))
+        scales = np.stack([errors.of(numbers) for errors in self._errors], axis=1)[..., None]
         if not self.multivariate:
             labels, scales = labels[:, 0], scales[:, 0]
         batch = Batch(self._forecasts, labels, self.allow_nan)
@@ -185,7 +195,17 @@ class _Batches:
         for metric in self.metrics:
             metric.update(data)
         self.unusable += int(batch.unusable.sum())
-        self._forecasts, self._labels, self._scales = [], [], []
+        self._forecasts, self._labels = [], []
+
+
+def _ignores_batches(metric: Any) -> bool:
+    """Whether it is built from GluonTS's parts or ours alone, which give the same in larger batches, but sooner."""
+    if type(metric) is DerivedMetric:
+        return all(map(_ignores_batches, metric.metrics.values()))
+    if type(metric) is not DirectMetric or type(metric.aggregate) not in (Mean, Sum):
+        return False
+    function = getattr(metric.stat, "func", metric.stat)
+    return getattr(function, "__module__", None) in ("gluonts.ev.stats", "gluonts_eval.dropin.ev")
 
 
 def _axes(axis: Axis, multivariate: bool) -> tuple[int, ...]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gluonts_eval.dropin.blocks import Block, Points
+from gluonts_eval.dropin.histories import Histories, masked
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.pairing import Window
 from gluonts_eval.stats.arrays import INTERVAL_LEVELS, Array, central
 from gluonts_eval.stats.marginals import Marginals
 
@@ -28,47 +28,26 @@ def levels_needed(options: Any) -> Array:
     return np.array([0.5, options.alpha / 2, 1.0 - options.alpha / 2, *(q.value for q in options.quantiles)])
 
 
-class SeasonalError:
-    """The seasonal error of `panel.cases.describe_past`, for one history after another and many times faster.
-
-    Where a window's history extends the last one's, only the new part is read. `masking` skips missing values.
-    """
-
-    def __init__(self, masking: bool) -> None:
-        self.masking = masking
-        self._series: object = None
-        self._lag, self._length, self._total, self._count = 0, 0, 0.0, 0
-
-    def of(self, past: Array, lag: int, window: Any) -> float:
-        series = window.series if type(window) is Window and not window.first else None
-        if series is None or series is not self._series or lag != self._lag or len(past) < self._length:
-            self._series, self._lag = series, lag
-            self._length, self._total, self._count = lag, 0.0, 0
-        if len(past) > self._length:
-            fresh = past[self._length - lag :].astype(np.float64)
-            changes = fresh[lag:] - fresh[:-lag]
-            total = float(np.add.reduce(np.abs(changes, out=changes)))
-            if self.masking and not total < np.inf:
-                changes = changes[np.isfinite(changes)]
-                total = float(changes.sum())
-            self._length = len(past)
-            self._total += total
-            self._count += len(changes)
-        return self._total / self._count if self._count else np.nan
+def name_of(row: int, ids: Sequence[object]) -> object:
+    return row if ids[row] is None else ids[row]
 
 
-def item_metrics(options: Any, block: Block) -> tuple[dict[str, Array], Points]:
-    """One array a column, from a sorted block. `options` is the Evaluator."""
-    forecast, points = block.read()
+def item_metrics(
+    block: Block, histories: Histories, ids: Sequence[object], threads: int = 1
+) -> tuple[dict[str, Array], Points]:
+    """One array a column, from a sorted block. `histories` and `ids` are those of all rows so far."""
+    options = histories.options
+    forecast, points = block.read(threads)
     absent = np.isnan(points.quantiles[3:]).any(axis=0) | (np.isnan(points.mean) & points.has_mean[:, None])
     if absent.any() and not options.allow_nan_forecast:
-        row, step = np.argwhere(absent)[0]
+        place, step = np.argwhere(absent)[0]
+        name = name_of(block.rows[place], ids)
         raise InputError(
-            f"Forecast contains NaN values: series {block.items[row].name}, step {step + 1}. Repair the model, ask "
+            f"Forecast contains NaN values: series {name}, step {step + 1}. Repair the model, ask "
             "only for quantiles that it gives, or pass allow_nan_forecast=True to count such values as infinite errors."
         )
-    columns = _stock(options, block, points)
-    for key, values in _added(block, forecast).items():
+    columns = _stock(options, block, histories, points)
+    for key, values in _added(block, histories, forecast).items():
         # A custom metric of the same name stands.
         columns.setdefault(key, values)
     columns[UNFORECAST] = (absent & np.isfinite(forecast.observed)).sum(axis=1)
@@ -91,10 +70,10 @@ class _Steps:
         return self.total(cells) / self.count
 
 
-def _stock(options: Any, block: Block, points: Points) -> dict[str, Array]:
-    observed, masking = block.observed[: len(block.items)], options.ignore_invalid_values
+def _stock(options: Any, block: Block, histories: Histories, points: Points) -> dict[str, Array]:
+    observed, masking = block.observed[: len(block.rows)], options.ignore_invalid_values
     steps, size = _Steps(np.isfinite(observed) | (not masking)), np.abs(observed)
-    seasonal = np.array([item.seasonal_error for item in block.items])
+    seasonal = histories.seasonal_errors.of(block.rows)
     # A NaN forecast is infinitely wrong. Skipping it, as GluonTS does, would improve the score.
     mean, quantiles = np.fmax(points.mean, -np.inf), np.fmax(points.quantiles, -np.inf)
     median, lower, upper = quantiles[:3]
@@ -130,7 +109,7 @@ def _stock(options: Any, block: Block, points: Points) -> dict[str, Array]:
     interval_score[np.isinf(lower) & np.isinf(median)] = np.inf
     columns["MSIS"] = steps.mean(interval_score) / seasonal
     if options.calculate_owa:
-        naive = np.array([item.naive for item in block.items])
+        naive = np.array([histories.naive.pop(row) for row in block.rows])
         columns["sMAPE_naive2"] = symmetric(naive)
         columns["MASE_naive2"] = steps.mean(np.abs(observed - naive)) / seasonal
     for level, quantile in zip(options.quantiles, quantiles[3:], strict=True):
@@ -140,10 +119,10 @@ def _stock(options: Any, block: Block, points: Points) -> dict[str, Array]:
     return columns
 
 
-def _added(block: Block, forecast: Marginals) -> dict[str, Array]:
+def _added(block: Block, histories: Histories, forecast: Marginals) -> dict[str, Array]:
     """As `score` and `coverage` give them: over observed outcomes of series that had a history."""
     observed, form = forecast.observed, block.form
-    blind = np.array([item.blind for item in block.items])
+    blind = np.array([row in histories.blind for row in block.rows])
     scored = _Steps(np.isfinite(observed) & ~blind[:, None])
     # Sorting puts a NaN among samples last, and spreads one among quantiles to all of them.
     unforecast = np.isnan(block.values[: len(observed), :, -1 if form.kind == "samples" else 0])
@@ -165,10 +144,6 @@ def interval_cells(forecast: Marginals, form: Form, levels: Sequence[float]) -> 
         else:
             cells += [inside, width]
     return cells
-
-
-def masked(values: Array, masking: bool) -> Array:
-    return np.ma.masked_invalid(values) if masking else values.copy()
 
 
 def _custom(name: str, function: Any, observed: Array, forecast: Array) -> float:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.dropin.blocks import Block, Item
-from gluonts_eval.dropin.metrics import ADDED_KEYS, SeasonalError, item_metrics, levels_needed, masked
+from gluonts_eval.dropin.blocks import Block
+from gluonts_eval.dropin.histories import Histories
+from gluonts_eval.dropin.metrics import ADDED_KEYS, item_metrics, levels_needed, name_of
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel.cases import lacks_history, season_of
 from gluonts_eval.panel.forecast_objects import read_forecast
-from gluonts_eval.panel.pairing import Window, locate, shows_history
+from gluonts_eval.panel.pairing import locate
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.kernel import usable_cores
 
 MOST_OPEN_BLOCKS = 16
 # More than these would only wait for the thread that reads the forecasts.
@@ -30,44 +31,20 @@ def one_dimension(forecast: Any) -> tuple[Any, Array]:
     return form, values
 
 
-class Histories:
-    """Describes each forecast's history under the Evaluator's `options`."""
-
-    def __init__(self, options: Any) -> None:
-        self.options, self._error = options, SeasonalError(options.ignore_invalid_values)
-        self._freq, self._season = None, 1
-
-    def describe(self, row: int, series: Any, forecast: Any, past: Array, steps: int) -> Item:
-        options, start = self.options, forecast.start_date
-        if start.freq is not self._freq:
-            self._freq, self._season = start.freq, season_of(start.freqstr)
-        season = options.seasonality or self._season
-        error = self._error.of(past, season if season < len(past) else 1, series)
-        lead_time = 0 if type(series) is Window else series.attrs.get("lead_time", 0)
-        blind = False
-        # A seasonal error proves an observed past, which saves searching for one.
-        if (lead_time or not error < np.inf) and shows_history(series, len(past)):
-            blind = bool(lacks_history(past, len(past) - lead_time))
-        naive = None
-        if options.calculate_owa:
-            from gluonts.ext.naive_2 import naive_2
-
-            history = masked(past.astype(float), options.ignore_invalid_values)
-            naive = np.ma.filled(naive_2(history, steps, self._season), np.nan)
-        return Item(row, row if forecast.item_id is None else forecast.item_id, error, blind, naive)
-
-
 class BlockRows:
     """Computes many items at once, and keeps nothing of a forecast but its row."""
 
     def __init__(self, options: Any) -> None:
-        self.options, self.levels, self.histories = options, levels_needed(options), Histories(options)
+        self.levels, self.histories = levels_needed(options), Histories(options)
         self.ids: list[object] = []
         self.starts: list[pd.Period] = []
-        self.blind: list[object] = []
         self._open: dict[tuple[Any, ...], Block] = {}
-        self._threads = min((options.num_workers or 1) - 1, MOST_SORTING_THREADS)
-        self._pool = ThreadPoolExecutor(self._threads) if self._threads > 0 else None
+        self._key: tuple[Any, ...] | None = None
+        self._block: Block
+        threads = min(options.num_workers or 1, usable_cores())
+        self._sorters = min(threads - 1, MOST_SORTING_THREADS)
+        self._scorers = threads - self._sorters
+        self._pool = ThreadPoolExecutor(self._sorters) if self._sorters > 0 else None
         self._sorting: deque[tuple[tuple[Any, ...], Block, Future[None]]] = deque()
         self._done: list[tuple[list[int], Array]] = []
         self._columns: list[str] = []
@@ -76,18 +53,19 @@ class BlockRows:
         row = len(self.ids)
         form, values = one_dimension(forecast)
         history, position = locate(series, forecast, values.shape, row)
-        steps, target = values.shape[1], history[:, 0]
+        steps, start = values.shape[1], forecast.start_date
         key = (form, steps, values.dtype)
-        if (block := self._open.get(key)) is None:
-            if len(self._open) >= MOST_OPEN_BLOCKS:
-                self._score_now(self._open.pop(next(iter(self._open))))
-            block = self._open[key] = Block(*key, self.levels)
-        item = self.histories.describe(row, series, forecast, target[:position], steps)
-        block.add(item, forecast, values[0], target[position : position + steps])
+        # Comparing with the last key is quicker than hashing a form.
+        if key != self._key:
+            self._key, self._block = key, self._block_for(key)
+        block = self._block
+        self.histories.add(series, start, history[:position, 0], steps)
+        block.add(row, forecast, values, history[position : position + steps, 0])
         self.ids.append(forecast.item_id)
-        self.starts.append(forecast.start_date)
-        if len(block.items) == block.capacity:
+        self.starts.append(start)
+        if len(block.rows) == block.capacity:
             self._hand_over(key)
+            self._key = None
 
     def frame(self) -> pd.DataFrame:
         for block in self._open.values():
@@ -105,13 +83,19 @@ class BlockRows:
         frame = pd.DataFrame(table.T, columns=self._columns, copy=False)
         frame.insert(0, "forecast_start", pd.Series(self.starts))
         frame.insert(0, "item_id", pd.Series(self.ids))
-        if self.blind:
-            warnings.warn(
-                f"Series {name_some(self.blind)} had no observed history, and are left out of CRPS and the interval "
-                "keys.",
-                stacklevel=3,
-            )
+        if self.histories.blind:
+            names = name_some(name_of(row, self.ids) for row in sorted(self.histories.blind))
+            message = f"Series {names} had no observed history, and are left out of CRPS and the interval keys."
+            warnings.warn(message, stacklevel=3)
         return frame
+
+    def _block_for(self, key: tuple[Any, ...]) -> Block:
+        if key not in self._open:
+            if len(self._open) >= MOST_OPEN_BLOCKS:
+                self._score_now(self._open.pop(next(iter(self._open))))
+            form, steps, dtype = key
+            self._open[key] = Block(form, steps, dtype, self.levels)
+        return self._open[key]
 
     def _hand_over(self, key: tuple[Any, ...]) -> None:
         """A full block is sorted in the background, while this thread scores an earlier one and fills that again."""
@@ -120,7 +104,7 @@ class BlockRows:
             return
         block = self._open.pop(key)
         self._sorting.append((key, block, self._pool.submit(block.sort)))
-        if len(self._sorting) > self._threads:
+        if len(self._sorting) > self._sorters:
             earlier_key, earlier = self._score_oldest()
             self._open.setdefault(earlier_key, earlier)
 
@@ -135,11 +119,10 @@ class BlockRows:
         self._score(block)
 
     def _score(self, block: Block) -> None:
-        if block.items:
-            columns, _ = item_metrics(self.options, block)
+        if block.rows:
+            columns, _ = item_metrics(block, self.histories, self.ids, self._scorers)
             self._columns = list(columns)
-            self._done.append(([item.row for item in block.items], np.array(list(columns.values()), float)))
-            self.blind += [item.name for item in block.items if item.blind]
+            self._done.append((block.rows, np.array(list(columns.values()), float)))
             block.clear()
 
 

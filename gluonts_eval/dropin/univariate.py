@@ -10,8 +10,9 @@ import pandas as pd
 from gluonts import evaluation as stock
 
 from gluonts_eval.dropin.blocks import Block
-from gluonts_eval.dropin.metrics import PER_CELL_KEYS, SCORED, UNFORECAST, item_metrics, levels_needed, masked
-from gluonts_eval.dropin.rows import BlockRows, Histories, HookRows, one_dimension
+from gluonts_eval.dropin.histories import Histories, masked
+from gluonts_eval.dropin.metrics import PER_CELL_KEYS, SCORED, UNFORECAST, item_metrics, levels_needed
+from gluonts_eval.dropin.rows import BlockRows, HookRows, one_dimension
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.pairing import for_each_pair, locate, series_of, windows_of
 from gluonts_eval.stats.arrays import Array, as_floats
@@ -95,17 +96,20 @@ class Evaluator(stock.Evaluator):
         past = as_floats(self.extract_past_data(time_series, forecast), "A series")
         block = Block(form, len(outcomes), values.dtype, levels_needed(self), most=1)
         with np.errstate(all="ignore"):
-            item = Histories(self).describe(0, time_series, forecast, past, len(outcomes))
-            block.add(item, forecast, values[0], outcomes)
+            histories = Histories(self)
+            histories.add(time_series, forecast.start_date, past, len(outcomes))
+            block.add(0, forecast, values, outcomes)
             block.sort()
-            columns, points = item_metrics(self, block)
+            columns, points = item_metrics(block, histories, [forecast.item_id])
             row = {"item_id": forecast.item_id, "forecast_start": forecast.start_date}
             row |= {key: column[0] for key, column in columns.items()}
             if not self._overrides("get_base_metrics"):
                 return row
             mean = points.mean[0] if points.has_mean[0] else None
             outcomes = masked(outcomes, self.ignore_invalid_values)
-            base = self.get_base_metrics(forecast, outcomes, mean, points.quantiles[0, 0], item.seasonal_error)
+            base = self.get_base_metrics(
+                forecast, outcomes, mean, points.quantiles[0, 0], histories.seasonal_errors.of([0])[0]
+            )
             # The hook's keys come first, and its values win.
             row = base | row | base
             return row | {"ND": np.divide(row["abs_error"], row["abs_target_sum"])}

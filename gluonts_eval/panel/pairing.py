@@ -13,6 +13,8 @@ from gluonts_eval.panel.periods import grid_positions, label, without_zone
 from gluonts_eval.panel.rolling import Copy, group_copies, whole_entry
 from gluonts_eval.stats.arrays import Array, as_floats
 
+SHORT_INDEX = 4096
+
 
 class Window(NamedTuple):
     """One window of a TestData, as rows of its whole series, which all of that series' windows share."""
@@ -195,7 +197,7 @@ def _read_frame(series: Any, start: pd.Period, steps: int, name: object) -> tupl
         index = _as_periods(index, start, steps, name)
     ordinals = index.asi8
     first = int(ordinals[0])
-    if ordinals.tobytes() == _unbroken(first, len(ordinals), freq.n):
+    if _is_unbroken(ordinals, first, freq.n):
         return values, first
     positions = grid_positions(index, freq.n, f"Series {name}")
     filled = np.full((positions.max() + 1, values.shape[1]), np.nan)
@@ -203,9 +205,17 @@ def _read_frame(series: Any, start: pd.Period, steps: int, name: object) -> tupl
     return filled, int(ordinals.min())
 
 
+def _is_unbroken(ordinals: Array, first: int, step: int) -> bool:
+    if len(ordinals) <= SHORT_INDEX:
+        return ordinals.tobytes() == _unbroken(first, len(ordinals), step)
+    if step == 1:
+        return ordinals[-1] - first == len(ordinals) - 1 and bool((ordinals[1:] > ordinals[:-1]).all())
+    return bool((np.diff(ordinals) == step).all())
+
+
 @lru_cache(maxsize=4)
 def _unbroken(first: int, length: int, step: int) -> bytes:
-    """Comparing bytes is the quickest check of an index, and series often share their dates."""
+    """Comparing bytes is the quickest check of a short index, and series often share their dates."""
     return np.arange(first, first + length * step, step, dtype=np.int64).tobytes()
 
 

@@ -78,7 +78,7 @@ def scan(
                 np.dot(errors, ones, out=absolute[block].reshape(-1))
 
     starts = range(0, len(samples), rows)
-    workers = min(threads or _usable_cores(), samples.size // VALUES_PER_THREAD, len(starts))
+    workers = min(threads or usable_cores(), samples.size // VALUES_PER_THREAD, len(starts))
     if workers > 1:
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(work, [starts[first::workers] for first in range(workers)]))
@@ -104,6 +104,6 @@ def _merge_leading_axes(observed: Array, samples: Array) -> tuple[Array, Array]:
     return observed, samples
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, MOST_THREADS)

@@ -111,7 +111,11 @@ def test_the_same_table(seed, freq, kind, layout, gaps, windows, options):
     rng, (dimensions, axis) = np.random.default_rng(seed), layout
     test_data = make_test_data(rng, freq, dimensions, gaps, seed % 2, **windows)
     forecasts = [make_forecast(kind, rng, window) for window in test_data.label]
-    options = options | {"test_data": test_data, "axis": axis, "metrics": [spread, *GIFT_EVAL, *OTHERS]}
+    options = options | {
+        "test_data": test_data,
+        "axis": axis,
+        "metrics": GIFT_EVAL + OTHERS + [spread] * (seed % 3 == 0),
+    }
     ours, theirs = ge.evaluate_forecasts(iter(forecasts), **options), stock.evaluate_forecasts(forecasts, **options)
     # GluonTS rounds a distribution's levels to float32.
     tolerance = 1e-5 if kind in ("normal", "t", "mixed") else 1e-10
@@ -202,6 +206,16 @@ def test_an_unusable_forecast_is_refused_or_counted(four, bad):
 def test_bad_options_are_refused(four, options, message):
     with pytest.raises(ge.InputError, match=message):
         evaluate(*four, **options)
+
+
+def test_a_users_metric_gets_batches_of_the_size_asked_for(four):
+    def size(axis):
+        def cells(data):
+            return np.full(data["label"].shape, len(data["label"]))
+
+        return ev.DirectMetric("batch", cells, Mean(axis=axis))
+
+    assert evaluate(*four, metrics=[ev.MAE(), size], batch_size=3, axis=1)["batch"].tolist() == [3, 3, 3, 1]
 
 
 def test_a_metric_that_replaces_another_is_named(four):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gluonts_eval as ge
-from gluonts_eval.dropin import blocks
+from gluonts_eval.dropin import blocks, histories
 from gluonts_eval.panel import pairing
 from gluonts_eval.panel.cases import PAST_COLUMNS, describe_past
 from tests.helpers import START, entries, last_window, series
@@ -51,6 +51,16 @@ def test_a_test_data_is_never_expanded_into_frames(rng, monkeypatch):
     assert ge.Evaluator()(test_data, forecasts)[0]["CRPS"] == pytest.approx(ge.score(panel).table["crps"][0])
 
 
+@pytest.mark.parametrize("freq", ["h", "2h"])
+def test_a_long_index_is_checked_for_gaps_and_order(freq, rng):
+    frame = series(rng.normal(size=pairing.SHORT_INDEX + 9), pd.Period("2024", freq))
+    forecasts, rows = [last_window(frame, np.zeros((2, 3)))], np.arange(len(frame))
+    rows[[5, 70]] = 70, 5
+    for variant in (frame.iloc[rows], frame.drop(frame.index[5])):
+        expected = ge.Evaluator()([variant.reindex(frame.index)], forecasts)[1]
+        pd.testing.assert_frame_equal(ge.Evaluator()([variant], forecasts)[1], expected)
+
+
 def test_history_within_the_lead_time_was_not_known():
     actuals = [series([np.nan, np.nan, 1, 2, 50]), series([1.0, 2, 3, 4, 5])]
     for frame in actuals:
@@ -73,5 +83,6 @@ def test_blocks_threads_and_a_reused_buffer_change_nothing(workers, rng, monkeyp
 
     expected = ge.Evaluator(num_workers=0)(actuals, forecasts(np.empty_like(draws)))[1]
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 18)
+    monkeypatch.setattr(histories, "BUFFER_VALUES", 5)
     found = ge.Evaluator(num_workers=workers)(actuals, forecasts([np.empty((3, 2))] * 40))[1]
     pd.testing.assert_frame_equal(found, expected, rtol=1e-12)
