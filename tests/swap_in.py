@@ -2,6 +2,8 @@
 
 import gluonts.evaluation
 import gluonts.evaluation.backtest
+import gluonts.model
+import gluonts.model.evaluation
 
 import gluonts_eval as ge
 
@@ -9,3 +11,6 @@ gluonts.evaluation.Evaluator = ge.Evaluator
 gluonts.evaluation.MultivariateEvaluator = ge.MultivariateEvaluator
 gluonts.evaluation.make_evaluation_predictions = ge.make_evaluation_predictions
 gluonts.evaluation.backtest.make_evaluation_predictions = ge.make_evaluation_predictions
+for module in (gluonts.model, gluonts.model.evaluation):
+    module.evaluate_forecasts = ge.evaluate_forecasts
+    module.evaluate_model = ge.evaluate_model

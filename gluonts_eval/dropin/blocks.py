@@ -156,7 +156,8 @@ class Batch:
                 values[place] = part
             _sort(form, values)
             # Sorting has put any NaN among samples last.
-            absent = np.isnan(values[..., -1]) if form.kind == "samples" else np.isnan(values).any(axis=-1)
+            telling = values[..., -1:] if form.kind == "samples" else values
+            absent = np.asarray(np.isnan(telling).any(axis=-1))
             groups.append(Group(rows, form, _marginals(form, self._observed[rows], values), absent))
         return groups
 

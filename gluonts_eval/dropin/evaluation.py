@@ -12,8 +12,9 @@ from gluonts.ev.metrics import DerivedMetric, DirectMetric
 
 from gluonts_eval.dropin.blocks import Batch
 from gluonts_eval.dropin.histories import SeasonalErrors, masked
-from gluonts_eval.dropin.predictions import _leaving_autograd_alone
+from gluonts_eval.dropin.predictions import _leaving_autograd_alone, _with_a_bar
 from gluonts_eval.errors import InputError, require_count
+from gluonts_eval.models.prediction import lean
 from gluonts_eval.panel.cases import season_of
 from gluonts_eval.panel.pairing import Window, for_each_pair, is_test_data, windows_of
 from gluonts_eval.panel.periods import label
@@ -35,6 +36,8 @@ def evaluate_model(
     seasonality: int | None = None,
 ) -> pd.DataFrame:
     """GluonTS's `evaluate_model`: forecast every window of the test data, then `evaluate_forecasts`.
+
+    It predicts as `make_evaluation_predictions` does, so the same torch seed gives GluonTS's own draws.
 
     Args:
         model: Any GluonTS predictor. It draws as many samples as it does by default.
@@ -61,8 +64,9 @@ def evaluate_model(
         >>> list(table.columns), len(table)
         (['MASE[0.5]', 'CRPS'], 2)
     """
+    forecasts = _leaving_autograd_alone(lambda: lean(model, stock_order=True).predict(test_data.input))
     return evaluate_forecasts(
-        _leaving_autograd_alone(lambda: model.predict(test_data.input)),
+        _with_a_bar(forecasts, test_data),
         test_data=test_data,
         metrics=metrics,
         axis=axis,

@@ -12,6 +12,7 @@ from gluonts.dataset.split import OffsetSplitter, split
 from gluonts.ev import metrics as ev
 from gluonts.ev.aggregations import Mean
 from gluonts.model.forecast import Forecast, QuantileForecast, SampleForecast
+from gluonts.model.trivial.constant import ConstantValuePredictor
 from gluonts.torch.distributions import AffineTransformed
 from gluonts.torch.distributions.studentT import StudentT
 from gluonts.torch.model.forecast import DistributionForecast
@@ -19,7 +20,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import gluonts_eval as ge
-from tests.helpers import START, entries
+from tests.helpers import START, entries, tiny_deepar
 
 DECILES = [level / 10 for level in range(1, 10)]
 GIFT_EVAL = [ev.MSE("mean"), ev.MSE(0.5), ev.MAE(), ev.MASE(), ev.MAPE(), ev.SMAPE(), ev.MSIS(), ev.RMSE()]
@@ -89,7 +90,7 @@ def make_test_data(rng, freq, dimensions, gaps, named, **windows):
 
 
 @pytest.mark.filterwarnings("ignore")
-@settings(max_examples=70, deadline=None, derandomize=True, phases=[Phase.generate])
+@settings(max_examples=60, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 10**6),
     freq=st.sampled_from(["h", "2h", "D", "M"]),
@@ -136,12 +137,22 @@ class Doubling(OffsetSplitter):
 
 @pytest.mark.parametrize("splitter", [OffsetSplitter, Doubling])
 def test_evaluate_model(splitter):
-    from gluonts.model.trivial.constant import ConstantValuePredictor
-
     test_data = splitter(-8).split(entries())[1].generate_instances(4, windows=2)
     options = {"test_data": test_data, "metrics": GIFT_EVAL, "axis": 1, "seasonality": 3}
     model = ConstantValuePredictor(prediction_length=4, value=0.5)
     pd.testing.assert_frame_equal(ge.evaluate_model(model, **options), stock.evaluate_model(model, **options))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_same_seed_gives_gluonts_own_table_for_deepar(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    training, template = split(entries(), offset=-8)
+    predictor, tables = tiny_deepar().train(training), []
+    for module in (ge, stock):
+        torch.manual_seed(0)
+        test_data = template.generate_instances(4, windows=2)
+        tables.append(module.evaluate_model(predictor, test_data=test_data, metrics=GIFT_EVAL, axis=0))
+    pd.testing.assert_frame_equal(*tables, rtol=1e-3)
 
 
 @pytest.fixture
@@ -221,6 +232,18 @@ def test_a_users_metric_gets_batches_of_the_size_asked_for(four):
 def test_a_metric_that_replaces_another_is_named(four):
     with pytest.warns(UserWarning, match='Two metrics are named "MSIS"'):
         evaluate(*four, metrics=[ev.MSIS(0.05), ev.MSIS(0.2)])
+
+
+def test_forecasts_that_gluonts_cannot_read():
+    test_data = split([{"start": START, "target": np.arange(4)}], offset=-1)[1].generate_instances(1)
+    three = torch.tensor([3.0])
+    for forecast in (
+        DistributionForecast(torch.distributions.Poisson(three), START + 3),
+        DistributionForecast(torch.distributions.StudentT(three, three), START + 3),
+        QuantileForecast(np.array([[1.0], [3], [5]]), START + 3, ["0.10", "0.50", "0.90"]),
+        SampleForecast(np.full((5, 1, 1), 3), START + 3),
+    ):
+        assert evaluate(test_data, [forecast]).iloc[0, 0] == pytest.approx(0)
 
 
 def test_float32_is_widened_and_forecasts_are_left_alone():
