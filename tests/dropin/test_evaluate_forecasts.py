@@ -13,6 +13,7 @@ from gluonts.ev import metrics as ev
 from gluonts.ev.aggregations import Mean
 from gluonts.model.forecast import Forecast, QuantileForecast, SampleForecast
 from gluonts.model.trivial.constant import ConstantValuePredictor
+from gluonts.torch import DeepAREstimator
 from gluonts.torch.distributions import AffineTransformed
 from gluonts.torch.distributions.studentT import StudentT
 from gluonts.torch.model.forecast import DistributionForecast
@@ -20,7 +21,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import gluonts_eval as ge
-from tests.helpers import START, entries, tiny_deepar
+from tests.helpers import START, entries
 
 DECILES = [level / 10 for level in range(1, 10)]
 GIFT_EVAL = [ev.MSE("mean"), ev.MSE(0.5), ev.MAE(), ev.MASE(), ev.MAPE(), ev.SMAPE(), ev.MSIS(), ev.RMSE()]
@@ -143,14 +144,12 @@ def test_evaluate_model(splitter):
     pd.testing.assert_frame_equal(ge.evaluate_model(model, **options), stock.evaluate_model(model, **options))
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_the_same_seed_gives_gluonts_own_table_for_deepar(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    training, template = split(entries(), offset=-8)
-    predictor, tables = tiny_deepar().train(training), []
+def test_the_same_seed_gives_gluonts_own_table_for_deepar():
+    estimator = DeepAREstimator("h", 4, hidden_size=8)
+    predictor = estimator.create_predictor(estimator.create_transformation(), estimator.create_lightning_module())
+    test_data, tables = split(entries(), offset=-8)[1].generate_instances(4, windows=2), []
     for module in (ge, stock):
         torch.manual_seed(0)
-        test_data = template.generate_instances(4, windows=2)
         tables.append(module.evaluate_model(predictor, test_data=test_data, metrics=GIFT_EVAL, axis=0))
     pd.testing.assert_frame_equal(*tables, rtol=1e-3)
 
