@@ -38,16 +38,16 @@ def require_room(cases: Sequence[int], values: Sequence[int], largest_part: int,
     """For each model, the `cases` left to forecast and the `values` in each. A part has up to `largest_part`."""
     working = WORKING_BYTES * largest_part
     kept = STORED_BYTES * sum(count * size for count, size in zip(cases, values, strict=True))
-    fewer = f"Lower {option('num_samples')} or {option('windows')}"
+    fewer = f"Use a lower {option('num_samples')} or fewer windows"
     if working > (memory := memory_limit()):
         raise InputError(
             f"Drawing one window's samples needs about {_size(working)} of memory, and this machine has "
-            f"{_size(memory)}. Lower {option('num_samples')}."
+            f"{_size(memory)}. Lower {option('num_samples')} and run again."
         )
     if folder is None and kept + working > memory:
         raise InputError(
             f"These {sum(cases):,} forecasts need about {_size(kept + working)} of memory, and this machine has "
-            f"{_size(memory)}. {fewer}, or keep them on disk with {option('out')}."
+            f"{_size(memory)}. {fewer}, or give {option('out')} to keep them on disk."
         )
     if folder is not None and kept > (free := shutil.disk_usage(folder).free):
         raise InputError(

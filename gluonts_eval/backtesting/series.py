@@ -9,7 +9,7 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.pairing import merge_rolling
-from gluonts_eval.panel.periods import on_grid
+from gluonts_eval.panel.periods import hush_business_days, on_grid
 from gluonts_eval.stats.arrays import as_floats
 
 Entry = dict[str, Any]
@@ -32,6 +32,7 @@ def entries_of(data: Any) -> dict[str, Entry]:
                 f'Series {number} is not a GluonTS entry with a "target" and a pd.Period as "start". '
                 "Give a GluonTS dataset, or a DataFrame with a time index and a column for each series."
             )
+    hush_business_days(given[0]["start"].freqstr if given else "")
     entries: dict[str, Entry] = {}
     for number, entry in enumerate(merge_rolling(given) if may_roll else given):
         name = str(number if entry.get("item_id") is None else entry["item_id"])

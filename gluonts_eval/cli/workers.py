@@ -5,8 +5,9 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from gluonts_eval.errors import InputError
 
@@ -33,11 +34,20 @@ def executor_for(jobs: int, scheduler: str | None) -> Iterator[Executor | None]:
         yield None
 
 
+class _Pool(ProcessPoolExecutor):
+    """Its work is ended, not cancelled: before Python 3.12, a pool that breaks trips over its cancelled work."""
+
+    def submit(self, *arguments: Any, **options: Any) -> Future[Any]:
+        future = super().submit(*arguments, **options)
+        future.cancel = lambda: False  # type: ignore[method-assign]
+        return future
+
+
 @contextmanager
 def _pool(jobs: int) -> Iterator[Executor]:
     """Ctrl-C reaches only this process, which then ends the workers. A pool that it hits while starting can hang."""
     others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _end_with_parent) as pool:
+    with _Pool(jobs, multiprocessing.get_context("spawn"), _end_with_parent) as pool:
         try:
             with _interrupts_held():
                 for _ in range(jobs):
@@ -57,12 +67,13 @@ def _interrupts_held() -> Iterator[None]:
     held: list[int] = []
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            stack.callback(lambda: held and signal.raise_signal(signal.SIGINT))
             stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: held.append(1)))
         if hasattr(signal, "pthread_sigmask"):
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield
+    if held:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _end_with_parent() -> None:

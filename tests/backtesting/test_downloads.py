@@ -4,12 +4,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.backtesting.editions import read_series
 from gluonts_eval.panel import store
 from tests.backtesting import released
+from tests.backtesting.test_runner import Echo
 from tests.helpers import START, assert_same_forecasts, entries, returns
 
 RUN = {"prediction_length": 4, "windows": 8, "refit_every": 4, "num_samples": 10, "progress": False}
@@ -147,3 +149,16 @@ def test_a_version_1_run_refuses_what_it_cannot_vouch_for(version_1, monkeypatch
     with pytest.raises(ge.InputError, match="has changed"):
         released.backtest(released.data(), version_1, ["own"])
     assert released.backtest(released.data()[24:], version_1, ["garch"]).windows == 10
+
+
+@pytest.mark.parametrize("freq", ["15min", "2h", "B", "W-WED", "M"])
+@pytest.mark.parametrize("dimensions", [1, 2])
+def test_any_calendar_and_shape_of_series_extends(freq, dimensions, tmp_path):
+    def download(first, stop):
+        target = np.arange(200.0).reshape(2, 100)[:dimensions, first:stop].squeeze()
+        return [{"item_id": "x", "start": pd.Period("2001-01-03", freq) + first, "target": target}]
+
+    models = {"m": Echo(lambda entry: entry["target"][..., -1] + entry["target"][..., 0])}
+    backtest(download(0, 90), tmp_path, models)
+    later = backtest(download(7, 98), tmp_path, models)
+    assert_same_forecasts(later, backtest(download(0, 98), None, models, windows=10))

@@ -136,6 +136,7 @@ multiprocessing.util.spawnv_passfds = spawn_and_interrupt
 try:
     with executor_for(2, None) as pool:
         futures = [pool.submit(time.sleep, 600), *(pool.submit(len, bytes(10**6)) for _ in range(9))]
+        futures[-1].cancel()
         os.killpg(0, signal.SIGINT)
         futures[0].result()
 except KeyboardInterrupt:

@@ -204,3 +204,38 @@ def test_networks_are_read_in_full_unless_they_hold_code_of_your_own(deepar):
     assert "max_epochs" in identify(tiny_deepar(epochs=2)).change_from(identify(tiny_deepar()).description)
     assert all(identify(model).readable for model in (deepar, tiny_deepar(), ge.models.Ensemble(tiny_deepar())))
     assert not identify(tiny_deepar(time_features=[lambda index: index.hour])).readable
+
+
+@pytest.mark.parametrize("kind", ["point", "quantiles", "distribution"])
+def test_forecasts_without_samples_are_compared_too(kind, tmp_path):
+    import torch
+    from gluonts.model.forecast import QuantileForecast, SampleForecast
+    from gluonts.torch.model.forecast import DistributionForecast
+
+    def backtest(stretch):
+        class Model:
+            def predict(self, dataset):
+                for entry in dataset:
+                    start, size = entry["start"] + len(entry["target"]), np.full(4, stretch * entry["target"].std())
+                    if kind == "point":
+                        yield SampleForecast(size[None], start)
+                    elif kind == "quantiles":
+                        yield QuantileForecast(np.array([-size, size]), start, ["0.1", "0.9"])
+                    else:
+                        yield DistributionForecast(torch.distributions.StudentT(30, 0, torch.tensor(size)), start)
+
+        return ge.backtest({"m": Model()}, returns(), out=tmp_path, **RUN)
+
+    assert backtest(1).forms == backtest(1 + 1e-6).forms
+    with pytest.raises(ge.InputError, match="has changed"):
+        backtest(1.002)
+
+
+def test_a_network_with_a_function_of_your_own_is_trained_again(tmp_path):
+    def backtest(period):
+        model = tiny_deepar(time_features=[lambda index: np.sin(index.hour.to_numpy() / period)])
+        return ge.backtest({"m": model}, returns(), out=tmp_path, **RUN | {"refit_every": None})
+
+    assert_same_forecasts(backtest(4), backtest(4))
+    with pytest.raises(ge.InputError, match="has changed"):
+        backtest(5)
