@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -7,9 +8,10 @@ import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.panel import store, subsets
-from tests.helpers import ROOT, assert_same_forecasts, gaussian_panel
+from tests.helpers import ROOT, assert_same_forecasts, gaussian_panel, returns
 
 VERSION_1 = ROOT / "tests" / "panel" / "stored_v1"
+VERSION_2 = ROOT / "tests" / "panel" / "stored_v2"
 
 
 @pytest.fixture
@@ -117,3 +119,29 @@ def test_what_version_1_stored_still_opens():
     found = pd.concat([ge.score(ge.load(VERSION_1 / name)).table for name in ("backtest", "saved")], ignore_index=True)
     pd.testing.assert_frame_equal(found[expected.columns], expected)
     assert ge.Calibrator.load(VERSION_1 / "calibrator.json").parameters[""][0, 0] == -np.inf
+
+
+def version_2_backtest(first, stop, out):
+    """The stored one had rows 0 to 380 with an unfinished last bar, and then rows 24 to 400."""
+    data = returns(420).set_axis(pd.date_range("2020-01-01", periods=420, freq="D"))
+    data.loc[data.index.dayofweek >= 5, "b"] = np.nan
+    data.iloc[379, 0] += 0.01 * (stop == 380)
+    models = {"ewma": ge.models.Ewma(2), "garch": ge.models.Garch(2)}
+    run = {"prediction_length": 2, "windows": 10, "num_samples": 4, "season": 7, "progress": False}
+    return ge.backtest(models, data[first:stop], out=out, **run)
+
+
+def test_what_version_2_stored_still_opens_and_extends(tmp_path):
+    """These files are never regenerated either."""
+    expected, (run, saved) = (
+        pd.read_csv(VERSION_2 / "expected.csv"),
+        (ge.load(VERSION_2 / n) for n in ("backtest", "saved")),
+    )
+    found = pd.concat([ge.score(panel).table for panel in (run, saved)], ignore_index=True)
+    pd.testing.assert_frame_equal(found[expected.columns], expected)
+    assert (saved.season, saved.labels, run.about.provenance["revised"]) == (7, ("kind",), 1)
+    assert saved.contents.forecasts["renamed"].record == run.contents.forecasts["garch"].record
+    np.testing.assert_array_equal(run.expected, np.isfinite(run.observed))
+    extended = version_2_backtest(48, 420, shutil.copytree(VERSION_2 / "backtest", tmp_path / "run"))
+    assert extended.windows > run.windows
+    assert_same_forecasts(run, extended.take(np.arange(len(run))))
