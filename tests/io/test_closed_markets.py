@@ -7,7 +7,6 @@ from gluonts.model.forecast import SampleForecast
 from gluonts.model.predictor import Predictor
 
 import gluonts_eval as ge
-from gluonts_eval.tail_risk.breaches import TOO_MANY
 
 CALM, FALL = 0.004, -0.03
 
