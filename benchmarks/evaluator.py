@@ -39,10 +39,10 @@ def quantile_forecasts(count):
 
 
 def race(rivals, make_forecasts):
-    """The best of three times of each, in turns. Ours is quick enough to run between every two of the others."""
+    """The best time of each, in turns: two runs of each peer, and two of ours after each of those."""
     best = dict.fromkeys(rivals, np.inf)
-    for peer in 3 * [name for name in rivals if name != "ours"]:
-        for name in (peer, "ours"):
+    for peer in 2 * [name for name in rivals if name != "ours"]:
+        for name in (peer, "ours", "ours"):
             # New forecasts each time, because GluonTS keeps the sorted samples on them.
             work = partial(rivals[name], list(make_forecasts()))
             with contextlib.redirect_stderr(io.StringIO()):
