@@ -26,6 +26,7 @@ from gluonts_eval.panel.gluonts_input import stack_forecasts
 from gluonts_eval.panel.manifest import Fit, Receipt
 from gluonts_eval.panel.periods import label
 from gluonts_eval.panel.validation import checked_forecasts
+from gluonts_eval.recalibration.calibrator import CalibratedPredictor
 
 FIT_RECORD = "fit.json"
 
@@ -109,6 +110,8 @@ def forecast_cases(
     for row, window in enumerate(zip(cases["series"].tolist(), cases["origin"].array.asi8.tolist(), strict=True)):
         rows_of.setdefault(window, []).append(row)
     windows, asker = sorted(rows_of), _Asker(job, predictor, entries)
+    # It reads ahead, so in a batch it would not repair the very draws that its model gives for each case.
+    batched = batched and not isinstance(predictor, CalibratedPredictor)
     with isolated(job.threads):
         answers = asker.together(windows) if batched and len(windows) > 1 else []
         batched = bool(answers)
