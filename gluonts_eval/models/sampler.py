@@ -12,7 +12,6 @@ from weakref import WeakKeyDictionary
 
 import torch
 from gluonts.torch.distributions import NormalOutput, StudentTOutput
-from gluonts.torch.distributions.output import PtArgProj
 from gluonts.torch.model.deepar import DeepARLightningModule, DeepARModel
 from torch import Tensor, nn
 
@@ -31,7 +30,7 @@ def applies(network: Any) -> bool:
     """Whether this is the stock network, untouched, and the sampler gives its draws on a made-up batch."""
     if type(network) is not DeepARLightningModule or type(model := network.model) is not DeepARModel:
         return False
-    if type(model.rnn) is not nn.LSTM or type(model.param_proj) is not PtArgProj:
+    if type(model.rnn) is not nn.LSTM or type(model.param_proj).__name__ != "PtArgProj":
         return False
     if any(type(layer) is not nn.Linear for layer in model.param_proj.proj) or not all(
         map(is_stock, network.modules())
