@@ -57,7 +57,7 @@ def with_shortcuts(stock: Any, stock_order: bool, fast: bool) -> Any:
         predictor.forecast_generator = _implicit_quantiles(generator.distr_output)
     if not fast or os.environ.get(SWITCH) == "0":
         return predictor
-    predictor.input_transform = trimmed(stock.input_transform, stock.input_names)
+    predictor.input_transform = trimmed(stock.input_transform, stock.input_names, stock.batch_size)
     plain = type(generator) is SampleForecastGenerator and is_stock(generator) and stock.output_transform is None
     if plain and sampler.applies(network):
         if not stock_order:

@@ -2,11 +2,14 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from gluonts import transform
+from gluonts.itertools import batcher
 from gluonts.transform.sampler import PredictionSplitSampler
 from gluonts.transform.split import TFTInstanceSplitter
 
@@ -95,7 +98,7 @@ def _pieces(splitter: Any) -> Sources:
     return pieces | {field: {field} for field in whole} | {f"past_{splitter.is_pad_field}": {splitter.target_field}}
 
 
-def trimmed(chain: Any, input_names: Sequence[str]) -> Any:
+def trimmed(chain: Any, input_names: Sequence[str], batch_size: int) -> Any:
     """A chain that gives the network the same inputs from recent history alone, or `chain` if that is not sure."""
     *steps, splitter = steps_of(chain) or [None]
     if not _splits_at_the_end(splitter):
@@ -119,6 +122,7 @@ def trimmed(chain: Any, input_names: Sequence[str]) -> Any:
     if sources(set(input_names) - set(pieces)) & {*over_time, splitter.start_field}:
         return chain
     after = [_Age(step) if type(step) is transform.AddAgeFeature else step for step in after]
+    after = [_Calendar(step, batch_size) if type(step) is transform.AddTimeFeatures else step for step in after]
     return transform.Chain([*before, _Trim(splitter, over_time), *after, splitter])
 
 
@@ -139,7 +143,7 @@ def _is_pointwise(step: Any, splitter: Any) -> bool:
         return type(step.imputation_method) is transform.DummyValueImputation and is_stock(step.imputation_method)
     if kind is transform.AddTimeFeatures:
         homes = {getattr(feature, "__module__", "") for feature in step.date_features}
-        return step.start_field == splitter.start_field and homes <= {"gluonts.time_feature._base"}
+        return step.start_field == splitter.start_field and homes == {"gluonts.time_feature._base"}
     if kind is transform.VstackFeatures:
         return not step.h_stack
     return kind in POINTWISE
@@ -168,3 +172,26 @@ class _Age(transform.SimpleTransformation):
         length = data[self.stock.target_field].shape[-1] + self.stock.pred_length
         age = np.arange(data[SKIPPED], data[SKIPPED] + length, dtype=self.stock.dtype)[None]
         return data | {self.stock.feature_name: np.log10(2.0 + age) if self.stock.log_scale else age}
+
+
+class _Calendar(transform.Transformation):
+    """The time features, worked out once for each date in a batch."""
+
+    def __init__(self, stock: Any, batch_size: int) -> None:
+        self.stock, self.batch_size = stock, batch_size
+
+    def __call__(self, data_it: Iterable[Entry], is_train: bool) -> Iterator[Entry]:
+        for batch in batcher(data_it, self.batch_size):
+            for freq, entries in groupby(batch, lambda entry: entry[self.stock.start_field].freq):
+                yield from self._with_features(list(entries), freq)
+
+    def _with_features(self, entries: list[Entry], freq: pd.DateOffset) -> Iterator[Entry]:
+        stock = self.stock
+        lengths = [entry[stock.target_field].shape[-1] + stock.pred_length for entry in entries]
+        starts = [entry[stock.start_field].ordinal for entry in entries]
+        ordinals = [start + freq.n * np.arange(length) for start, length in zip(starts, lengths, strict=True)]
+        columns, distinct = pd.factorize(np.concatenate(ordinals))
+        dates = pd.PeriodIndex.from_ordinals(distinct, freq=freq)
+        table = np.vstack([feature(dates) for feature in stock.date_features]).astype(stock.dtype)
+        for entry, own in zip(entries, np.split(columns, np.cumsum(lengths)[:-1]), strict=True):
+            yield entry | {stock.output_field: table.take(own, axis=1)}

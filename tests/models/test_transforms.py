@@ -1,13 +1,16 @@
 """Trimming the history must never change what a network is given."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from gluonts import torch as stock
 from gluonts import transform
 from gluonts.model.forecast_generator import SampleForecastGenerator
-from gluonts.time_feature import hour_of_day
+from gluonts.time_feature import hour_of_day, time_features_from_frequency_str
 from gluonts.transform.sampler import PredictionSplitSampler
+from hypothesis import given
+from hypothesis import strategies as st
 
 import gluonts_eval as ge
 from gluonts_eval.models.transforms import trimmed
@@ -21,7 +24,7 @@ def splitter(fields=("clock",), kind=transform.InstanceSplitter, **options):
 
 
 def assert_same_inputs(chain, names, entries, shortened):
-    short = trimmed(chain, names)
+    short = trimmed(chain, names, 2)
     assert (short is not chain) == shortened
     ours, theirs = (list(candidate([dict(entry) for entry in entries], False)) for candidate in (short, chain))
     for one, other in zip(ours, theirs, strict=True):
@@ -113,3 +116,18 @@ def test_any_layout_gets_the_same_inputs(layout, rng):
     entry = {"start": START, "opened": START + 5, "target": rng.normal(size=100)}
     entry |= {"clock": np.arange(104.0), "other": rng.normal(size=104)}
     assert_same_inputs(transform.Chain(steps), ["past_target", "past_clock", "future_clock", *more], [entry], shortened)
+
+
+FREQUENCIES = st.sampled_from(["s", "15min", "h", "6h", "D", "B", "W-WED", "2W", "M", "3M", "Q"])
+
+
+@given(st.lists(st.tuples(FREQUENCIES, st.integers(-40_000, 40_000), st.integers(1, 60)), min_size=1, max_size=5))
+def test_any_calendar_gets_the_same_features(series):
+    entries = [
+        {"start": pd.Period(pd.Timestamp("1970") + pd.Timedelta(days=day, hours=day % 24), freq), "target": np.ones(n)}
+        for freq, day, n in series
+    ]
+    entries += [entry | {"start": entry["start"] + 3} for entry in entries[-1:]]
+    features = [feature for freq in ("s", "W", "M") for feature in time_features_from_frequency_str(freq)]
+    chain = transform.Chain([hours(*features), splitter()])
+    assert_same_inputs(chain, ["past_clock", "future_clock"], entries, shortened=True)
