@@ -22,7 +22,8 @@ from gluonts_eval.models.transforms import is_stock
 Inputs = dict[str, Tensor]
 # Yields the columns that draw together, each time with torch's generator set to their stream.
 Lanes = Callable[[], Iterable[slice]]
-GROUP, MOST_PATHS_IN_A_GROUP = 8, 1000
+# For counts of paths up to each, the series in a group: enough to spread the cost of a call, and to stay in the cache.
+GROUP_SIZES = {200: 20, 1000: 4}
 _AGREES: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
@@ -114,10 +115,10 @@ def from_streams(model: Any, inputs: Inputs, count: int, streams: Streams) -> Te
     """What `one_by_one` draws for each series from its own stream.
 
     Shapes decide the order of sums and which columns miss the vector instructions. So a group is always filled up
-    to the same size, a multiple of 32 columns, and then no digit depends on the other series.
+    to the same size, with whole vectors of columns, and then no digit depends on the other series.
     """
-    size = GROUP if count <= MOST_PATHS_IN_A_GROUP else 1
-    width, total = count + -count % 4, len(inputs["past_target"])
+    size = next((size for most, size in GROUP_SIZES.items() if count <= most), 1)
+    width, total = count + -count % 8, len(inputs["past_target"])
 
     def group(begin: int, real: int) -> Tensor:
         rows = [begin + min(turn, real - 1) for turn in range(size)]

@@ -66,9 +66,9 @@ def unrolled(monkeypatch):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_series_gets_the_stock_networks_draws_for_its_seed(variant, unrolled):
-    predictor, entries, seeds = network(**VARIANTS[variant]), uneven(10), range(2**62, 2**62 + 10)
+    predictor, entries, seeds = network(**VARIANTS[variant]), uneven(22), range(2**62, 2**62 + 22)
     assert_same_draws(forecast_many(predictor, entries, seeds, 21), each_alone(predictor, entries, seeds, 21))
-    assert unrolled[1:] == ([1] * 10 if variant == "counts" else [8, 8])
+    assert unrolled[1:] == ([1] * 22 if variant == "counts" else [20, 20])
 
 
 @pytest.mark.parametrize("count", [5, 50])
@@ -92,17 +92,17 @@ def whole(kind, count):
         "dropout": lambda: ge.models.MonteCarloDropout(network(), passes=2),
         "ensemble": lambda: EnsemblePredictor([network(), network(distr_output=NormalOutput())]),
     }[kind]()
-    return predictor, forecast_many(predictor, uneven(11), range(11), count)
+    return predictor, forecast_many(predictor, uneven(23), range(23), count)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     st.sampled_from(["deepar", "mixture", "dropout", "ensemble"]),
-    st.sampled_from([1, 37, 1003]),
-    st.lists(st.integers(0, 10), min_size=1, max_size=10),
+    st.sampled_from([1, 37, 203, 1003]),
+    st.lists(st.integers(0, 22), min_size=1, max_size=10),
 )
 def test_no_digit_depends_on_the_other_series(kind, count, rows):
-    (predictor, expected), entries = whole(kind, count), uneven(11)
+    (predictor, expected), entries = whole(kind, count), uneven(23)
     for row, forecast in zip(rows, forecast_many(predictor, [entries[row] for row in rows], rows, count), strict=True):
         assert len(forecast.samples) == count
         np.testing.assert_array_equal(forecast.samples, expected[row].samples)
@@ -112,9 +112,9 @@ def test_no_digit_depends_on_the_other_series(kind, count, rows):
 def test_a_pool_in_a_batch_draws_what_its_own_predict_does(kind, unrolled):
     predictor, _ = whole(kind, 37)
     unrolled.clear()
-    forecasts = forecast_many(predictor, uneven(11), range(11), 37)
-    assert unrolled == [8] * 4
-    assert_same_draws(forecasts, each_alone(predictor, uneven(11), range(11), 37))
+    forecasts = forecast_many(predictor, uneven(23), range(23), 37)
+    assert unrolled == [20] * 4
+    assert_same_draws(forecasts, each_alone(predictor, uneven(23), range(23), 37))
 
 
 def doubled(function):
