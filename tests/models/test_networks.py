@@ -97,6 +97,7 @@ def test_the_sampler_drops_units_as_the_stock_network_does(monkeypatch):
     ours = last_steps()
     monkeypatch.setenv("GLUONTS_EVAL_FAST", "0")
     theirs = last_steps()
+    assert np.std(theirs) > 1e-6
     assert ks_2samp(ours, theirs).pvalue > 0.01
     assert np.std(ours) == pytest.approx(np.std(theirs), rel=0.25)
 
