@@ -94,6 +94,9 @@ class FeedForwardWithCovariates(SimpleFeedForwardLightningModule):
     @validated()
     def __init__(self, model_kwargs: dict, covariates: int, lr: float, weight_decay: float) -> None:
         super().__init__(model_kwargs, lr, weight_decay)
+        if self.hparams:
+            # GluonTS before 0.17 rebuilds the best epoch's network from these.
+            self.hparams["covariates"] = covariates
         units = self.model.hidden_dimensions[-1]
         layers = torch.nn.Linear(2 * covariates, units), torch.nn.ReLU(), torch.nn.Linear(units, units)
         self.branch = torch.nn.Sequential(*layers)
