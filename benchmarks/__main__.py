@@ -14,6 +14,8 @@ NAMES = [
     "out_of_core",
     "comparison",
     "calibration",
+    "short_runs",
+    "uneven",
     "repairs",
     "market",
 ]

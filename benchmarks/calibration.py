@@ -6,6 +6,7 @@ tables, one group a run. A smaller study draws whole paths and calls `evaluate`.
 """
 
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,15 +15,15 @@ from scipy.stats import norm, t
 
 import gluonts_eval as ge
 from benchmarks import designs
-from benchmarks.designs import ASSETS, DESIGNS, STEPS, Design
+from benchmarks.designs import DESIGNS, STEPS, Design
 from benchmarks.tools import markdown, share
-from gluonts_eval.calibration import plan_coverage, plan_pit
-from gluonts_eval.engine.streaming import Cells, Plan, run_all
+from gluonts_eval.analysis import coverage, pit, risk
+from gluonts_eval.analysis.headline import Checks, verdict_table
+from gluonts_eval.engine.scope import Scope
+from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.engine.tally import Tally
-from gluonts_eval.evaluation.headline import Check, judge, worst_step
-from gluonts_eval.tail_risk import plan_risk
 
-RUNS, SAMPLES, BATCH, PLACES_PER_RANK = 2000, (20, 100, 500), 100, 20
+RUNS, SAMPLES, BATCH, PLACES_PER_RANK = 1000, (20, 100, 500), 100, 20
 
 
 @cache
@@ -51,72 +52,91 @@ def true_pit(rng, design, runs):
 class ByRank:
     """A verb, fed with ranks."""
 
-    def __init__(self, plan_for, samples):
+    def __init__(self, plan_for, tabulate, samples):
         places = (np.arange((samples + 1) * PLACES_PER_RANK) + 0.5) / PLACES_PER_RANK
         ladder = np.broadcast_to(np.arange(1.0, samples + 1)[:, None], (len(places), 1, samples, 1))
-        panel = designs.panel_of(Design(1, 1), places[:, None, None], {"model": ladder})
-        self.plan = plan_for(panel)
-        self.answers = run_all(panel, [Plan(self.plan.requests, lambda *answers: answers)], [], None)[0]
+        self.panel, self.tabulate = designs.panel_of(Design(1, 1), places[:, None, None], {"model": ladder}), tabulate
         with np.errstate(all="ignore"):
-            self.measured = {
-                key: np.array(cells[:, 0], float) for key, cells in self.plan.requests[0].measure(Cells(panel)).items()
-            }
+            measured = plan_for(Scope(self.panel)).requests[0].measure(Cells(self.panel))
+        self.measured = {key: np.array(cells[:, 0], float) for key, cells in measured.items()}
 
-    def table(self, places, design):
-        """One group for each row of `places` (group, origin, cell)."""
-        groups, origins, cells = places.shape
-        slots = groups * origins
-        size = len(next(iter(self.measured.values())))
-        counts = csr_array((np.ones(places.size), places.ravel(), np.arange(slots + 1) * cells), (slots, size))
-        sums = {key: counts @ values for key, values in self.measured.items()}
+    def table(self, places, design, within=None):
+        """From `places` (run, group, origin, cell). Each run stands as a model, and its groups under `within`."""
+        runs, groups, origins, cells = places.shape
+        slots = runs * groups * origins
+        counts = csr_array(
+            (np.ones(places.size), places.ravel(), np.arange(slots + 1) * cells), (slots, len(self.panel))
+        )
+        sums = {
+            key: (counts @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+            for key, values in self.measured.items()
+        }
         sums |= {"cells": np.full(slots, float(cells)), "missing": np.zeros(slots)}
-        times = np.tile(design.starts, groups)
-        labels = pd.DataFrame({"run": np.arange(groups)})
-        tally = Tally(labels, np.repeat(np.arange(groups), origins), times, sums, times, STEPS, origins)
-        return self.plan.finish([tally, *self.answers[0][1:]], *self.answers[1:]).table
+        labels = pd.DataFrame({"run": np.arange(runs).repeat(groups).astype(str)})
+        if within:
+            labels[within] = np.tile(np.arange(groups) + 1, runs).astype(str if within == "item" else int)
+        tally = Tally(
+            labels,
+            np.arange(runs * groups).repeat(origins),
+            sums,
+            np.tile(design.starts, runs * groups),
+            STEPS,
+            origins,
+        )
+        return self.tabulate(self.panel, tally).drop(columns="model").rename(columns={"run": "model"})
 
 
 @cache
 def verbs(samples):
-    plans = (lambda panel: plan_pit(panel, by="origin"), lambda panel: plan_coverage(panel, [0.9]), plan_risk)
-    return [ByRank(plan_for, samples) for plan_for in plans]
+    edges, shares = np.union1d([0.5], pit.READING_LEVELS), {0.95: 0.05, 0.99: 0.01}
+    return [
+        ByRank(
+            lambda scope: pit.plan_pit(scope, 2), lambda *given: pit.pit_table(*given, edges, pit.TOLERANCE), samples
+        ),
+        ByRank(
+            lambda scope: coverage.plan_coverage(scope, [0.9]),
+            lambda *given: coverage.coverage_table(*given, [0.9], coverage.TOLERANCE),
+            samples,
+        ),
+        ByRank(risk.plan_risk, lambda *given: risk.risk_table(*given, shares, False, risk.TOLERANCE), samples),
+    ]
 
 
-def alarms(rng, pit, design, samples):
+def checks(places, design, samples):
+    """What the headline is made from, given `places` (run, origin, asset, step)."""
+    runs, origins, _, steps = places.shape
+    pooled = [verb.table(places.reshape(runs, 1, origins, -1), design) for verb in verbs(samples)]
+    each = [verb.table(places.swapaxes(1, 2), design, "item") for verb in verbs(samples)]
+    shape, cover, tail = (SimpleNamespace(table=table, by_series=own) for table, own in zip(pooled, each, strict=True))
+    cover.overall, cover.main_levels = cover.table, dict.fromkeys(cover.table["model"], 0.9)
+    if steps > 1:
+        cover.table = verbs(samples)[1].table(np.moveaxis(places, -1, 1), design, "horizon")
+    return Checks(shape, cover, shape, tail)
+
+
+def alarms(rng, pits, design, samples):
     """For each run: whether the PIT test, the 90% interval, the 99% VaR test and the headline raise one."""
 
     def places(values):
         return rng.binomial(samples, values) * PLACES_PER_RANK + rng.integers(PLACES_PER_RANK, size=values.shape)
 
-    def checks(table):
-        return [Check(row.verdict, row.p_value) for row in table[table["p_value"].notna()].itertuples()]
-
-    steps, runs = places(pit[int(design.levels)]), pit.shape[1]
-    views = [steps.reshape(runs, design.origins, -1)] + ([] if design.levels else [places(pit[1, ..., -1])])
-    tables = [[verb.table(view, design) for verb in verbs(samples)] for view in views]
-    by_step = verbs(samples)[1].table(np.moveaxis(steps, -1, 1).reshape(-1, design.origins, ASSETS), design)
-    by_step["horizon"] = by_step["run"] % STEPS + 1
-    shapes, covered = ([checks(view[k]) for view in tables] for k in (0, 1))
-    risks = [checks(view[2]) for view in tables]
-    headline = []
-    for run in range(runs):
-        questions = [[shape[run], cover[run]] for shape, cover in zip(shapes, covered, strict=True)]
-        questions[0] += worst_step(by_step[run * STEPS : (run + 1) * STEPS])
-        questions += [] if design.levels else [risk[run::runs] for risk in risks]
-        headline.append(any(judge(own, len(questions))[0].startswith("fault") for own in questions))
-    shape, cover, risk = tables[0]
-    rare = risk["p_value"][risk["level"] == 0.99].to_numpy()
-    return np.c_[
-        shape["p_value"] < 0.05, cover["p_value"] < 0.05, np.where(np.isnan(rare), np.nan, rare < 0.05), headline
-    ]
+    steps = checks(places(pits[int(design.levels)]), design, samples)
+    if design.levels:
+        verdicts = verdict_table(steps._replace(risk=None), None, (), design.origins)
+    else:
+        verdicts = verdict_table(steps, checks(places(pits[1, ..., -1:]), design, samples), (), design.origins)
+    headline = (verdicts["status"] == "fault").groupby(verdicts["model"], sort=False).any()
+    rare = steps.risk.table["p_value"][steps.risk.table["level"] == 0.99].to_numpy()
+    p_values = np.c_[steps.pit.table["p_value"], steps.coverage.overall["p_value"], rare]
+    return np.c_[np.where(np.isnan(p_values), np.nan, p_values < 0.05), headline]
 
 
 def false_alarms(design, runs, samples=SAMPLES):
     """Rates (sample count, check)."""
     rng, batches = np.random.default_rng([design.origins, design.stride, design.levels]), []
     for _ in range(runs // BATCH):
-        pit = true_pit(rng, design, BATCH)
-        batches.append([alarms(rng, pit, design, count) for count in samples])
+        pits = true_pit(rng, design, BATCH)
+        batches.append([alarms(rng, pits, design, count) for count in samples])
     return np.mean(batches, axis=(0, 2))
 
 
@@ -131,7 +151,7 @@ def end_to_end(design, runs, samples):
         found.append(
             [
                 *np.less(p_values, 0.05),
-                result.verdicts["verdict"].str.startswith("fault").any(),
+                (result.verdicts["status"] == "fault").any(),
                 risk["es_p_value"][0.95] < 0.05,
             ]
         )
@@ -152,8 +172,10 @@ def named_rightly(fault, runs, samples=SAMPLES):
     name, df, forecast = FAULTS[fault]
     rng, design, right = np.random.default_rng(df), Design(120, 24), []
     for _ in range(runs // BATCH):
-        pit = forecast.cdf([design.windows(designs.noise(rng, design.length, df)).swapaxes(0, 1) for _ in range(BATCH)])
-        ranks = (rng.binomial(count, pit.reshape(BATCH, design.origins, -1)) * PLACES_PER_RANK for count in samples)
+        pits = forecast.cdf(
+            [design.windows(designs.noise(rng, design.length, df)).swapaxes(0, 1) for _ in range(BATCH)]
+        )
+        ranks = (rng.binomial(count, pits.reshape(BATCH, 1, design.origins, -1)) * PLACES_PER_RANK for count in samples)
         right.append(
             [verbs(count)[0].table(own, design)["diagnosis"] == name for count, own in zip(samples, ranks, strict=True)]
         )
@@ -173,5 +195,5 @@ def run():
         {"Origins, stride": d} | dict(zip(headings, map(cell, false_alarms(d, RUNS).T), strict=True)) for d in DESIGNS
     ]
     yield "calibration", markdown(rows)
-    rates = end_to_end(Design(90, 24), 1000, 100)
+    rates = end_to_end(Design(90, 24), 500, 100)
     yield "calibration-paths", markdown([dict(zip((*headings, "95% shortfall"), map(share, rates), strict=True))])

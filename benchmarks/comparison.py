@@ -75,10 +75,10 @@ def study(design, runs, simulate=losses, missing=None, across="origins", rivals=
     for _ in range(runs):
         equal, baseline, worse = simulate(rng, design, (1, 1, WORSE)) + pattern
         gaps = np.stack([equal - baseline, worse - baseline], axis=-1)
-        tally = grouping.reduce({"gap": gaps.reshape(-1, STEPS, 2)})
+        tally = grouping.reduce({"gap": gaps.reshape(-1, STEPS, 2)}, {})
         others = [usual_rules(gaps[..., k], design.overlap, across) for k in range(2)] if rivals else [(), ()]
         p_values.append(
-            [[own, *rest] for own, rest in zip(tally.infer(tally["gap"]).p_value()[0], others, strict=True)]
+            [[own, *rest] for own, rest in zip(tally.infer(tally["gap"], "any").p_value()[0], others, strict=True)]
         )
     return dict(zip(RULES, (np.array(p_values) < 0.05).mean(axis=0).T, strict=False))
 

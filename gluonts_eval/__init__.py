@@ -1,9 +1,18 @@
 """Can a GluonTS forecast be trusted, and does one model really beat another?"""
 
 from gluonts_eval import models, stats
+from gluonts_eval.analysis.compare import compare
+from gluonts_eval.analysis.comparison import Comparison
+from gluonts_eval.analysis.coverage import Coverage, coverage
+from gluonts_eval.analysis.direction import Direction, direction
+from gluonts_eval.analysis.evaluate import evaluate
+from gluonts_eval.analysis.evaluation import Evaluation
+from gluonts_eval.analysis.nested import compare_nested
+from gluonts_eval.analysis.pit import Pit, pit
+from gluonts_eval.analysis.recommendation import Recommendation
+from gluonts_eval.analysis.risk import Risk, risk
+from gluonts_eval.analysis.score import Scores, score
 from gluonts_eval.backtesting import backtest
-from gluonts_eval.calibration import coverage, pit
-from gluonts_eval.comparison import compare, compare_nested, direction
 from gluonts_eval.dropin import (
     Evaluator,
     MultivariateEvaluator,
@@ -13,21 +22,30 @@ from gluonts_eval.dropin import (
     make_evaluation_predictions,
 )
 from gluonts_eval.errors import InputError
-from gluonts_eval.evaluation import evaluate
 from gluonts_eval.io import datasets, log_returns, read_prices
+from gluonts_eval.metrics import Metric
 from gluonts_eval.panel import Panel, load
 from gluonts_eval.recalibration import Calibrator, recalibrate
 from gluonts_eval.reporting import report
-from gluonts_eval.scoring import score
-from gluonts_eval.tail_risk import risk
+from gluonts_eval.verdict import Verdict
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Calibrator",
+    "Comparison",
+    "Coverage",
+    "Direction",
+    "Evaluation",
     "Evaluator",
     "InputError",
+    "Metric",
     "MultivariateEvaluator",
     "Panel",
+    "Pit",
+    "Recommendation",
+    "Risk",
+    "Scores",
+    "Verdict",
     "backtest",
     "compare",
     "compare_nested",

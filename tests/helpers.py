@@ -64,7 +64,6 @@ def last_window(frame, samples, item_id=None):
 def returns(length=400, items=("a", "b"), seed=0):
     values = 0.01 * np.random.default_rng(seed).standard_t(5, (length, len(items)))
     frame = pd.DataFrame(values, pd.date_range("2024-01-01", periods=length, freq="h"), list(items))
-    frame.attrs["is_return"] = True
     return frame
 
 

@@ -1,7 +1,8 @@
-"""Models by the names that the command knows them by."""
+"""Models and metrics by the names that the command knows them by."""
 
 import importlib
 import inspect
+import json
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import Any
 
 from gluonts_eval import models
 from gluonts_eval.errors import InputError
+from gluonts_eval.metrics import Metric
 
-FOR_RETURNS, FOR_LEVELS = ("deepar", "garch", "ewma"), ("deepar", "seasonal-naive")
-BASELINES = ("garch", "garch-seasonal", "seasonal-naive", "ewma", "bootstrap")
+FOR_RETURNS, FOR_LEVELS = ("deepar", "garch", "ewma"), ("deepar", "seasonal-naive", "random-walk")
+BASELINES = ("garch", "garch-seasonal", "seasonal-naive", "random-walk", "ewma", "bootstrap")
 Network = Callable[..., Any]
 # Each takes the horizon, and a maker of DeepAR that is set up for the data.
 BUILT_IN: dict[str, Callable[[int, int | None, Network], Any]] = {
@@ -26,13 +28,14 @@ BUILT_IN: dict[str, Callable[[int, int | None, Network], Any]] = {
     "ewma": lambda horizon, epochs, deepar: models.Ewma(horizon),
     "bootstrap": lambda horizon, epochs, deepar: models.Bootstrap(horizon),
     "seasonal-naive": lambda horizon, epochs, deepar: models.SeasonalNaive(horizon),
+    "random-walk": lambda horizon, epochs, deepar: models.RandomWalk(horizon),
 }
 
 
 def build(names: Sequence[str], horizon: int, freq: str, epochs: int | None, is_return: bool) -> dict[str, Any]:
     if not is_return and (unfit := [name for name in names if name.startswith(("garch", "ewma"))]):
         raise InputError(
-            f"{unfit[0]} models returns around zero, so it does not fit --as-is. Use seasonal-naive or bootstrap."
+            f"{unfit[0]} models returns around zero, so it does not fit --as-is. Use seasonal-naive or random-walk."
         )
     if unknown := [name for name in names if ":" not in name and name not in BUILT_IN]:
         raise InputError(
@@ -48,26 +51,48 @@ def build(names: Sequence[str], horizon: int, freq: str, epochs: int | None, is_
     for name in dict.fromkeys(names):
         short = name.rpartition(":")[2]
         built[short if short not in built else name] = (
-            _imported(name, horizon, freq) if ":" in name else BUILT_IN[name](horizon, epochs, deepar)
+            _own_model(name, horizon, freq) if ":" in name else BUILT_IN[name](horizon, epochs, deepar)
         )
     return built
 
 
-def _imported(name: str, horizon: int, freq: str) -> Any:
-    """An estimator or predictor, or a class or function that makes one from `prediction_length` and `freq`."""
+def metric(text: str) -> Metric:
+    """From "mase", "tail:below=-0.02" or "package.module:name"."""
+    name, _, rest = text.partition(":")
+    if rest and "=" not in rest:
+        if not isinstance(found := _imported("--metric", text), Metric):
+            raise InputError(f"--metric {text} is a {type(found).__name__}. It must name a gluonts_eval.Metric.")
+        return found
+    try:
+        options = {key: json.loads(value) for key, value in (pair.split("=") for pair in rest.split(":") if pair)}
+    except ValueError as error:
+        raise InputError(f"--metric {text} cannot be read. Write options like tail:below=-0.02:above=0.02.") from error
+    return Metric.named(name.lower(), **options)
+
+
+def _imported(flag: str, name: str) -> Any:
     module, _, attribute = name.partition(":")
     sys.path.append(str(Path.cwd()))
     try:
-        found = getattr(importlib.import_module(module), attribute)
-        if not inspect.isclass(found) and (hasattr(found, "predict") or hasattr(found, "train")):
-            return found
-        accepted = inspect.signature(found.__init__ if inspect.isclass(found) else found).parameters
-        return found(
-            **{key: value for key, value in {"prediction_length": horizon, "freq": freq}.items() if key in accepted}
-        )
+        return getattr(importlib.import_module(module), attribute)
     except Exception as error:
         raise InputError(
-            f"--model {name} could not be loaded ({type(error).__name__}: {error}). It must name an estimator or "
-            "predictor, "
-            "or a class or function that takes at most prediction_length and freq, in a module importable from here."
+            f"{flag} {name} could not be loaded ({type(error).__name__}: {error}). "
+            "Name something in a module that can be imported from here."
+        ) from error
+
+
+def _own_model(name: str, horizon: int, freq: str) -> Any:
+    """An estimator or predictor, or a class or function that makes one from `prediction_length` and `freq`."""
+    found = _imported("--model", name)
+    if not inspect.isclass(found) and (hasattr(found, "predict") or hasattr(found, "train")):
+        return found
+    try:
+        accepted = inspect.signature(found.__init__ if inspect.isclass(found) else found).parameters
+        offered = {"prediction_length": horizon, "freq": freq}
+        return found(**{key: value for key, value in offered.items() if key in accepted})
+    except Exception as error:
+        raise InputError(
+            f"--model {name} could not be made ({type(error).__name__}: {error}). It must be an estimator or "
+            "predictor, or a class or function that takes at most prediction_length and freq."
         ) from error

@@ -1,1 +1,1 @@
-"""What all verbs share: one pass over a panel, grouped inference, results, wording and plot style."""
+"""What all verbs share: one pass over a panel, grouped inference, and how figures are written."""

@@ -1,85 +1,154 @@
-"""Reducing cells to one sum for each group and origin, which is all that inference needs."""
+"""Reducing cells to one sum for each group and origin, or series, which is all that inference needs."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.engine.tally import Tally
+from gluonts_eval.engine.tally import FEWEST_SERIES, Tally
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.periods import ticks
+from gluonts_eval.panel.periods import shown, ticks
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.comovement import Correlation, mean_correlation
+from gluonts_eval.stats.hac import cosine_terms
 
 By = str | Sequence[str] | None
+Across = Literal["auto", "origins", "items"]
+Arrays = dict[Hashable, Array]
 GROUPS = ("horizon", "item", "origin", "regime")
+# Past this many degrees of freedom over windows, the series add little.
+FEW_TERMS = 3
+
+
+class Placing(NamedTuple):
+    """Where cases are added up."""
+
+    slots: Array
+    """(way, case): by origin, and perhaps by series. A case that is left out has the slot after the last."""
+    by_step: bool
 
 
 class Grouping:
-    """Gives each case a slot: its group under `by`, and its origin (or, across items, its item)."""
+    """Gives each case its slots: its group under `by` with its origin, and on short runs with its series too.
 
-    def __init__(self, panel: Panel, by: By = None, across: str = "origins") -> None:
+    With `across=None` nothing is to be tested, and a group is one slot. Groups of several series do not hold the
+    items in `leaving_out`.
+    """
+
+    def __init__(
+        self, panel: Panel, by: By = None, across: Across | None = "origins", leaving_out: Collection[str] = ()
+    ) -> None:
         self.by = list(dict.fromkeys([] if by is None else [by] if isinstance(by, str) else by))
         for name in self.by:
-            require_choice("by", name, GROUPS)
-        require_choice("across", across, ("origins", "items"))
+            require_choice("by", name, (*GROUPS, *panel.labels))
+        require_choice("across", across, (None, "auto", "origins", "items"))
         if across == "items" and "item" in self.by:
             raise InputError('across="items" needs several items in a group. Leave "item" out of by.')
         self.panel, self.across, self.by_step = panel, across, "horizon" in self.by
         self._columns = [name for name in self.by if name != "horizon"]
-        unit = across.removesuffix("s")
-        keys = [pd.factorize(panel.column(name), sort=name != "item")[0] for name in [*self._columns, unit]]
-        order = np.lexsort(keys[::-1])
-        changed = [np.r_[True, np.diff(key[order]) != 0] for key in keys]
-        new_slot = np.any(changed, axis=0)
-        new_group = np.any([np.arange(len(order)) == 0, *changed[:-1]], axis=0)
-        self.slots = np.empty(len(order), int)
-        self.slots[order] = np.cumsum(new_slot) - 1
-        self.slot_count = int(new_slot.sum())
-        self._slot_rows, self._group_rows = order[new_slot], order[new_group]
-        self._slot_groups = np.cumsum(new_group)[new_slot] - 1
+        self._kept = np.flatnonzero(~panel.column("item").isin(() if "item" in self.by else leaving_out))
+
+        self._groups = np.zeros(len(self._kept), int)
+        for name in self._columns:
+            self._groups = _paired(self._groups, self._codes(name))
+        self.needs_shocks = across == "auto" and "item" not in self.by and is_short(panel)
+        ways = [_paired(self._groups, self._codes("origin")) if across else self._groups]
+        if self.needs_shocks or across == "items":
+            ways.append(_paired(self._groups, self._codes("item")))
+        self._members = [np.unique(slots, return_index=True)[1] for slots in ways]
+        self.slot_count = sum(map(len, self._members))
+        self._slots = np.full((len(ways), len(panel)), self.slot_count)
+        self._slots[:, self._kept] = ways
+        self._slots[1:, self._kept] += len(self._members[0])
+
+    def placing(self, rows: Array | slice) -> Placing:
+        return Placing(self._slots[:, rows], self.by_step)
 
     def cell_groups(self) -> Array:
-        """The row of the tally's `groups` that each cell (case, step) belongs to."""
-        groups, steps = self._slot_groups[self.slots][:, None], np.arange(len(self.panel.about.steps))
+        """The row of the tally's `groups` that each cell (case, step) belongs to; negative if left out."""
+        groups, steps = np.full((len(self.panel), 1), -1), np.arange(len(self.panel.about.steps))
+        groups[self._kept, 0] = self._groups
         return groups * len(steps) + steps if self.by_step else groups + 0 * steps
 
-    def tally(self, sums: dict[Hashable, Array]) -> Tally:
+    def tally(self, sums: Arrays, shocks: Mapping[Hashable, Array]) -> Tally:
         """From sums shaped (slot, step, ...), where the step axis has length 1 unless grouped by."""
         steps = self.panel.about.steps if self.by_step else (0,)
-        groups = (self._slot_groups[:, None] * len(steps) + np.arange(len(steps))).ravel()
-        order = np.argsort(groups, kind="stable")
-        rows = np.repeat(self._group_rows, len(steps))
-        labels = pd.DataFrame({name: self.panel.column(name).array[rows] for name in self._columns})
-        labels = labels.reindex(range(len(rows))).assign(horizon=np.tile(steps, len(self._group_rows)))[self.by]
-        slot_rows = np.repeat(self._slot_rows, len(steps))[order]
-        flat = {key: array.reshape(-1, *array.shape[2:])[order] for key, array in sums.items()}
-        times = ticks(self.panel.column("origin"))[slot_rows] if self.across == "origins" else None
-        units = self.panel.column(self.across.removesuffix("s")).array[slot_rows]
-        return Tally(labels, groups[order], units, flat, times, self.panel.lead, self.panel.windows)
+        rows = np.repeat(self._kept[np.unique(self._groups, return_index=True)[1]], len(steps))
+        labels = pd.DataFrame({name: _labels(self.panel, name)[rows] for name in self._columns}, range(len(rows)))
+        labels["horizon"] = np.resize(steps, len(rows))
 
-    def reduce(self, arrays: dict[Hashable, Array]) -> Tally:
+        members = np.concatenate(self._members)
+        groups = (self._groups[members, None] * len(steps) + np.arange(len(steps))).ravel()
+        by_origin = len(self._members[0]) * len(steps)
+        order = np.lexsort([groups, np.arange(len(groups)) >= by_origin])
+        flat = {key: array[: self.slot_count].reshape(-1, *array.shape[2:]) for key, array in sums.items()}
+        if self.by_step:
+            flat = {key: array[order] for key, array in flat.items()}
+        times = ticks(self.panel.column("origin"))[self._kept[members]].repeat(len(steps))[order[:by_origin]]
+        correlations = self._correlations(shocks, len(steps)) if self.needs_shocks else {}
+        lead, windows = self.panel.lead, self.panel.windows
+        return Tally(labels[self.by], groups[order], flat, times, lead, windows, self.across or "", correlations)
+
+    def reduce(self, arrays: Arrays, shocks: Mapping[Hashable, Array]) -> Tally:
         """The tally of arrays that are already in memory for the whole panel."""
-        return self.tally(sum_by_slot(self.panel, arrays, [(self.slots, self.by_step)])[0][1])
+        return self.tally(sum_by_slot(self.panel, arrays, [self.placing(slice(None))])[0][1], shocks)
+
+    def _codes(self, name: str) -> Array:
+        return pd.factorize(self.panel.column(name).iloc[self._kept], sort=name != "item")[0]
+
+    def _correlations(self, shocks: Mapping[Hashable, Array], steps: int) -> dict[str, Correlation]:
+        """From what `streaming.shocks` gives."""
+        series = _paired(self._groups, self._codes("item"))
+        times = ticks(self.panel.column("origin"))[self._kept]
+        # A series' overlapping windows share their shocks, which is no sign that it moves with others.
+        turns = _paired(self._groups, pd.Series(-times).groupby(series).rank().to_numpy(int))
+        width = next(iter(shocks.values())).shape[1]
+        moments = _paired(turns.repeat(width), pd.factorize((times[:, None] + np.arange(width)).ravel())[0])
+        codes = series.repeat(width), moments, self._groups.repeat(width)
+        found, count = {}, (self._groups.max() + 1) * steps
+        for model, own in shocks.items():
+            mean, df = mean_correlation(*codes, *own[self._kept].reshape(-1, 3).T)
+            found[str(model)] = Correlation(np.resize(mean.repeat(steps), count), np.resize(df.repeat(steps), count))
+        return found
 
 
-def sum_by_slot(
-    panel: Panel, arrays: dict[Hashable, Array], groupings: list[tuple[Array, bool]]
-) -> list[tuple[Array, dict[Hashable, Array]]]:
-    """For each (slot of each case, whether steps stay apart): the slots present, and their sums."""
+def is_short(panel: Panel) -> bool:
+    """Whether its series can tell more than its windows."""
+    terms = min(cosine_terms(panel.windows, 1), cosine_terms(len(panel.origins), panel.overlap))
+    return terms <= FEW_TERMS and panel.windows / panel.overlap < 8 and len(panel.items) >= FEWEST_SERIES
+
+
+def sum_by_slot(panel: Panel, arrays: Arrays, placings: Sequence[Placing]) -> list[tuple[Array, Arrays]]:
+    """For each placing, the slots present and their sums."""
+    from scipy.sparse import csr_array
+
     counted = np.isfinite(panel.observed) & arrays.get("counted", True)
-    per_step: dict[Hashable, Array] = {"cells": counted, "missing": panel.expected & ~counted}
+    per_step: Arrays = {"cells": counted, "missing": panel.expected & ~counted}
     for key, array in arrays.items():
         if key != "counted":
             mask = counted.reshape(counted.shape + (1,) * (array.ndim - 2))
-            per_step[key] = array if counted.all() else np.where(mask, array, 0)
-    per_case = {key: array.sum(axis=1, keepdims=True, dtype=np.float64) for key, array in per_step.items()}
+            per_step[key] = array if counted.all() or array.shape[1] < counted.shape[1] else np.where(mask, array, 0)
+    per_case = {key: np.einsum("cs...->c...", array, dtype=np.float64)[:, None] for key, array in per_step.items()}
+
     results = []
-    for slots, by_step in groupings:
-        order = np.argsort(slots, kind="stable")
-        present, starts = np.unique(slots[order], return_index=True)
-        sums = {key: array[order] for key, array in (per_step if by_step else per_case).items()}
-        if len(present) < len(slots):
-            sums = {key: np.add.reduceat(array, starts, dtype=np.float64) for key, array in sums.items()}
-        results.append((present, {key: array.astype(np.float64, copy=False) for key, array in sums.items()}))
+    for slots, by_step in placings:
+        present, places = np.unique(slots.ravel(), return_inverse=True)
+        adder = csr_array((np.ones(slots.size), (places, np.tile(np.arange(len(panel)), len(slots)))))
+        sums: Arrays = {}
+        for key, array in (per_step if by_step else per_case).items():
+            if by_step and array.shape[1] < counted.shape[1]:
+                continue
+            sums[key] = (adder @ array.reshape(len(array), -1)).reshape(-1, *array.shape[1:])
+        results.append((present, sums))
     return results
+
+
+def _labels(panel: Panel, name: str) -> Any:
+    return shown(panel.column(name).array) if name == "origin" else panel.column(name).array
+
+
+def _paired(first: Array, second: Array) -> Array:
+    """Codes from 0 for the distinct pairs, in their order."""
+    return np.unique(first * (second.max(initial=0) + 1) + second, return_inverse=True)[1]

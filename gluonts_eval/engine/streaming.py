@@ -1,14 +1,15 @@
 """One pass over a panel's chunks that serves any number of verbs."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from gluonts_eval.engine.grouping import Grouping, sum_by_slot
+from gluonts_eval.engine.grouping import Arrays, Grouping, Placing, sum_by_slot
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array
@@ -16,29 +17,63 @@ from gluonts_eval.stats.marginals import Marginals
 
 TASKS_IN_FLIGHT = 64
 R = TypeVar("R")
-Arrays = dict[Hashable, Array]
 
 
 class Cells:
     """A chunk in memory. Each model's forecasts are sorted once, on first use."""
 
     def __init__(self, panel: Panel) -> None:
-        self.panel, self.models, self.observed = panel, panel.models, panel.observed
+        self.panel, self.models, self.forms, self.observed = panel, panel.models, panel.forms, panel.observed
         self.scale = panel.column("scale").to_numpy()[:, None]
         self._marginals: dict[str, Marginals] = {}
+        self._positive: dict[str, Array] = {}
 
     def values(self, model: str) -> Array:
         return self.panel.contents.forecasts[model].source.read()
 
     def __getitem__(self, model: str) -> Marginals:
         if model not in self._marginals:
-            self._marginals[model] = self.panel.forms[model].marginals(self.observed, self.values(model))
+            self._marginals[model] = self.forms[model].marginals(self.observed, self.values(model))
         return self._marginals[model]
+
+    def positive(self, column: str) -> Array:
+        """A scale of each case, (case, 1); NaN where there is none to divide by."""
+        if column not in self._positive:
+            values = self.panel.column(column).to_numpy(float)[:, None]
+            self._positive[column] = np.where(values > 0, values, np.nan)
+        return self._positive[column]
+
+    @cached_property
+    def vectors(self) -> list[tuple[Array, ...]]:
+        """The index of each block of cells that was drawn together, at the steps that lack no outcome."""
+        windows = self.panel.contents.cases.groupby(["group", "origin"]).indices.values()
+        return [np.ix_(rows, np.flatnonzero(np.isfinite(self.observed[rows]).all(axis=0))) for rows in windows]
+
+
+def shocks(cells: Cells) -> Arrays:
+    """For each model, what was new at each step with the last two arguments of `mean_correlation`: (case, step - 1, 3).
+
+    That is the change in the model's error, or the change in the outcome where the model foresaw nothing of it.
+    """
+    changes, result = np.diff(cells.observed), Arrays()
+    for model, form in cells.forms.items():
+        centre, noise = cells[model].median, np.zeros(changes.shape)
+        if form.kind == "samples" and form.width > 1:
+            centre, noise = cells[model].mean, np.diff(cells.values(model), axis=1).var(axis=-1) / (form.width - 1)
+        errors = cells.observed - centre
+        surprises = np.diff(errors)
+        foreseen = np.nansum(surprises**2 - changes**2, axis=1, keepdims=True) < 0
+        freshness = np.nansum(surprises**2, axis=1, keepdims=True) / np.nansum(
+            2 * errors[:, 1:] ** 2, axis=1, keepdims=True
+        )
+        parts = np.where(foreseen, surprises, changes), np.where(foreseen, noise, 0), np.fmin(freshness, 1)
+        result[model] = np.stack(np.broadcast_arrays(*parts), axis=-1)
+    return result
 
 
 @dataclass(frozen=True)
 class Sums:
-    """Ask for a Tally under each grouping, of arrays shaped (case, step, ...).
+    """Ask for a Tally under each grouping, of arrays shaped (case, step, ...) or, already summed, (case, 1, ...).
 
     Cells without an outcome are left out, as are those that the measure marks False under "counted".
     """
@@ -81,17 +116,17 @@ def run_all(
     panel: Panel, plans: Sequence[Plan[Any]], total_plans: Sequence[Plan[Any]], executor: Executor | None
 ) -> list[Any]:
     """The results of `plans`, then of `total_plans`, which are for `path_totals(panel)`."""
-    requests = [request for plan in (*plans, *total_plans) for request in plan.requests]
-    on_steps = sum(len(plan.requests) for plan in plans)
-    collectors = [_Summer(r) if isinstance(r, Sums) else _Gatherer(r, len(panel)) for r in requests]
+    on_steps = [request for plan in plans for request in plan.requests]
+    requests = on_steps + [request for plan in total_plans for request in plan.requests]
+    short = any(each.needs_shocks for request in requests if isinstance(request, Sums) for each in request.groupings)
+    gathered = _Gatherer(PerCase(shocks, None if short else np.arange(0)), len(panel))
+    collectors = [_Summer(r, gathered.arrays) if isinstance(r, Sums) else _Gatherer(r, len(panel)) for r in requests]
+    jobs = [(gathered, False), *((collector, n >= len(on_steps)) for n, collector in enumerate(collectors))]
     chunks = panel.chunks()
-    tasks = (
-        (panel.take(rows), [(c.request.measure, c.task(rows), n >= on_steps) for n, c in enumerate(collectors)])
-        for rows in chunks
-    )
+    tasks = ((panel.take(rows), [(c.request.measure, c.task(rows), total) for c, total in jobs]) for rows in chunks)
     # Adding in chunk order keeps the result the same for any number of workers.
     for rows, answers in zip(chunks, _in_order(_measure_chunk, tasks, executor), strict=True):
-        for collector, answer in zip(collectors, answers, strict=True):
+        for (collector, _), answer in zip(jobs, answers, strict=True):
             collector.add(rows, answer)
     finished = iter([collector.finish() for collector in collectors])
     return [plan.finish(*(next(finished) for _ in plan.requests)) for plan in (*plans, *total_plans)]
@@ -135,22 +170,23 @@ def _in_order(work: Callable[..., R], tasks: Iterable[tuple[Any, ...]], executor
 
 
 class _Summer:
-    def __init__(self, request: Sums) -> None:
-        self.request = request
+    def __init__(self, request: Sums, shocks: Arrays) -> None:
+        self.request, self.shocks = request, shocks
         self.totals: list[Arrays] = [{} for _ in request.groupings]
 
-    def task(self, rows: Array) -> list[tuple[Array, bool]]:
-        return [(grouping.slots[rows], grouping.by_step) for grouping in self.request.groupings]
+    def task(self, rows: Array) -> list[Placing]:
+        return [grouping.placing(rows) for grouping in self.request.groupings]
 
     def add(self, rows: Array, answer: list[tuple[Array, Arrays]]) -> None:
         for grouping, totals, (slots, sums) in zip(self.request.groupings, self.totals, answer, strict=True):
             for key, part in sums.items():
                 if key not in totals:
-                    totals[key] = np.zeros((grouping.slot_count, *part.shape[1:]))
+                    totals[key] = np.zeros((grouping.slot_count + 1, *part.shape[1:]))
                 totals[key][slots] += part
 
     def finish(self) -> list[Any]:
-        return [grouping.tally(totals) for grouping, totals in zip(self.request.groupings, self.totals, strict=True)]
+        pairs = zip(self.request.groupings, self.totals, strict=True)
+        return [grouping.tally(totals, self.shocks) for grouping, totals in pairs]
 
 
 class _Gatherer:

@@ -1,7 +1,7 @@
-"""Means and their uncertainty for every group, from sums per origin."""
+"""Means and their uncertainty for every group, from sums per origin and, on short runs, per series."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,35 +9,66 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.panel.cases import overlap
+from gluonts_eval.panel.periods import shown
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.hac import FEWEST_TERMS, cosine_terms, origins_needed
+from gluonts_eval.stats.comovement import Correlation, mean_across_series
+from gluonts_eval.stats.hac import FEWEST_WINDOWS, cosine_terms
 from gluonts_eval.stats.inference import Mean, Rate, clustered_mean, clustered_rate
+
+FEWEST_SERIES, FEWEST_UNRELATED_SERIES = 8, 4
+
+
+class Slots:
+    """A stretch of a tally's rows, one for each group and origin, or for each group and series."""
+
+    def __init__(self, groups: Array, cells: Array, first: int = 0) -> None:
+        self.starts = np.flatnonzero(np.diff(groups, prepend=-1))
+        self._rows = first + np.flatnonzero(cells > 0)
+        self.count = np.add.reduceat((cells > 0).astype(int), self.starts)
+        self._firsts = np.cumsum(self.count) - self.count
+        # A few slots that hold most of the cells are worth less than their number.
+        balanced = np.add.reduceat(cells, self.starts) ** 2 / np.maximum(np.add.reduceat(cells**2, self.starts), 1)
+        self.worth = np.minimum(self.count, np.ceil(1.5 * balanced)).astype(int)
+
+    def observed(self, group: int) -> Array:
+        return self._rows[self._firsts[group] : self._firsts[group] + self.count[group]]
+
+    def batches(self, kinds: Array) -> Iterator[tuple[int, Array, Array]]:
+        """The groups of one size and one kind, other than 0, with their observed rows (group, slot)."""
+        for count, kind in set(zip(self.count.tolist(), kinds.tolist(), strict=True)):
+            if kind:
+                groups = np.flatnonzero((self.count == count) & (kinds == kind))
+                yield kind, groups, self._rows[self._firsts[groups, None] + np.arange(count)]
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Sums with one row a slot. Slots are sorted by group and then by time."""
+    """Sums with one row a slot: first by group and origin, then, if there are more rows, by group and series."""
 
     groups: pd.DataFrame
     slot_groups: Array
-    units: Any
-    """Each slot's origin or, across items, its item."""
     sums: dict[Hashable, Array]
-    times: Array | None
-    """Each slot's origin in steps; None across items."""
+    times: Array
+    """The origin, in steps, of each slot by origin."""
     lead: int
     windows: int
+    across: str = "origins"
+    correlations: Mapping[str, Correlation] = field(default_factory=dict)
+    """For each model, how the series' errors move together in each group."""
 
     def __getitem__(self, key: Hashable) -> Array:
         return self.sums[key]
 
+    def stack(self, keys: Sequence[Hashable]) -> Array:
+        """(slot, key, ...)"""
+        return np.stack([self.sums[key] for key in keys], axis=1)
+
     def total(self, sums: Array) -> Array:
-        return np.add.reduceat(sums, self._starts)
+        return np.add.reduceat(sums[: len(self.times)], self.origins.starts)
 
     def mean(self, sums: Array, counts: Array | None = None) -> Array:
-        totals, cells = self.total(sums), self.cells if counts is None else self.total(counts)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return (totals.T / cells.T).T
+            return (self.total(sums).T / self.total(self["cells"] if counts is None else counts).T).T
 
     @cached_property
     def cells(self) -> Array:
@@ -48,51 +79,62 @@ class Tally:
         return self.total(self["missing"]).astype(int)
 
     @cached_property
-    def observed_units(self) -> Array:
-        return self.total((self["cells"] > 0).astype(int))
+    def origins(self) -> Slots:
+        return Slots(self.slot_groups[: len(self.times)], self["cells"][: len(self.times)])
+
+    @cached_property
+    def series(self) -> Slots | None:
+        first = len(self.times)
+        return Slots(self.slot_groups[first:], self["cells"][first:], first) if first < len(self.slot_groups) else None
 
     @cached_property
     def overlaps(self) -> Array:
         result = np.ones(len(self.groups), int)
-        if self.times is not None:
-            for group in np.flatnonzero(self.observed_units >= origins_needed(1)).tolist():
-                result[group] = overlap(self.times[self.observed_slots(group)], self.lead)
+        closer = np.diff(self.times) < self.lead
+        if (closer & (np.diff(self.slot_groups[: len(self.times)]) == 0)).any():
+            for group in np.flatnonzero(self.origins.count >= FEWEST_WINDOWS).tolist():
+                result[group] = overlap(self.times[self.origins.observed(group)], self.lead)
         return result
 
     @cached_property
     def terms(self) -> Array:
-        """Each group's degrees of freedom; 0 where no test is possible."""
-        # A few origins that hold most of the cells are worth less than their number.
-        balanced = self.cells.astype(float) ** 2 / np.maximum(self.total(self["cells"] ** 2), 1)
-        units = np.minimum(self.observed_units, np.ceil(1.5 * balanced)).astype(int)
-        if self.times is None:
-            return np.where(units > FEWEST_TERMS, self.observed_units - 1, 0)
+        """Each group's degrees of freedom over windows; 0 where that test is not possible, or not wanted."""
         # Series with different end dates give many origins, but no more windows.
-        most = cosine_terms(self.windows, 1)
-        return np.array([min(cosine_terms(*pair), most) for pair in zip(units, self.overlaps, strict=True)])
+        most = cosine_terms(self.windows, 1) if self.across != "items" else 0
+        return np.array(
+            [min(cosine_terms(*pair), most) for pair in zip(self.origins.worth, self.overlaps, strict=True)]
+        )
 
-    def observed_slots(self, group: int) -> Array:
-        first = self._observed_starts[group]
-        return self._observed[first : first + self.observed_units[group]]
+    def infer(
+        self, sums: Array, models: str | Sequence[str], counts: Array | None = None, sizes: Array | None = None
+    ) -> Mean:
+        """The mean per cell, or per `counts`, shaped (group, ...).
 
-    def infer(self, sums: Array, counts: Array | None = None) -> Mean:
-        """The mean per cell, or per `counts`, shaped (group, ...)."""
+        `models` says whose errors show how the series move together: one model, or one for each column of `sums`.
+        """
         estimate = self.mean(sums, counts)
-        error, df = np.full(estimate.shape, np.nan), np.full(estimate.shape, np.nan)
         weights = np.broadcast_to((self["cells"] if counts is None else counts).T, sums.T.shape).T
-        for units, terms in set(zip(self.observed_units.tolist(), self.terms.tolist(), strict=True)):
-            if terms:
-                groups = np.flatnonzero((self.observed_units == units) & (self.terms == terms))
-                slots = self._observed[self._observed_starts[groups, None] + np.arange(units)]
-                series, cells = np.moveaxis(sums[slots], 1, -1), np.moveaxis(weights[slots], 1, -1)
-                _, error[groups], df[groups] = clustered_mean(series, cells, terms)
-        return Mean(estimate, error, df)
+        error, df = np.full(estimate.shape, np.nan), np.full(estimate.shape, np.nan)
+        for terms, groups, rows in self.origins.batches(self.terms):
+            found = clustered_mean(np.moveaxis(sums[rows], 1, -1), np.moveaxis(weights[rows], 1, -1), terms)
+            error[groups], df[groups] = found.error, found.df
+        windows = Mean(estimate, error, df, np.zeros(estimate.shape, bool))
+        if self.series is None:
+            return windows
+        series = self._across_series(estimate, sums, weights, sizes, self._correlation(models, estimate.shape))
+        # Series may share what only whole windows reveal. If the windows vary more than the series allow, they decide.
+        stronger = (windows.error <= series.error) & (series.margin() < windows.margin())
+        chosen = np.isfinite(series.df) & (np.isnan(df) | stronger)
+        return Mean(estimate, np.where(chosen, series.error, error), np.where(chosen, series.df, df), chosen)
 
-    def rate(self, events: Array, commoner: Array | None = None) -> Rate:
-        """The rate of `events`, one sum a slot. See `clustered_rate`."""
-        windows = np.ceil(self.observed_units / self.overlaps)
-        milder = None if commoner is None else self.infer(commoner)
-        return clustered_rate(self.infer(events), self.cells, windows, milder)
+    def rate(self, events: Array, models: Sequence[str], commoner: Array | None = None) -> Rate:
+        """The rate of `events` (slot, model). See `clustered_rate`."""
+        mean, apart = self.infer(events, models), np.ceil(self.origins.count / self.overlaps)[:, None]
+        if self.series is not None:
+            r, count = self._correlation(models, mean.estimate.shape).mean, self.series.count[:, None]
+            apart = np.where(mean.across_series, np.fmax(count / (1 + (count - 1) * r), 1), apart)
+        milder = None if commoner is None else self.infer(commoner, models)
+        return clustered_rate(mean, self.cells[:, None], apart, milder)
 
     def nearest(self, least: Array, most: Array, target: Array | float) -> Array:
         """Sums between two readings of ties, mixed in each group so that their mean comes closest to `target`."""
@@ -100,18 +142,44 @@ class Tally:
         share = np.divide(target - low, high - low, out=np.zeros(low.shape), where=high > low)
         return least + np.clip(share, 0, 1)[self.slot_groups] * (most - least)
 
-    def frame(self, leading: dict[str, Any], **columns: Any) -> pd.DataFrame:
-        """One row a group: the `leading` columns, the group's own, then the rest."""
-        return pd.DataFrame(leading | dict(self.groups.items()) | columns, index=self.groups.index)
+    def periods(self, slots: Array, freq: Any) -> pd.Index:
+        """The origins of slots by origin."""
+        return pd.Index(
+            shown(pd.PeriodIndex.from_ordinals(np.round(self.times[slots] * freq.n).astype(int), freq=freq))
+        )
 
-    @cached_property
-    def _starts(self) -> Array:
-        return np.searchsorted(self.slot_groups, np.arange(len(self.groups)))
+    def frame(self, keys: Mapping[str, Sequence[Any]], **columns: Any) -> pd.DataFrame:
+        """One row a key and group. Columns are (group, key), or (group,) where all keys share them."""
+        shape = len(self.groups), len(next(iter(keys.values())))
+        table = {name: np.repeat(pd.Series(values).to_numpy(), shape[0]) for name, values in keys.items()}
+        table |= {name: labels.array[np.tile(np.arange(shape[0]), shape[1])] for name, labels in self.groups.items()}
+        for name, values in columns.items():
+            table[name] = np.broadcast_to(np.transpose(values), shape[::-1]).ravel()
+        return pd.DataFrame(table)
 
-    @cached_property
-    def _observed(self) -> Array:
-        return np.flatnonzero(self["cells"] > 0)
+    def _correlation(self, models: str | Sequence[str], shape: tuple[int, ...]) -> Correlation:
+        if self.across == "items":
+            return Correlation(np.zeros(shape), np.full(shape, np.inf))
+        own = np.array([self.correlations[model] for model in np.atleast_1d(models)])
+        mean, df = (np.broadcast_to(part, shape[::-1]).T for part in np.moveaxis(own, 1, 0))
+        return Correlation(mean, df)
 
-    @cached_property
-    def _observed_starts(self) -> Array:
-        return np.cumsum(self.observed_units) - self.observed_units
+    def _across_series(
+        self, estimate: Array, sums: Array, weights: Array, sizes: Array | None, correlation: Correlation
+    ) -> Mean:
+        assert self.series is not None
+        error, df = np.full(estimate.shape, np.nan), np.full(estimate.shape, np.nan)
+        enough = self.series.worth >= (FEWEST_UNRELATED_SERIES if self.across == "items" else FEWEST_SERIES)
+        for _, groups, rows in self.series.batches(enough):
+            own, counts = np.moveaxis(sums[rows], 1, -1), np.moveaxis(weights[rows], 1, -1)
+            together = Correlation(correlation.mean[groups], correlation.df[groups])
+            found = mean_across_series(
+                own, counts, together, None if sizes is None else np.moveaxis(sizes[rows], 1, -1)
+            )
+            error[groups], df[groups] = found.error, found.df
+        return Mean(estimate, error, df)
+
+
+def tested_across(test: Mean | Rate) -> Array:
+    """The column that says where each row's uncertainty came from."""
+    return np.select([np.isnan(test.df), np.broadcast_to(test.across_series, test.df.shape)], ["", "items"], "origins")

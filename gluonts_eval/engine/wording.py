@@ -1,33 +1,32 @@
-"""How figures and verdicts are put into words."""
+"""How figures are put into words."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
-from gluonts_eval.engine.tally import Tally
 from gluonts_eval.panel import Panel
-from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.hac import FEWEST_TERMS, origins_needed
-
-FAULT, WITHIN, INCONCLUSIVE = "fault", "within tolerance", "inconclusive"
-# The share of the tolerance from which a gap matters: 2 points where 3 are tolerated.
-MATTERS = 2 / 3
 
 
 @dataclass(frozen=True)
 class Style:
-    """The display unit, and the order of models that fixes their colours. Tables stay in the target's units."""
+    """How a table is shown. The table itself stays in the target's units."""
 
     unit: str
     factor: float
     palette: tuple[str, ...]
+    """The order of models that fixes their colours."""
+    groups: tuple[str, ...] = ()
+    """The columns that name its groups."""
 
     @classmethod
-    def of(cls, panel: Panel) -> "Style":
+    def of(cls, panel: Panel, groups: Iterable[str] = ()) -> "Style":
         about = panel.about
-        return cls("bps", 1e4, about.palette) if about.is_return else cls(about.unit, 1, about.palette)
+        if about.is_return:
+            return cls("bps", 100 if about.unit == "%" else 1e4, about.palette, tuple(groups))
+        return cls(about.unit, 1, about.palette, tuple(groups))
+
+    def without_unit(self) -> "Style":
+        return Style("", 1, self.palette, self.groups)
 
     def number(self, value: float) -> str:
         return figure(value * self.factor)
@@ -71,7 +70,9 @@ def p_text(p_value: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' if count != 1 else ''}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}{'es' if noun.endswith('ch') else 's'}"
 
 
 def listing(names: Iterable[str]) -> str:
@@ -79,49 +80,16 @@ def listing(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def three_way(
-    estimate: Array, low: Array, high: Array, target: float, band: tuple[float, float], faults: tuple[str, str]
-) -> Array:
-    """Within tolerance if the interval lies in `band`; else a fault if it misses the target by enough to matter."""
-    under, over = (target + MATTERS * (end - target) for end in band)
-    return np.select(
-        [
-            (low >= band[0]) & (high <= band[1]),
-            (high < target) & (estimate < under),
-            (low > target) & (estimate > over),
-        ],
-        [WITHIN, f"{FAULT}: {faults[0]}", f"{FAULT}: {faults[1]}"],
-        INCONCLUSIVE,
-    ).astype(object)
+def some(names: Iterable[str], most: int = 4) -> str:
+    """A listing that counts the names past the first few."""
+    names = list(names)
+    return listing(names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} others"])
 
 
-def evidence_notes(panel: Panel, overall: Tally) -> list[str]:
-    """What a test on this panel assumes, or why there is none."""
-    if overall.times is None:
-        if not overall.terms[0]:
-            return [f"No test is possible across items: it needs {FEWEST_TERMS + 1} series of similar length."]
-        return [
-            f"Tested across {overall.observed_units[0]:,} items, assuming that the series are unrelated. If they "
-            "move together, as assets or one firm's products do, false alarms are far more frequent than stated."
-        ]
-    if overall.terms[0]:
-        return []
-    needed = origins_needed(max(1, round(panel.overlap * min(1, panel.windows / len(panel.origins)))))
-    have = min(panel.windows, int(overall.observed_units[0]))
-    cause = f"a test needs at least {needed}" if have < needed else "too few of them hold most of the outcomes"
-    items = (
-        ' If the series are unrelated, across="items" tests over them instead.'
-        if len(panel.items) > FEWEST_TERMS
-        else ""
-    )
-    return [
-        f"With {plural(have, 'window')} per series, these figures describe this sample only and cannot show what "
-        f"is chance: {cause}. There are no intervals or p-values.{items}"
-    ]
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
-def exclusion_notes(panel: Panel, overall: Tally, cause: str = "are missing") -> list[str]:
-    notes = [f"{plural(count, 'window')} left out: {why}." for why, count in panel.about.excluded.items()]
-    if missing := int(overall.missing.sum()):
-        notes.append(f"{missing:,} of {missing + int(overall.cells.sum()):,} outcomes {cause} and were left out.")
-    return notes
+def aside(text: str) -> str:
+    """In brackets after a space, or nothing."""
+    return f" ({text})" if text else ""

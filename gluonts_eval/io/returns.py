@@ -59,7 +59,7 @@ def log_returns(prices: Prices) -> Prices:
             lines.append(f"{name}: {len(lost):,} return(s) across gaps in the data left out, at {dates}.")
     returns = pd.DataFrame(changes[1:], index[1:], frame.columns)
     result = returns if isinstance(prices, pd.DataFrame) else returns.iloc[:, 0].rename(prices.name)
-    result.attrs = prices.attrs | {"is_return": True, "reading": "\n".join(filter(None, lines))}
+    result.attrs = prices.attrs | {"reading": "\n".join(filter(None, lines))}
     return result
 
 

@@ -15,7 +15,7 @@ from gluonts_eval.models.baselines import Entry, PathPredictor
 from gluonts_eval.models.covariates import COVARIATES
 from gluonts_eval.models.randomness import set_seed
 from gluonts_eval.models.transforms import is_stock, sources_of, steps_of
-from gluonts_eval.panel.forecast_objects import read_forecast
+from gluonts_eval.panel.forecast_objects import marked, read_forecast
 
 REAL_FIELDS = ("target", "feat_static_real", "feat_dynamic_real", "past_feat_dynamic_real")
 # As a share of a forecast's largest value.
@@ -162,7 +162,7 @@ def _seeded(predictor: Any, entries: list[Entry], seed: int, num_samples: int) -
 
 def _predict(predictor: Any, entries: list[Entry], num_samples: int) -> Iterable[Any]:
     options = {"num_samples": num_samples} if _takes_sample_count(type(predictor).predict) else {}
-    return predictor.predict(entries, **options)
+    return (marked(forecast, _network(predictor)) for forecast in predictor.predict(entries, **options))
 
 
 def _copies(predictor: Any, entries: list[Entry]) -> list[Entry]:

@@ -26,6 +26,7 @@ from gluonts_eval.panel import (
     sums,
 )
 from gluonts_eval.panel.cases import LABEL, About, Contents, overlap, regimes, season_of
+from gluonts_eval.panel.dependence import as_drawn
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory
 from gluonts_eval.panel.periods import hush_business_days, is_counted, label, shown, ticks
 from gluonts_eval.panel.provenance import with_records
@@ -90,7 +91,7 @@ class Panel:
             array([[7., 8.]])
         """
         about = stated(unit, is_return, lead_time, season)
-        return cls(checked(gluonts_input.from_gluonts(actuals, forecasts, about)))
+        return cls(as_drawn(checked(gluonts_input.from_gluonts(actuals, forecasts, about))))
 
     @classmethod
     def from_arrays(

@@ -1,5 +1,6 @@
 """One model's forecasts for a panel's cases: what form they take, and where the numbers come from."""
 
+import uuid
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Protocol
@@ -128,6 +129,10 @@ class Forecasts:
     crossed: int = 0
     """The cells whose quantiles had crossed, and were sorted, when the forecasts were first read."""
     record: Record = field(default_factory=Record)
+    repair: str = ""
+    """The method that recalibrated them, if any."""
+    lineage: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """Shared with the forecasts that they were derived from, so that a repair finds its raw model under any name."""
 
     def take(self, rows: Array) -> "Forecasts":
         return replace(self, source=self.source.take(rows))

@@ -79,9 +79,10 @@ def new_manifest(about: About, freq: str) -> Manifest:
 
 
 def about_of(manifest: Manifest) -> About:
-    facts = manifest["about"]
-    provenance = {"libraries": manifest["libraries"], **facts["provenance"]}
-    return About(**facts | {"steps": tuple(facts["steps"]), "provenance": provenance})
+    facts: dict[str, Any] = dict(manifest["about"])
+    facts["steps"] = tuple(facts["steps"])
+    facts["provenance"] = {"libraries": manifest["libraries"], **facts["provenance"]}
+    return About(**facts)
 
 
 def digest(plain: object) -> str:

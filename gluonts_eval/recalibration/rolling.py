@@ -77,7 +77,7 @@ def recalibrate(
             note += f" Its errors on {name_some(apart)} are unlike the rest, and were learnt from apart."
         source = Derived(raw.source, partial(_apply, repair=learner.repair, table=table), (scale, panel.expected, rows))
         form = learner.repair.output_form(table)
-        forecasts[name] = replace(raw, form=form, source=source, notes=(note, *raw.notes))
+        forecasts[name] = replace(raw, form=form, source=source, repair=method, notes=(note, *raw.notes))
     excluded = {**panel.about.excluded, "used only to learn the repair": int(early.sum())}
     contents = panel.contents._replace(forecasts=forecasts, about=replace(panel.about, excluded=excluded))
     repaired = take(contents, np.flatnonzero(~early))

@@ -1,15 +1,19 @@
 """`report`: writing the page and its data files."""
 
+import csv
 import json
 import math
+import re
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from gluonts_eval.analysis.evaluate import evaluate
+from gluonts_eval.analysis.evaluation import Evaluation
 from gluonts_eval.errors import InputError
-from gluonts_eval.evaluation import Evaluation, evaluate
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.store import write_atomically
 
@@ -21,8 +25,21 @@ def report(
 ) -> Path:
     """Write one offline HTML page, and beside it NAME.json and a NAME-TABLE.csv for each table.
 
-    Give a panel, with any options of `evaluate`, or the result of `evaluate`. An earlier report at
-    `path` is replaced. Returns the page's path.
+    Args:
+        panel: A panel, or the result of `evaluate`.
+        path: A .html file, or a folder for report.html. An earlier report there is replaced.
+        title: The page's heading.
+        **options: With a panel, those of `evaluate`.
+
+    Returns:
+        The page's path.
+
+    Raises:
+        InputError: If a file that is not from a report would be overwritten.
+
+    Example:
+        >>> ge.report(panel, "report.html", metrics=["mase"]).name
+        'report.html'
     """
     from gluonts_eval.reporting.page import render
 
@@ -44,6 +61,7 @@ def report(
         "format": FORMAT,
         "unit": about.unit,
         "is_return": about.is_return,
+        "recommendation": asdict(result.recommendation),
         "answers": result.answers,
         "notes": result.notes,
     }
@@ -52,7 +70,7 @@ def report(
     write_atomically(data, json.dumps(document, allow_nan=False).encode())
     for name, sheet in sheets.items():
         if name in tables:
-            write_atomically(sheet, tables[name].map(_as_text).to_csv(index=False).encode("utf-8-sig"))
+            write_atomically(sheet, _as_sheet(tables[name]).encode("utf-8-sig"))
         else:
             sheet.unlink(missing_ok=True)
     write_atomically(page, html.encode())
@@ -77,15 +95,20 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     def plain(value: Any) -> Any:
         if isinstance(value, float) and not math.isfinite(value):
             return None if math.isnan(value) else str(value)
-        return value
+        return None if value is pd.NA else value
 
     return [{key: plain(value) for key, value in row.items()} for row in table.to_dict("records")]
 
 
+def _as_sheet(table: pd.DataFrame) -> str:
+    text = table.map(_as_text).rename(columns=_as_text)
+    return text.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+
+
 def _as_text(cell: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    return (
-        f"'{cell}"
-        if isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n"))
-        else cell
-    )
+    """An apostrophe keeps a spreadsheet from running a name as a formula, wherever it may take a cell to start.
+
+    One that splits on semicolons or tabs ignores quotes that open after a comma, so quoting alone is not enough.
+    """
+    cell = ", ".join(cell) if isinstance(cell, tuple) else cell
+    return re.sub(r"""(^|[;\t\r\n])(?=[ "]*[=+\-@\t\r\n])""", r"\1'", cell) if isinstance(cell, str) else cell

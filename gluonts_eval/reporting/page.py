@@ -1,5 +1,6 @@
 """What the report says, section by section."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +8,16 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from gluonts_eval.engine import plotting
-from gluonts_eval.engine.wording import FAULT, WITHIN, plural
-from gluonts_eval.evaluation import Evaluation, headline
+from gluonts_eval.analysis import headline
+from gluonts_eval.analysis.evaluation import Evaluation
+from gluonts_eval.analysis.risk import Risk
+from gluonts_eval.engine.wording import plural, some
 from gluonts_eval.panel.periods import label, step_name
+from gluonts_eval.panel.provenance import Record
 from gluonts_eval.panel.store import library_versions
+from gluonts_eval.plots import style as drawing
 from gluonts_eval.reporting import figures, tables
-from gluonts_eval.tail_risk import Risk
+from gluonts_eval.verdict import in_words
 
 MOST_ITEMS_LISTED = 20
 
@@ -34,16 +38,13 @@ def render(result: Evaluation, title: str, data_file: str) -> str:
         "Accuracy": _accuracy(result),
         "Intervals": _intervals(result),
         "Value at risk": _risk(result),
+        "Repairs": [tables.repairs(result)] if len(result.repairs) else [],
         "Each series": _items(result),
     }
-    questions = {
-        headline.INTERVALS: "Intervals, each step",
-        headline.SUM_INTERVALS: f"Intervals, {steps}-step sum",
-        headline.VAR: "VaR, each step",
-        headline.SUM_VAR: f"VaR, {steps}-step sum",
-    }
-    if panel.about.cumulative:
-        questions |= {headline.INTERVALS: "Intervals of the sums", headline.VAR: questions[headline.SUM_VAR]}
+    topics = {headline.INTERVALS: "Intervals", headline.VAR: "VaR", headline.SHORTFALL: "Shortfall"}
+    spans = {"": "sums" if panel.about.cumulative else "each step", headline.OF_THE_SUM: f"{steps}-step sum"}
+    questions = {topic + end: f"{name}, {span}" for topic, name in topics.items() for end, span in spans.items()}
+    ranking = list(result.comparison.leaderboard["model"]) if result.comparison else []
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
@@ -57,11 +58,11 @@ def render(result: Evaluation, title: str, data_file: str) -> str:
         result=result,
         style=style,
         questions={key: name for key, name in questions.items() if key in set(result.verdicts["question"])},
-        ranking=result.comparison.leaderboard["model"] if result.comparison else panel.models,
+        ranking=dict.fromkeys([*ranking, *result.verdicts["model"]]),
         crps=result.scores.table.set_index("model")["crps_fair"].to_dict(),
         verdicts={(row.model, row.question): row for row in result.verdicts.itertuples()},
-        mood=lambda verdict: "bad" if verdict.startswith(FAULT) else "good" if verdict == WITHIN else "open",
-        colour=lambda model: plotting.colour(style, model),
+        in_words=in_words,
+        colour=lambda model: drawing.colour(style, model),
         sections={name: blocks for name, blocks in sections.items() if blocks},
         as_svg=figures.as_svg,
         facts=_facts(result),
@@ -84,8 +85,8 @@ def _subtitle(result: Evaluation) -> str:
 
 def _fits(result: Evaluation, *pictures: Picture) -> list[Block]:
     """Pictures that need a panel for each model."""
-    if len(result.panel.models) > plotting.MOST_PANELS:
-        return [f"{picture.title} is left out: it has room for {plotting.MOST_PANELS} models." for picture in pictures]
+    if len(result.panel.models) > drawing.MOST_PANELS:
+        return [f"{picture.title} is left out: it has room for {drawing.MOST_PANELS} models." for picture in pictures]
     return list(pictures)
 
 
@@ -151,8 +152,8 @@ def _intervals(result: Evaluation) -> list[Block]:
         "and one on the right too low. Each label is this check alone."
     )
     blocks: list[Block] = [
-        "A 90% interval should hold 90% of outcomes. Within 3 points of that is tolerated; a fault is a gap of over 2 "
-        "points that chance cannot explain.",
+        "A 90% interval should hold 90% of outcomes. A gap of up to 3 points is tolerated. A fault is a larger one "
+        "that chance cannot explain.",
         *_sentences(result, headline.INTERVALS),
         Picture(
             "Coverage at each step",
@@ -183,7 +184,7 @@ def _intervals(result: Evaluation) -> list[Block]:
         blocks += [
             "A position held for the whole horizon earns the sum of the steps. Each step can look right while the sum "
             "does not.",
-            *_sentences(result, headline.SUM_INTERVALS),
+            *_sentences(result, headline.INTERVALS + headline.OF_THE_SUM),
             *_fits(
                 result,
                 Picture(
@@ -209,11 +210,16 @@ def _risk(result: Evaluation) -> list[Block]:
         "position. Up to 1.5 times the expected breaches is tolerated. A depth ratio above 1 means that breaches went "
         "deeper than the expected shortfall said. Breaches are rare, so proof of safety takes a long run.",
         *_sentences(result, headline.VAR),
+        *_sentences(result, headline.SHORTFALL),
         tables.risk("The last sum" if result.panel.about.cumulative else "Single steps", result.risk),
     ]
-    if not result.total:
+    if not result.total or not result.total.risk:
         return blocks + picture("Outcomes against VaR", result.risk)
-    blocks += [*_sentences(result, headline.SUM_VAR), tables.risk("The sum over the horizon", result.total.risk)]
+    blocks += [
+        *_sentences(result, headline.VAR + headline.OF_THE_SUM),
+        *_sentences(result, headline.SHORTFALL + headline.OF_THE_SUM),
+        tables.risk("The sum over the horizon", result.total.risk),
+    ]
     return blocks + picture("Sums against VaR", result.total.risk)
 
 
@@ -231,6 +237,17 @@ def _items(result: Evaluation) -> list[Block]:
     return [*blocks, tables.items(result)]
 
 
+def _training(record: Record) -> str:
+    if not (cutoffs := record.get("cutoffs")):
+        return (
+            "not known, as these forecasts were made elsewhere. The figures hold only if no model saw these outcomes."
+        )
+    if not record.get("seconds", {}).get("training"):
+        return "used as given."
+    refits = f", then refitted {plural(len(cutoffs) - 1, 'time')}, last on data before {cutoffs[-1]}"
+    return f"trained on data before {cutoffs[0]}{refits if len(cutoffs) > 1 else ''}. {record['training_note']}"
+
+
 def _facts(result: Evaluation) -> dict[str, Any]:
     panel, provenance, first = result.panel, result.panel.about.provenance, result.scores.table.iloc[0]
     facts = {}
@@ -240,7 +257,7 @@ def _facts(result: Evaluation) -> dict[str, Any]:
             f"missing. Fingerprint {data['fingerprint']}."
         )
     if reading := provenance.get("reading", "").splitlines():
-        facts["Files"] = "\n".join(
+        facts["Reading"] = "\n".join(
             reading[:MOST_ITEMS_LISTED]
             + (
                 [f"... and {len(reading) - MOST_ITEMS_LISTED} more lines in the JSON file."]
@@ -248,24 +265,16 @@ def _facts(result: Evaluation) -> dict[str, Any]:
                 else []
             )
         )
-    if cutoffs := provenance.get("cutoffs"):
-        refits = (
-            f", then refitted {plural(len(cutoffs) - 1, 'time')}, last on data before {cutoffs[-1]}"
-            if len(cutoffs) > 1
-            else ""
-        )
-        facts["Training cut-off"] = (
-            f"Estimators were trained on data before {cutoffs[0]}{refits}. Predictors were used as given. "
-            f"{provenance['training_note']}"
-        )
-    else:
-        facts["Training cut-off"] = (
-            "Not known: these forecasts were made elsewhere. The figures hold only if no model saw these outcomes."
-        )
+    trained = defaultdict(list)
+    for name, model in panel.contents.forecasts.items():
+        trained[_training(model.record)].append(name)
+    facts["Training cut-off"] = "\n".join(f"{some(names, 8)}: {text}" for text, names in trained.items())
     facts["Scored"] = (
         f"{plural(first['n'], 'outcome')} in {plural(len(panel), 'window')}; {first['n_missing']:,} missing outcomes "
         "were left out."
     )
+    if revised := provenance.get("revised"):
+        facts["Revised"] = f"{plural(revised, 'stored outcome')} changed in later downloads, and took the new value."
     facts["Left out"] = (
         "\n".join(f"{plural(count, 'window')}: {why}." for why, count in panel.about.excluded.items()) or "No window."
     )
@@ -276,6 +285,7 @@ def _facts(result: Evaluation) -> dict[str, Any]:
     )
     if settings := provenance.get("settings"):
         facts["Settings"] = ", ".join(f"{key} {value}" for key, value in settings.items() if value is not None)
+    facts["Season"] = f"{plural(panel.season, 'step')}, for the scales."
     facts["Scoring time"] = f"{result.seconds:,.1f} s"
     facts["Versions"] = ", ".join(
         f"{name} {version}" for name, version in (provenance.get("libraries") or library_versions()).items()

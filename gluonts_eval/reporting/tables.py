@@ -6,10 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from gluonts_eval.comparison import Comparison
+from gluonts_eval.analysis.comparison import Comparison
+from gluonts_eval.analysis.evaluation import Evaluation
+from gluonts_eval.analysis.risk import Risk
 from gluonts_eval.engine.wording import Style, figure, level_name, percent
-from gluonts_eval.evaluation import Evaluation
-from gluonts_eval.tail_risk import Risk
+from gluonts_eval.verdict import in_words
 
 MOST_ROWS = 60
 
@@ -45,6 +46,16 @@ def _ratio(value: float) -> str:
     return "n/a" if pd.isna(value) else f"{value:.2f}"
 
 
+def _yes(answer: Any) -> str:
+    return "untested" if pd.isna(answer) else "yes" if answer else "no"
+
+
+def _metric(result: Evaluation, name: str) -> dict[str, Callable[[Any], str]]:
+    style, metric = result.scores.style_of(name), result.scores.metrics[name]
+    values = result.scores.table.set_index("model")[name]
+    return {style.axis(str(metric)) if style.unit else str(metric): lambda row: style.number(values[row.model])}
+
+
 def scores(result: Evaluation) -> Table:
     style = result.scores.style
     columns: dict[str, Callable[[Any], str]] = {
@@ -52,6 +63,8 @@ def scores(result: Evaluation) -> Table:
         style.axis("Fair CRPS"): lambda row: style.number(row.crps_fair),
         style.axis("Error of the median"): lambda row: style.number(row.mae),
     }
+    for name in result.scores.asked:
+        columns |= _metric(result, name)
     if "crps_best_seed" in result.scores.table:
         columns[style.axis("Single seeds")] = lambda row: _between(
             row.crps_best_seed, row.crps_worst_seed, style.number
@@ -64,12 +77,12 @@ def scores(result: Evaluation) -> Table:
     table = result.scores.table.sort_values("crps_fair")
     if result.comparison:
         board = result.comparison.leaderboard.set_index("model")
-        table = table.set_index("model").loc[board.index].reset_index()
+        table = table.sort_values("model", key=lambda models: models.map(board["rank"]), kind="stable")
         if result.comparison.loss != "fair CRPS":
             ranked_by, own = result.comparison.loss, result.comparison.style
             heading = f"Ranked by {ranked_by}" + (f" ({own.unit})" if own.unit else "")
-            columns[heading] = lambda row: own.number(board["loss"][row.model])
-        columns["Could be the best (90% set)"] = lambda row: "yes" if board["in_confidence_set"][row.model] else "no"
+            columns[heading] = lambda row: own.number(board["loss"].get(row.model, float("nan")))
+        columns["Could be the best (90% set)"] = lambda row: _yes(board["in_confidence_set"].get(row.model))
     return _table("Average scores, best first. Lower is better.", table, columns)
 
 
@@ -112,7 +125,8 @@ def risk(caption: str, result: Risk) -> Table:
         "Expected": lambda row: f"{row.expected:,.1f}",
         "Ratio, 95% interval": lambda row: _between(row.ci_low, row.ci_high, _ratio),
         "Depth ratio": lambda row: _ratio(row.es_ratio),
-        "This check alone": lambda row: row.verdict,
+        "VaR, this check alone": lambda row: row.verdict,
+        "Shortfall, this check alone": lambda row: row.es_verdict,
     }
     return _table(caption, result.table, columns)
 
@@ -133,10 +147,28 @@ def items(result: Evaluation) -> Table:
         "Interval held": lambda row: (
             "n/a" if pd.isna(row.level) else f"{percent(row.coverage_untied)} of {level_name(row.level)}"
         ),
+        "Intervals, this series alone": lambda row: "n/a" if pd.isna(row.verdict) else row.verdict,
+        **({"VaR, this series alone": lambda row: row.var_verdict} if result.risk else {}),
+        **({"Best model": lambda row: row.best or "n/a"} if result.comparison else {}),
         "Outcomes": lambda row: f"{row.n:,}",
         "Missing": lambda row: f"{row.n_missing:,}",
     }
     return _table(caption, table.assign(order=order).sort_values("order", kind="stable"), columns)
+
+
+def repairs(result: Evaluation) -> Table:
+    columns = {
+        "Model": lambda row: row.repaired,
+        "Windows": lambda row: f"{row.windows:,}",
+        "Interval held, before": lambda row: percent(row.coverage_before),
+        "After": lambda row: percent(row.coverage),
+        "Change in loss": lambda row: percent(row.loss_change),
+        "Adjusted p": lambda row: _p(row.p_adjusted),
+        "Worst verdict, before": lambda row: in_words(row.status_before),
+        "Worst verdict, after": lambda row: in_words(row.status, row.finding),
+        "Helped": lambda row: _yes(row.helped),
+    }
+    return _table("Each repair against its raw model, on the same windows", result.repairs, columns)
 
 
 def models(result: Evaluation) -> Table:

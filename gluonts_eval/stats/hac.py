@@ -7,22 +7,26 @@ from scipy.fft import dct
 
 from gluonts_eval.stats.arrays import Array
 
-FEWEST_TERMS = 3
-SHORT_RUN_TERMS = 12
+FEWEST_WINDOWS, LONG_RUN, SHORT_RUN_TERMS = 3, 21, 12
 
 
 def origins_needed(overlap: int) -> int:
     """The fewest origins that allow a test, when each window overlaps `overlap` - 1 later ones."""
-    return max(21, 3 * FEWEST_TERMS * overlap)
+    return FEWEST_WINDOWS * overlap
 
 
 def cosine_terms(origins: int, overlap: int) -> int:
     """How many cosines to average, which is also the degrees of freedom; 0 if the run is too short."""
     if origins < origins_needed(overlap):
         return 0
-    # The published 0.4 T^(2/3) gives short runs so few degrees of freedom that they find almost nothing.
-    terms = max(0.4 * origins ** (2 / 3), min(origins / 4, SHORT_RUN_TERMS))
-    return math.floor(min(terms, origins / (3 * overlap)) + 1e-9)
+    terms: float = min(origins - 1, max(3, origins // 3))
+    if origins >= LONG_RUN:
+        # The published 0.4 T^(2/3) gives short runs so few degrees of freedom that they find almost nothing.
+        terms = max(0.4 * origins ** (2 / 3), min(origins / 4, SHORT_RUN_TERMS))
+    if overlap > 1:
+        apart = origins / overlap
+        terms = min(terms, max(apart / 3, min(apart / 2, 3)))
+    return math.floor(terms + 1e-9)
 
 
 def cosine_coefficients(series: Array, terms: int) -> Array:

@@ -17,6 +17,7 @@ class Mean(NamedTuple):
     estimate: Array
     error: Array
     df: Array
+    across_series: Array | bool = False
 
     def margin(self, alpha: float = ALPHA) -> Array:
         return stdtrit(self.df, 1 - alpha / 2) * self.error
@@ -58,17 +59,18 @@ class Rate(NamedTuple):
     size_for_low: Array
     size_for_high: Array
     df: Array
+    across_series: Array | bool = False
 
     def interval(self) -> tuple[Array, Array]:
-        rate, n, m, df = self
+        rate, n, m, df, _ = self
         # The size is itself an estimate, so normal tail areas are replaced by Student's.
         tail = ndtr(stdtrit(df, ALPHA / 2))
         low = np.where(rate > 0, betaincinv(rate * n, (1 - rate) * n + 1, tail), 0 * tail)
         high = np.where(rate < 1, betaincinv(rate * m + 1, (1 - rate) * m, 1 - tail), 1 + 0 * tail)
         return low, high
 
-    def p_value(self, null: float) -> Array:
-        rate, n, m, df = self
+    def p_value(self, null: Array | float) -> Array:
+        rate, n, m, df, _ = self
         too_many = np.where(rate > 0, betainc(rate * n, (1 - rate) * n + 1, null), 1)
         too_few = np.where(rate < 1, betainc((1 - rate) * m, rate * m + 1, 1 - null), 1)
         return np.minimum(2 * stdtr(df, ndtri(np.clip(np.minimum(too_many, too_few), 1e-300, 0.5))), 1)
@@ -82,7 +84,7 @@ def clustered_rate(events: Mean, cells: Array, windows: Array, commoner: Mean | 
     """
     size = _effective_size(events, cells, windows)
     cautious = size if commoner is None else np.minimum(size, _effective_size(commoner, cells, windows))
-    return Rate(np.clip(events.estimate, 0, 1), size, cautious, events.df)
+    return Rate(np.clip(events.estimate, 0, 1), size, cautious, events.df, events.across_series)
 
 
 def _effective_size(events: Mean, cells: Array, windows: Array) -> Array:

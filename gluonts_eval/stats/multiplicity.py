@@ -88,7 +88,8 @@ def model_confidence_set(
     if distinct.shape[1] == 1:
         return np.ones(table.shape[1])
     if method == "cosine":
-        return eliminate(table.T, np.ones(len(table)), require_terms(len(table), horizon), np.zeros(table.shape[1]))
+        pairs = clustered_mean(table.T[:, None] - table.T, np.ones(len(table)), require_terms(len(table), horizon))
+        return eliminate(np.where(pairs.estimate > ROUNDING * np.abs(table).mean(axis=0).max(), pairs.p_value(), 1))
     from arch.bootstrap import MCS
 
     block = block_size or max(2 * horizon, round(len(table) ** (1 / 3)))
@@ -97,15 +98,12 @@ def model_confidence_set(
     return procedure.pvalues.sort_index().to_numpy()[copies.ravel(), 0]
 
 
-def eliminate(sums: Array, counts: Array, terms: int, doubt: Array) -> Array:
-    """Confidence-set p-values from each model's loss per origin; each step is Bonferroni over its pairs.
+def eliminate(worse: Array) -> Array:
+    """Confidence-set p-values, from the p-value of each model (row) being worse than each other one (column).
 
-    `doubt` is how much too high each model's mean loss may be.
+    Each step is Bonferroni over its pairs.
     """
-    pairs = clustered_mean(sums[:, None] - sums, counts, terms).shrunk(doubt[:, None], doubt)
-    noise = ROUNDING * np.abs(sums).sum(axis=-1).max() / counts.sum()
-    worse = np.where(pairs.estimate > noise, pairs.p_value(), 1.0)
-    p_values, left, largest = np.ones(len(sums)), list(range(len(sums))), 0.0
+    p_values, left, largest = np.ones(len(worse)), list(range(len(worse))), 0.0
     while len(left) > 1:
         evidence = worse[np.ix_(left, left)].min(axis=1)
         largest = max(largest, min(1.0, evidence.min() * len(left) * (len(left) - 1) / 2))

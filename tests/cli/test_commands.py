@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.cli import main
-from gluonts_eval.cli.defaults import choose_windows
+from gluonts_eval.cli.defaults import Windows, choose_windows
 from tests.helpers import assert_same_forecasts, returns
 
 OWN_MODELS = """
@@ -17,6 +18,8 @@ import gluonts_eval as ge
 class Narrow(ge.models.Ewma):
     def paths(self, *arguments):
         return 0.2 * super().paths(*arguments)[0], ""
+
+miss = ge.Metric("miss", lambda f: abs(f.median - f.observed))
 
 class Broken(ge.models.Ewma):
     def paths(self, *arguments):
@@ -35,7 +38,7 @@ def command(tmp_path, monkeypatch, capsys):
     def run(line, report=False):
         monkeypatch.setattr(sys, "argv", ["gluonts-eval", *line.split()])
         if not report:
-            monkeypatch.setattr("gluonts_eval.cli.verdict.report", lambda result, page: page)
+            monkeypatch.setattr("gluonts_eval.cli.conclusion.report", lambda result, page: page)
         with pytest.raises(SystemExit) as stop:
             main()
         return stop.value.code, " ".join("".join(capsys.readouterr()).split())
@@ -48,7 +51,7 @@ def test_from_a_file_to_a_report_and_again_without_torch(command, tmp_path):
         "backtest prices.csv --out run --epochs 1 --samples 100 --horizon 3 --windows 25", report=True
     )
     assert (status, ge.load("run").models) == (0, ("deepar", "garch", "ewma"))
-    assert all(phrase in said for phrase in ("Bars of 1 hour", "Which model is best?", "bps", "report.html"))
+    assert all(phrase in said for phrase in ("Bars of 1 hour", "What should I do? Use", "bps", "report.html"))
     code = "import sys; from gluonts_eval.cli import main\ntry: main()\nfinally: print('torch' in sys.modules)"
     assert subprocess.check_output(
         [sys.executable, "-c", code, "report", "run", "--out", "again.html"], text=True
@@ -63,7 +66,7 @@ def test_fail_on_and_a_failing_model_set_the_exit_status(command):
     assert command(f"{line} --model own_models:Narrow")[0] == 0
     for check, reason in {
         "worse": "Narrow is worse than ewma",
-        "miscalibrated": "Narrow, intervals: too narrow",
+        "miscalibrated": "Narrow, intervals: fault, too narrow",
     }.items():
         status, said = command(f"report runs/backtest --fail-on {check}")
         assert (status, f"Failed check: {reason}" in said) == (3, True)
@@ -101,7 +104,9 @@ def test_series_that_are_not_prices_with_recalibration_and_workers(command):
         ("backtest prices.csv --models ewma --recalibrate magic", "Choose from"),
         ("backtest prices.csv --models ewma --as-is", "does not fit --as-is"),
         ("backtest prices.csv --models ewma --out .", "never overwritten"),
-        ("backtest prices.csv --price-column x", "--price-column 'x' is not among"),
+        ("backtest prices.csv --price-column x", "--price-column"),
+        ("backtest prices.csv --models ewma --metric maze", "Choose from"),
+        ("backtest prices.csv --models ewma --metric tail:below=x", "cannot be read"),
         ("report .", "is not a run"),
     ],
 )
@@ -119,12 +124,51 @@ def test_help_names_the_options(command):
 @pytest.mark.parametrize(
     ("length", "series", "freq", "expected"),
     [
-        (20_110, 1, "h", (24, 200)),
-        (1876, 3, "D", (7, 70)),
-        (365, 1, "D", (7, 21)),
-        (130, 1, "D", (1, 30)),
-        (20_000, 500, "min", (24, 21)),
+        (20_110, 1, "h", (24, 536, 25, 134)),
+        (17_496, 6, "h", (24, 466, 25, 117)),
+        (1876, 3, "D", (7, 156, 8, 39)),
+        (365, 1, "D", (7, 23, 8, 12)),
+        (130, 1, "D", (1, 30, 1, 0)),
+        (20_000, 500, "min", (24, 21, 29, 0)),
     ],
 )
 def test_defaults_fit_the_data(length, series, freq, expected):
-    assert choose_windows(length, series, pd.tseries.frequencies.to_offset(freq), True, None, None, None) == expected
+    assert choose_windows(length, series, pd.tseries.frequencies.to_offset(freq), True, Windows()) == expected
+
+
+def test_metrics_rank_and_are_shown(command):
+    line = "backtest prices.csv --models ewma,bootstrap --horizon 2 --samples 40 --season 2"
+    status, said = command(f"{line} --metric tail:below=-0.01 --metric MASE --metric own_models:miss")
+    assert status == 0
+    assert all(text in said for text in (": tail-weighted fair CRPS", "Mean MASE", "Mean miss", "season of 2"))
+
+
+def test_prices_given_as_is_are_pointed_out_and_meet_a_random_walk(command):
+    status, said = command("backtest prices.csv --as-is --epochs 1 --samples 20 --windows 21 --horizon 3")
+    assert (status, "a and b may be prices" in said, "Use random-walk" in said) == (0, True, True)
+
+
+def test_a_run_keeps_its_own_settings(command):
+    assert command("backtest prices.csv --models ewma --samples 20 --seed 3 --windows 30 --refit-every 0")[0] == 0
+    before = ge.load("runs/backtest").about.provenance["settings"]
+    assert command("backtest prices.csv --models ewma,bootstrap")[0] == 0
+    assert ge.load("runs/backtest").about.provenance["settings"] == before
+
+
+def test_a_sample_count_past_any_memory_is_refused_and_blocks_nothing(command):
+    status, said = command("backtest prices.csv --models ewma --samples 1000000000")
+    assert (status, "Lower --samples" in said, " GB" in said or " TB" in said) == (2, True, True)
+    assert command("backtest prices.csv --models ewma --samples 20")[0] == 0
+
+
+@pytest.mark.parametrize(("folder", "encoding"), [("прогноз", "cp1252"), ("予測", "ascii")])
+def test_a_path_that_the_console_cannot_spell_is_no_error(folder, encoding, command, monkeypatch):
+    console = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+    monkeypatch.setattr(sys, "stdout", console)
+    assert command(f"backtest prices.csv --models ewma --samples 20 --out {folder}")[0] == 0
+    assert b"report.html" in console.buffer.getvalue()
+
+
+def test_messages_name_flags(command, tmp_path):
+    (tmp_path / "days.csv").write_text("date,close\n01/02/2024,1\n02/02/2024,2")
+    assert "--dayfirst or --monthfirst" in command("backtest days.csv")[1]

@@ -12,7 +12,6 @@ def test_no_return_spans_a_gap_and_later_bars_keep_their_times():
         returns = ge.log_returns(given)
         assert list(returns.index) == list(times[1:])
         np.testing.assert_allclose(returns["x"], [1, np.nan, np.nan, 4, 5])
-        assert returns.iloc[1:].attrs["is_return"]
 
 
 def test_bad_prices_are_named():

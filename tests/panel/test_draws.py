@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from gluonts.dataset.split import split
 from gluonts.model.forecast import SampleForecast
 from gluonts.torch.distributions import AffineTransformed
 from gluonts.torch.model.forecast import DistributionForecast
-from gluonts.torch.model.i_transformer import ITransformerLightningModule
+from gluonts.torch.model.i_transformer import ITransformerEstimator, ITransformerLightningModule
 from torch import distributions as laws
 
+import gluonts_eval as ge
 from gluonts_eval.panel.dependence import as_drawn
 from gluonts_eval.panel.forecast_objects import marked, read_forecast
 from tests.helpers import START, panel_of
@@ -93,3 +95,21 @@ def judged(rng, outcomes, draws, is_return=False):
 def test_bare_samples_are_joint_paths_unless_outcomes_refute_it(outcomes, draws, is_return, expected, rng):
     found = pd.Series([judged(rng, outcomes, draws, is_return) for _ in range(12)])
     assert (found == expected).mean() > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:enable_nested_tensor", "ignore:Using a non-tuple sequence")
+@pytest.mark.parametrize("source", ["backtest", "from_gluonts"])
+def test_itransformer_gives_neither_sums_nor_portfolios(source, rng):
+    estimator = ITransformerEstimator(12, context_length=12, d_model=4, nhead=1, dim_feedforward=4)
+    torch.manual_seed(0)
+    predictor = estimator.create_predictor(estimator.create_transformation(), estimator.create_lightning_module())
+    data = [{"item_id": "v", "start": START, "target": noise(rng, (3, 200), 0.8, True).astype(np.float32)}]
+    if source == "backtest":
+        panel = ge.backtest({"m": predictor}, data, prediction_length=12, windows=10, num_samples=50, progress=False)
+    else:
+        test = split(data, offset=-120)[1].generate_instances(12, windows=10)
+        panel = ge.Panel.from_gluonts(test, {"m": predictor.predict(test.input)})
+    with pytest.raises(ge.InputError, match="not paths"):
+        panel.total()
+    with pytest.raises(ge.InputError, match="apart"):
+        ge.risk(panel, weights={"v/0": 1, "v/1": 1})

@@ -1,4 +1,6 @@
+import csv
 import html
+import itertools
 import json
 import re
 import shutil
@@ -8,7 +10,7 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from tests.helpers import gaussian_panel, gaussian_quantiles, panel_of
+from tests.helpers import gaussian_panel, gaussian_quantiles, panel_of, returns
 
 NAMES = ["<script>", "=1+1", "$a_b$"]
 
@@ -28,6 +30,7 @@ def page(tmp_path_factory):
 def test_it_opens_with_the_verdict_and_keeps_names_as_text(page):
     text = visible(page)
     order = [
+        "What should I do?",
         "Which model is best?",
         "Can the intervals",
         "safe?",
@@ -50,6 +53,25 @@ def test_the_same_numbers_are_written_beside_it(page):
     assert [row["model"] for row in document["tables"]["scores"]] == NAMES
     assert [row["crps_fair"] for row in document["tables"]["scores"]] == pytest.approx(list(scores["crps_fair"]))
     assert f"{1e4 * scores['crps_fair'][0]:,.0f} bps" in visible(page)
+
+
+@pytest.mark.parametrize("name", ["a;=2+2", "a\t@SUM(1)", 'a;"=2+2', "a\n-2+2", " +2"])
+def test_names_stay_text_however_a_spreadsheet_splits_the_lines(name, rng, tmp_path):
+    panel = gaussian_panel(rng, (1, 1, 1), options={"items": [name]}, **{name: (0, 1), "b": (0, 1)})
+    ge.report(panel, tmp_path, metrics=ge.Metric(name, lambda f: abs(f.mean)))
+    for sheet, separator in itertools.product(tmp_path.glob("*.csv"), ",;\t"):
+        rows = csv.reader(sheet.read_text("utf-8-sig").splitlines(), delimiter=separator)
+        assert [cell for row in rows for cell in row if re.match(r" *(=|@|[+-]2\+|\+2)", cell)] == []
+
+
+def test_each_model_keeps_its_own_record_through_combine_and_rename(tmp_path):
+    options = {"prediction_length": 4, "num_samples": 20, "progress": False}
+    early = ge.backtest({"m": ge.models.Garch(4)}, returns(), windows=20, **options)
+    late = ge.backtest({"m": ge.models.Garch(4, seasonal=True)}, returns(), windows=10, **options)
+    text = visible(ge.report(ge.Panel.combine(early=early, late=late).rename({"late": "new"}), tmp_path))
+    for name, panel in {"early": early, "new": late}.items():
+        assert f"{name}: trained on data before {panel.about.provenance['cutoffs'][0]}" in text
+        assert f"Settings of {name}" in text
 
 
 def awkward_panels():

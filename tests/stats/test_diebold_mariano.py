@@ -67,7 +67,9 @@ def test_cosine_matches_its_formula(rng):
 
 def test_degrees_of_freedom():
     runs = [(20, 1), (21, 1), (30, 1), (90, 1), (1000, 1), (120, 4), (215, 24), (216, 24)]
-    assert [cosine_terms(*run) for run in runs] == [0, 5, 7, 12, 40, 10, 0, 3]
+    assert [cosine_terms(*run) for run in runs] == [6, 5, 7, 12, 40, 10, 3, 3]
+    assert [cosine_terms(windows, 1) for windows in (2, 3, 5, 7, 14)] == [0, 2, 3, 3, 4]
+    assert [cosine_terms(windows, 24) for windows in (71, 72, 144)] == [0, 1, 3]
     with pytest.raises(ge.InputError, match="needs 36"):
         dm(np.arange(30), np.zeros(30), horizon=4)
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.kernel import scan
 
@@ -76,6 +77,11 @@ class Marginals(ABC):
         return self.ensemble.var(axis=-1, dtype=np.float64)
 
     @property
+    def log_density(self) -> Array:
+        """At the outcome."""
+        raise InputError('Only a distribution forecast has a density. Give the metric needs="density".')
+
+    @property
     def draws(self) -> float:
         """How many random draws the forecast rests on: infinite when it is exact."""
         return np.inf
@@ -90,7 +96,7 @@ class Marginals(ABC):
         return pinball(self.observed[..., None], self.quantile(levels), levels)
 
     @property
-    def pinball_doubt(self) -> Array | float:
+    def pinball_noise(self) -> Array | float:
         """The share of a fair pinball loss that may still be sampling noise."""
         return 0.0
 

@@ -35,6 +35,10 @@ class Parametric(Marginals):
     def variance(self) -> Array:
         return self._law.var(*self._parameters)
 
+    @property
+    def log_density(self) -> Array:
+        return (self._law.logpmf if self.family in COUNTS else self._law.logpdf)(self.observed, *self._parameters)
+
     def quantile(self, levels: Array) -> Array:
         return self._law.ppf(levels, *(parameter[..., None] for parameter in self._parameters))
 

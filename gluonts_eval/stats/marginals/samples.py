@@ -105,7 +105,7 @@ class SortedSamples(Marginals):
         return loss
 
     @property
-    def pinball_doubt(self) -> Array:
+    def pinball_noise(self) -> Array:
         repeats = (self.ensemble[..., 1:] == self.ensemble[..., :-1]).sum(axis=-1)
         return (repeats > self.size / 20) * PENALTY_ON_COUNTS / self.size
 

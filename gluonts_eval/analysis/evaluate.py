@@ -1,0 +1,171 @@
+"""The `evaluate` verb: a recommendation, and all that it rests on."""
+
+import time
+from collections import defaultdict
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from gluonts_eval import recalibration
+from gluonts_eval.analysis import answers
+from gluonts_eval.analysis.evaluation import Evaluation
+from gluonts_eval.analysis.loss import AnyLoss
+from gluonts_eval.analysis.one_pass import Options, Pass, one_pass
+from gluonts_eval.analysis.recommendation import choose, recommend
+from gluonts_eval.analysis.repairs import method_for, repaired_models
+from gluonts_eval.analysis.score import Metrics, as_metrics
+from gluonts_eval.engine.grouping import Across
+from gluonts_eval.engine.streaming import require_panel
+from gluonts_eval.engine.wording import some
+from gluonts_eval.errors import InputError, require_choice
+from gluonts_eval.panel import Panel
+
+# A repair is tried unasked on a model with up to this many values, which takes some seconds.
+MOST_VALUES_TO_TRY = 2e8
+
+
+def evaluate(
+    actuals: Any,
+    forecasts: Any = None,
+    *,
+    baseline: str | None = None,
+    loss: AnyLoss = "crps",
+    metrics: Metrics = (),
+    scaled: bool | None = None,
+    across: Across = "auto",
+    min_effect: float = 0.0,
+    recalibrate: str | None = None,
+    executor: Executor | None = None,
+    unit: str = "",
+    is_return: bool = False,
+    lead_time: int = 0,
+    season: int | None = None,
+) -> Evaluation:
+    """Say which model to use, and whether its intervals and, for returns, its VaR can be trusted.
+
+    Args:
+        actuals: A `Panel`, or the series that `Panel.from_gluonts` takes.
+        forecasts: With series, `{name: forecasts}`.
+        baseline: The model to put second in its pairs, and to measure `skill` against.
+        loss: What ranks the models, as in `compare`.
+        metrics: Further columns of the scores, as in `score`.
+        scaled: As in `compare`.
+        across: Where uncertainty comes from, as in `coverage`.
+        min_effect: As in `compare`.
+        recalibrate: A method of `recalibrate`. Each model is then also judged repaired, against its raw self.
+        executor: Shares the work among its workers.
+        unit: With series, as in `Panel.from_gluonts`.
+        is_return: Likewise.
+        lead_time: Likewise.
+        season: Likewise.
+
+    Returns:
+        The recommendation, the verdicts, and the results of the other verbs.
+
+    Raises:
+        InputError: For forecasts that do not fit their series, or a name that is not known.
+
+    Example:
+        >>> result = ge.evaluate(panel)
+        >>> result.recommendation.model, result.verdict("narrow").fault
+        ('good', 'too narrow')
+    """
+    facts: dict[str, Any] = {"unit": unit, "is_return": is_return, "lead_time": lead_time, "season": season}
+    panel = actuals if forecasts is None else Panel.from_gluonts(actuals, forecasts, **facts)
+    require_panel(panel)
+    if forecasts is None and any(facts.values()):
+        raise InputError("unit, is_return, lead_time and season belong to the panel. Give them when it is built.")
+    require_choice("baseline", baseline, (None, *panel.models))
+    options = Options(baseline, loss, as_metrics(metrics), scaled, across, min_effect, executor)
+    return _evaluate(panel, options, recalibrate)
+
+
+def _evaluate(panel: Panel, options: Options, method: str | None) -> Evaluation:
+    started, found = time.perf_counter(), one_pass(panel, options)
+    raw = [model for model in panel.models if model not in repaired_models(panel)]
+    verdicts, repairs = found.verdicts, found.repairs
+    if method is not None:
+        paired = _with_repairs(panel.select(models=raw), method, options)
+        verdicts = pd.concat(
+            [verdicts, paired.verdicts[~paired.verdicts["model"].isin(panel.models)]], ignore_index=True
+        )
+        repairs = pd.concat([table for table in (repairs, paired.repairs) if len(table)], ignore_index=True)
+
+    rivalry = found.comparison if len(raw) > 1 else None
+    ranked = found.steps.scores.table.sort_values("crps_fair") if rivalry is None else rivalry.leaderboard
+    model, tied = choose(found.verdicts, rivalry, [name for name in ranked["model"] if name in raw])
+    shown = bool(len(repairs))
+    if not shown:
+        repairs = _try_repair(panel.select(models=model), found, options)
+    advice = recommend(model, tied, verdicts, rivalry, repairs, shown, panel.windows)
+
+    headline = {answers.ADVICE: str(advice)}
+    if found.comparison is not None:
+        headline[answers.BEST] = answers.best_model(found.comparison)
+    headline |= answers.on_calibration(verdicts, panel)
+    results = *found.steps[1:], found.total, found.comparison, repairs, _items(found, panel), found.example
+    notes = _notes(panel, found)
+    return Evaluation(
+        panel, advice, headline, verdicts, notes, found.steps.scores, *results, time.perf_counter() - started
+    )
+
+
+def _with_repairs(panel: Panel, method: str, options: Options) -> Pass:
+    """Raw and repaired models, on the windows that the repair does not need for learning."""
+    repaired = recalibration.recalibrate(panel, method=method, executor=options.executor)
+    names = {name: f"{name} ({method})" for name in repaired.models}
+    return one_pass(
+        Panel.combine(panel, repaired.rename(names)), replace(options, metrics=(), loss="crps", min_effect=0)
+    )
+
+
+def _try_repair(alone: Panel, found: Pass, options: Options) -> pd.DataFrame:
+    """What the repair that suits the model's faults does on this run. No rows if none is needed, or possible."""
+    [(name, model)] = alone.contents.forecasts.items()
+    method = method_for(found.verdicts[found.verdicts["model"] == name])
+    if not method or model.repair or alone.observed.size * model.form.width > MOST_VALUES_TO_TRY:
+        return found.repairs
+    try:
+        return _with_repairs(alone, method, options).repairs
+    except InputError:  # too few windows to learn from, or a form with no spread
+        return found.repairs
+
+
+def _items(found: Pass, panel: Panel) -> pd.DataFrame:
+    """A panel of one series has no table by series: the pooled one serves."""
+
+    def of(result: Any, pooled: pd.DataFrame) -> pd.DataFrame:
+        return pooled.assign(item=panel.items[0]) if result.by_series is None else result.by_series
+
+    (scores, coverage, pit, risk), keys = found.steps, ["model", "item"]
+    table = of(scores, scores.table)
+    table = table[[*keys, *table.columns.drop(keys)]]
+    covered = of(coverage, coverage.overall).drop(columns=["n", "n_unbounded", "across", "beyond_tolerance"])
+    table = table.merge(covered[covered["level"] == covered["model"].map(coverage.main_levels)], "left", keys)
+    table = table.merge(of(pit, pit.table)[[*keys, "diagnosis"]], "left", keys)
+    if risk is not None:
+        # Of each series' levels, the one with a fault, or else the highest that was judged.
+        tails = of(risk, risk.table)
+        tails = tails.assign(sound=tails["fault"] == "", unjudged=tails["reason"] != "")
+        tails = tails.sort_values(["sound", "unjudged", "level"], ascending=[True, True, False]).drop_duplicates(keys)
+        named = {name: f"var_{name}" for name in ("level", "breaches", "expected", "status", "verdict")}
+        table = table.merge(tails[[*keys, *named, "es_status", "es_verdict"]].rename(columns=named), "left", keys)
+    if found.comparison is not None:
+        table = table.merge(found.comparison.by_series[["item", "best", "clear_winner"]], "left", "item")
+    return table
+
+
+def _notes(panel: Panel, found: Pass) -> tuple[str, ...]:
+    failures = [f"{name} failed and is left out ({why})." for name, why in panel.about.failures.items()]
+    compared = (
+        [note for note in found.comparison.notes if note != found.comparison.other_winner] if found.comparison else []
+    )
+    by_remark = defaultdict(list)
+    for name, model in panel.contents.forecasts.items():
+        for remark in model.remarks:
+            by_remark[remark].append(name)
+    remarks = [f"{some(names)}: {remark}" for remark, names in by_remark.items()]
+    notes = [*failures, *compared, *found.steps.coverage.notes, *found.steps.scores.notes, *remarks, *found.notes]
+    return tuple(dict.fromkeys(filter(None, notes)))

@@ -1,0 +1,168 @@
+"""All verbs in one pass over a panel, and the verdicts that they give."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gluonts_eval.analysis.compare import plan_comparison
+from gluonts_eval.analysis.comparison import Comparison
+from gluonts_eval.analysis.coverage import plan_coverage
+from gluonts_eval.analysis.headline import Checks, verdict_table
+from gluonts_eval.analysis.loss import AnyLoss, choose_loss
+from gluonts_eval.analysis.pairs import pairs_of
+from gluonts_eval.analysis.pit import plan_pit
+from gluonts_eval.analysis.repairs import repair_table, repaired_models
+from gluonts_eval.analysis.result import stacked
+from gluonts_eval.analysis.risk import plan_risk
+from gluonts_eval.analysis.score import plan_scores
+from gluonts_eval.engine.grouping import Across, Arrays
+from gluonts_eval.engine.scope import Scope
+from gluonts_eval.engine.streaming import Cells, PerCase, Plan, path_totals, run, run_all
+from gluonts_eval.engine.wording import listing
+from gluonts_eval.errors import InputError
+from gluonts_eval.metrics import Metric
+from gluonts_eval.panel import Panel
+from gluonts_eval.panel.periods import cycle_length, ticks
+from gluonts_eval.stats.arrays import INTERVAL_LEVELS, central
+
+FAN_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of `evaluate`."""
+
+    baseline: str | None
+    loss: AnyLoss
+    metrics: Sequence[Metric]
+    scaled: bool | None
+    across: Across
+    min_effect: float
+    executor: Executor | None
+
+
+class Pass(NamedTuple):
+    steps: Checks
+    total: Checks | None
+    comparison: Comparison | None
+    verdicts: pd.DataFrame
+    repairs: pd.DataFrame
+    example: pd.DataFrame
+    notes: list[str]
+
+
+def one_pass(panel: Panel, options: Options) -> Pass:
+    scope, repaired = Scope(panel, options.across), repaired_models(panel)
+    raw = [model for model in panel.models if model not in repaired]
+    # Each repair meets its raw model alone, so that it changes neither the loss nor the p-values of the others.
+    groups = [raw if len(raw) > 1 else panel.models, *([name, own] for name, own in repaired.items())]
+    comparisons, notes = zip(*(_plan_comparison(scope, models, options) for models in groups), strict=True)
+    plans = [*_plan_checks(scope, options), _plan_example(panel), *comparisons]
+    sums, sum_notes = _plan_sums(scope, options)
+
+    results = run_all(panel, plans, sums, options.executor)
+    steps, example, (comparison, *with_raw) = Checks(*results[:4]), results[4], results[5 : len(plans)]
+    total = Checks(*results[len(plans) :]) if sums else None
+    verdicts = verdict_table(steps, total, scope.flat.stuck, panel.windows)
+    repairs = repair_table(panel, dict(zip(repaired, with_raw, strict=True)), verdicts, steps.coverage)
+    return Pass(steps, total, comparison, verdicts, repairs, example, [*notes[0], *sum_notes, *_schedule_notes(panel)])
+
+
+def _plan_checks(scope: Scope, options: Options) -> list[Plan[Any]]:
+    """In the order of `Checks`."""
+    panel = scope.panel
+    each: dict[str, Any] = {"each_series": len(panel.items) > 1}
+    tail: Plan[Any] = Plan([], lambda: None)
+    if panel.about.is_return and panel.about.cumulative and len(panel.about.steps) > 1:
+        # Of running sums, `risk` takes only the last, which needs a pass of its own.
+        last = Scope(panel.select(horizon=panel.about.steps[-1]), scope.across, scope.flat)
+        tail = Plan([], lambda: run(last.panel, plan_risk(last, **each), options.executor))
+    elif panel.about.is_return:
+        tail = plan_risk(scope, **each)
+    baseline = options.baseline if options.baseline in panel.models else None
+    by = "horizon" if len(panel.about.steps) > 1 or not panel.about.cumulative else None
+    scores = plan_scores(panel, options.metrics, baseline=baseline, **each)
+    return [scores, plan_coverage(scope, _levels(panel), by, **each), plan_pit(scope, **each), tail]
+
+
+def _plan_sums(scope: Scope, options: Options) -> tuple[list[Plan[Any]], list[str]]:
+    panel = scope.panel
+    if not panel.about.is_return or not panel.summable:
+        return [], []
+    pathless = [name for name, form in panel.forms.items() if not form.paths]
+    why = "without sample paths, steps cannot be added up"
+    notes = [f"The sum over the horizon is left out for {listing(pathless)}: {why}."] if pathless else []
+    if len(pathless) == len(panel.models):
+        return [], notes
+    return _plan_checks(Scope(path_totals(panel), scope.across, scope.flat), replace(options, metrics=())), notes
+
+
+def _plan_comparison(scope: Scope, models: Sequence[str], options: Options) -> tuple[Plan[Any], list[str]]:
+    nothing: Plan[Any] = Plan([], lambda: None)
+    if len(models) < 2:
+        return nothing, []
+    own = Scope(scope.panel.select(models=models), scope.across, scope.flat)
+    try:
+        loss = choose_loss(own, options.loss, options.scaled, options.min_effect)
+    except InputError as error:
+        if options.loss != "crps" or options.scaled:
+            raise
+        return nothing, [f"The comparison is left out. {error}"]
+    is_pair = len(models) == 2 and repaired_models(own.panel).get(models[0])
+    baseline = options.baseline if options.baseline in models and not is_pair else None
+    pairs = pairs_of(models, baseline, every=True)
+    return plan_comparison(scope, models, pairs, loss, min_effect=options.min_effect), []
+
+
+def _levels(panel: Panel) -> list[float]:
+    """The usual levels, and the widest own interval of any quantile model that has none of them."""
+    levels = set(INTERVAL_LEVELS)
+    for form in panel.forms.values():
+        if all(form.lacks(*central(level)) for level in INTERVAL_LEVELS):
+            own = [round(1 - 2 * low, 9) for low in form.levels if low < 0.5 and not form.lacks(1 - low)]
+            levels |= set(own[:1])
+    return sorted(levels)
+
+
+def _schedule_notes(panel: Panel) -> list[str]:
+    notes, cycle = [], cycle_length(panel.origins.freq)
+    times = np.unique(ticks(panel.column("origin")))
+    stride = int(np.gcd.reduce(np.diff(times).round().astype(int))) if panel.windows > 2 else 1
+    if math.gcd(stride, cycle) > 1:
+        notes.append(
+            f"Windows start every {stride} steps, so each step always falls on the same times of the calendar's "
+            f"{cycle}-step cycle. Differences between steps may be differences between those times."
+        )
+    records = [model.record for model in panel.contents.forecasts.values()]
+    notes += [record["training_note"] for record in records if record.get("seconds", {}).get("training")]
+    return notes
+
+
+def _plan_example(panel: Panel) -> Plan[pd.DataFrame]:
+    """The first item's last window among those with the most outcomes: chosen by rule, not for its looks."""
+    first = np.flatnonzero(panel.column("item") == panel.items[0])
+    outcomes = np.isfinite(panel.observed[first]).sum(axis=1)
+    row = first[np.lexsort([ticks(panel.column("origin"))[first], outcomes])[-1]]
+    summed = panel.about.is_return and panel.summable and all(form.paths for form in panel.forms.values())
+    case = panel.take(np.array([row]))
+    shared = {"item": case.items[0], "origin": case.origins[0], "horizon": panel.about.steps, "summed": summed}
+    shared["observed"] = (case.cumulative() if summed else case).observed[0]
+
+    def finish(quantiles: Arrays) -> pd.DataFrame:
+        names = [f"q{level:g}" for level in FAN_LEVELS]
+        fans = {model: dict(zip(names, own[0].T, strict=True)) for model, own in quantiles.items()}
+        table = stacked(pd.DataFrame({"model": model, **shared, **fan}) for model, fan in fans.items())
+        return table[table["horizon"] <= case.column("length")[0]]
+
+    return Plan([PerCase(partial(_fan, summed=summed), np.array([row]))], finish)
+
+
+def _fan(cells: Cells, summed: bool) -> Arrays:
+    cells = Cells(cells.panel.cumulative()) if summed else cells
+    return {model: cells[model].quantile(FAN_LEVELS) for model in cells.models}

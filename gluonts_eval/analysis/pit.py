@@ -1,0 +1,266 @@
+"""The `pit` verb: where outcomes fell within their forecasts (the probability integral transform)."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gluonts_eval.analysis.pit_shape import WIDE_CENTRE, name_shape, spread_ratio
+from gluonts_eval.analysis.result import Figure, MaybeAxes, Result, stacked
+from gluonts_eval.engine.grouping import Across, Arrays, By
+from gluonts_eval.engine.scope import Scope
+from gluonts_eval.engine.streaming import Cells, PerCase, Plan, Sums, run
+from gluonts_eval.engine.tally import Tally, tested_across
+from gluonts_eval.engine.wording import Style, p_text
+from gluonts_eval.errors import InputError, require_count
+from gluonts_eval.panel import Panel
+from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.stats.arrays import Array, as_levels
+from gluonts_eval.stats.hac import autocorrelation
+from gluonts_eval.stats.inference import ALPHA, Mean
+from gluonts_eval.stats.uniformity import WAVES, cosine_moments, moment_p_values, share_below
+from gluonts_eval.verdict import NOT_JUDGED, PASS, judge
+
+BINS, MOST_BINS, TOLERANCE, MOST_LAGS = 20, 200, 0.03, 20
+# The distance and the diagnosis are read at these levels, so that they do not depend on `bins`.
+READING_LEVELS = np.r_[0.01, 0.025, np.arange(1, 20) / 20, 0.975, 0.99]
+NO_FAULT = "no fault found"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Pit(Result):
+    """The result of `pit`. docs/results.md describes the columns of its `table`."""
+
+    histogram: pd.DataFrame
+    """Each bin's share and density, and the band in which a calibrated density would lie."""
+    reliability: pd.DataFrame
+    """The share of outcomes below the quantile at each level."""
+    autocorrelation: pd.DataFrame
+    """Of the first step's PIT, and of its distance from one half, from one origin to later ones."""
+    by_series: pd.DataFrame | None = None
+
+    title = "PIT: where outcomes fell within the forecasts"
+
+    def plot(self, ax: MaybeAxes = None) -> Figure:
+        """A histogram for each row of the table, or one on `ax`; for more than six steps, a map for each model."""
+        from gluonts_eval.plots import calibration
+
+        return calibration.histograms(self.table, self.histogram, self.style, ax)
+
+    def plot_reliability(self, ax: MaybeAxes = None) -> Figure:
+        """How far the share below each quantile is from its level, on `ax` if given."""
+        from gluonts_eval.plots import calibration
+
+        return calibration.reliability(self.reliability, self.style, ax)
+
+    def plot_autocorrelation(self) -> Figure:
+        """Whether a bias persists, and whether surprises cluster."""
+        from gluonts_eval.plots import calibration
+
+        return calibration.autocorrelation(self.autocorrelation, self.style)
+
+
+def pit(
+    panel: Panel,
+    *,
+    bins: int = BINS,
+    by: By = None,
+    across: Across = "auto",
+    tolerance: float = TOLERANCE,
+    executor: Executor | None = None,
+) -> Pit:
+    """The PIT histogram, flat for a calibrated model, with a test and a diagnosis.
+
+    Args:
+        panel: The forecasts and their outcomes.
+        bins: Of the histogram, up to 200. Quantile forecasts get bins at their own levels.
+        by: "horizon", "item", "origin", "regime", a name from `with_labels`, or a list of these.
+        across: Where uncertainty comes from, as in `coverage`.
+        tolerance: The `distance` that does no harm: the largest gap between a level and the share below it.
+        executor: Shares the work among its workers.
+
+    Returns:
+        A row and a verdict for each model and group, and the bins.
+
+    Raises:
+        InputError: For too many bins, or a name that is not known.
+
+    Example:
+        >>> ge.pit(panel).table["diagnosis"].tolist()
+        ['no fault found', 'too narrow']
+    """
+    return run(panel, plan_pit(Scope(panel, across), bins, by, tolerance), executor)
+
+
+def plan_pit(
+    scope: Scope, bins: int = BINS, by: By = None, tolerance: float = TOLERANCE, *, each_series: bool = False
+) -> Plan[Pit]:
+    require_count("bins", bins, 2)
+    as_levels(tolerance, "tolerance")
+    if bins > MOST_BINS:
+        raise InputError(f"bins={bins} is over the limit of {MOST_BINS}. Use fewer.")
+    panel, inner_edges = scope.panel, np.arange(1, bins) / bins
+    edges = np.union1d(inner_edges, READING_LEVELS)
+    groupings = [scope.grouping(by), scope.grouping(), *([scope.each_series] if each_series else [])]
+
+    def finish(tallies: list[Tally], first_steps: Arrays) -> Pit:
+        table = pit_table(panel, tallies[0], edges, tolerance)
+        overall = pit_table(panel, tallies[1], edges, tolerance) if by else table
+        by_series = [pit_table(panel, tally, edges, tolerance) for tally in tallies[2:]]
+        shapes = [_shapes(tallies[0], model, form, edges, inner_edges) for model, form in panel.forms.items()]
+        histogram, reliability = map(stacked, zip(*shapes, strict=True))
+        notes = scope.notes(tallies[1], overall["across"])
+        summary = (*(f"{row.model}: {describe(row)}." for row in overall.itertuples()), *notes)
+        style, memory = Style.of(panel, groupings[0].by), _memory(panel, first_steps)
+        return Pit(table, summary, style, notes, histogram, reliability, memory, *by_series)
+
+    return Plan([Sums(partial(_measure, edges=edges), groupings), PerCase(_first_step)], finish)
+
+
+def describe(row: Any) -> str:
+    """One row of the table in words."""
+    if row.status == NOT_JUDGED:
+        return row.verdict + (f"; {row.detail}" if row.detail else "")
+    if row.fault:
+        return f"{row.verdict}: {row.detail} ({figures(row)})"
+    if row.diagnosis == WIDE_CENTRE:
+        return f"{WIDE_CENTRE}, which understates no risk: {row.detail} ({figures(row)})"
+    sure = "and within tolerance" if row.status == PASS else "though a small one cannot be ruled out"
+    if row.status != PASS and row.distance_bound > 2 * TOLERANCE:
+        sure = "but there is too little evidence to rule one out"
+    return f"{NO_FAULT}, {sure} ({figures(row)})"
+
+
+def figures(row: Any) -> str:
+    return f"PIT distance {row.distance:.3f}, {p_text(row.p_value)}"
+
+
+def _measure(cells: Cells, edges: Array) -> Arrays:
+    def of_ranges(low: Array, high: Array) -> Array:
+        return np.concatenate([share_below(low, high, edges), cosine_moments(low, high)], axis=-1)
+
+    arrays: Arrays = {}
+    for model, form in cells.forms.items():
+        if form.kind == "quantiles":
+            quantiles, outcomes = cells[model].quantile(np.array(form.levels)), cells[model].observed[..., None]
+            arrays[model, "under"], arrays[model, "up to"] = outcomes < quantiles, outcomes <= quantiles
+            continue
+        # Samples allow few distinct ranges, so each is worked out once.
+        low, high = cells[model].pit_range
+        codes, ranges = pd.factorize((low + 1j * high).ravel(), use_na_sentinel=False)
+        arrays[model, "below"] = of_ranges(ranges.real, ranges.imag).take(codes.reshape(low.shape), axis=0)
+    return arrays
+
+
+def _first_step(cells: Cells) -> Arrays:
+    seen = np.isfinite(cells.observed[:, 0])
+    return {m: np.where(seen, np.add(*cells[m].pit_range)[:, 0] / 2, np.nan) for m in cells.models}
+
+
+def _below(tally: Tally, model: str, form: Form, edges: Array) -> tuple[Array, Array, Array]:
+    """The model's edges, the sums below each of them, and the sums of the moments."""
+    if form.kind != "quantiles":
+        return edges, tally[model, "below"][:, : -len(WAVES)], tally[model, "below"][:, -len(WAVES) :]
+    edges = np.array(form.levels)
+    below = np.maximum.accumulate(tally.nearest(tally[model, "under"], tally[model, "up to"], edges), axis=1)
+    return edges, below, _bin_sums(tally, below) @ cosine_moments(np.r_[0, edges], np.r_[edges, 1])
+
+
+def _shares(tally: Tally, model: str, sums: Array, expected: Array) -> Mean:
+    """An empty bin has no variance of its own, so none is taken as surer than independent cells allow."""
+    shares = tally.infer(sums, model)
+    floor = np.sqrt(expected * (1 - expected) / np.maximum(tally.cells, 1)[:, None])
+    return shares._replace(error=np.maximum(shares.error, floor))
+
+
+def _bin_sums(tally: Tally, below: Array) -> Array:
+    return np.diff(below, prepend=0, append=tally["cells"][:, None])
+
+
+def pit_table(panel: Panel, tally: Tally, edges: Array, tolerance: float) -> pd.DataFrame:
+    each = [_columns(tally, model, form, edges, tolerance) for model, form in panel.forms.items()]
+    columns = {name: np.stack([own[name] for own in each], axis=1) for name in each[0]}
+    return tally.frame({"model": panel.models}, **columns, n=tally.cells)
+
+
+def _columns(tally: Tally, model: str, form: Form, edges: Array, tolerance: float) -> dict[str, Array]:
+    edges, below, moments = _below(tally, model, form, edges)
+    levels = edges if form.kind == "quantiles" else READING_LEVELS
+    shares, tests = _shares(tally, model, below[:, np.isin(edges, levels)], levels), tally.infer(moments, model)
+    claimed = np.array([not form.lacks(level) for level in levels])
+    readable = np.where((tally.cells > 0) & (claimed.sum() > 1), 1, np.nan)
+    gaps, p_values = np.abs(shares.estimate - levels), moment_p_values(tests)
+    distance, bound = gaps.max(axis=1) * readable, (gaps + shares.margin()).max(axis=1)
+    p_value = p_values.min(axis=1) * readable
+
+    names, details, sizes = np.full(len(gaps), "", object), np.full(len(gaps), "", object), np.zeros(len(gaps))
+    for group in np.flatnonzero((p_value < 2 * ALPHA) | (np.isnan(p_value) & (distance > tolerance))):
+        shape = name_shape(
+            levels[claimed],
+            shares.estimate[group, claimed],
+            shares.error[group, claimed],
+            p_values[group] < ALPHA,
+            tolerance,
+        )
+        names[group], details[group], sizes[group] = shape
+    reason = np.select(
+        [tally.cells == 0, np.isnan(readable)], ["every outcome is missing", f"{form} show no shape"], ""
+    )
+    verdicts = judge(
+        np.where(sizes > tolerance, names, ""), p_value, (bound <= tolerance) & (sizes <= tolerance), reason
+    )
+
+    harmless = (names == WIDE_CENTRE) & (p_value < ALPHA) & (distance > tolerance)
+    named, judged = (verdicts["fault"] != "") | harmless, verdicts["status"] != NOT_JUDGED
+    at_face_value = np.where(~judged & (names != ""), "taken at face value, " + names + ": " + details, "")
+    ratio = spread_ratio(levels[claimed], shares.estimate[:, claimed]) if claimed.sum() > 1 else np.nan
+    return {
+        "distance": distance,
+        "p_value": p_value,
+        "diagnosis": np.select([named, judged], [names, NO_FAULT], NOT_JUDGED),
+        **verdicts,
+        "detail": np.where(named, details, at_face_value),
+        "spread_ratio": ratio * readable,
+        "distance_bound": bound,
+        "beyond_tolerance": sizes - (bound - distance) > tolerance,
+        "across": tested_across(tests)[np.arange(len(gaps)), p_values.argmin(axis=1)],
+    }
+
+
+def _shapes(tally: Tally, model: str, form: Form, edges: Array, bins: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The histogram, and the reliability curve."""
+    edges, below, _ = _below(tally, model, form, edges)
+    bins, levels = (edges, edges) if form.kind == "quantiles" else (bins, READING_LEVELS)
+    left, right = np.r_[0, bins], np.r_[bins, 1]
+    masses = _shares(tally, model, _bin_sums(tally, below[:, np.isin(edges, bins)]), right - left)
+    density, band = masses.estimate / (right - left), masses.margin() / (right - left)
+    histogram = {"left": left, "right": right, "share": masses.estimate, "density": density}
+    histogram |= {"band_low": np.maximum(1 - band, 0), "band_high": 1 + band}
+    shares = _shares(tally, model, below[:, np.isin(edges, levels)], levels)
+    low, high = (np.clip(shares.estimate + sign * shares.margin(), 0, 1) for sign in (-1, 1))
+    curve = {"level": levels, "observed": shares.estimate, "ci_low": low, "ci_high": high}
+    return _long(tally, model, histogram), _long(tally, model, curve)
+
+
+def _long(tally: Tally, model: str, columns: dict[str, Array]) -> pd.DataFrame:
+    """One row for each group and each place along the columns' last axis."""
+    arrays = np.broadcast_arrays(*columns.values())
+    groups = {name: labels.array.repeat(arrays[0].shape[1]) for name, labels in tally.groups.items()}
+    return pd.DataFrame({"model": model} | groups | dict(zip(columns, map(np.ravel, arrays), strict=True)))
+
+
+def _memory(panel: Panel, first_steps: Arrays) -> pd.DataFrame:
+    items = pd.factorize(panel.column("item"))[0]
+    places = pd.Series(panel.column("origin").array.asi8).groupby(items).rank().to_numpy(int) - 1
+    lags, frames = min(MOST_LAGS, panel.windows // 4), []
+    # Items may move as one, so the band counts windows, not cases.
+    shared = {"lag": np.arange(lags) + 1, "band": 1.96 / np.sqrt(panel.windows)}
+    for model, values in first_steps.items():
+        rows = np.full((items.max() + 1, panel.windows), np.nan)
+        rows[items, places] = values
+        columns = {"pit": autocorrelation(rows, lags), "size": autocorrelation(np.abs(rows - 0.5), lags)}
+        frames.append(pd.DataFrame({"model": model, **shared, **columns}))
+    return stacked(frames)

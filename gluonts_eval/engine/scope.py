@@ -1,0 +1,78 @@
+"""What a verb tests on: the panel, where its uncertainty comes from, and the sentences that say so."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from gluonts_eval.engine.flat import Flat, flat_series
+from gluonts_eval.engine.grouping import Across, By, Grouping
+from gluonts_eval.engine.streaming import require_panel
+from gluonts_eval.engine.tally import FEWEST_SERIES, FEWEST_UNRELATED_SERIES, Tally
+from gluonts_eval.engine.wording import plural, some
+from gluonts_eval.errors import require_choice
+from gluonts_eval.panel import Panel
+from gluonts_eval.stats.hac import LONG_RUN, origins_needed
+
+
+class Scope:
+    """Verbs that run in one pass share one, and so their groupings."""
+
+    def __init__(self, panel: Panel, across: Across = "auto", flat: Flat | None = None) -> None:
+        require_panel(panel)
+        require_choice("across", across, ("auto", "origins", "items"))
+        self.panel, self.across = panel, across
+        self._flat = flat
+        self._groupings: dict[tuple[str, bool], Grouping] = {}
+
+    @cached_property
+    def flat(self) -> Flat:
+        return flat_series(self.panel) if self._flat is None else self._flat
+
+    def grouping(self, by: By = None, *, with_flat: bool = False) -> Grouping:
+        key = (repr(by), with_flat or not self.flat.items)
+        if key not in self._groupings:
+            self._groupings[key] = Grouping(self.panel, by, self.across, () if with_flat else self.flat.items)
+        return self._groupings[key]
+
+    @cached_property
+    def each_series(self) -> Grouping:
+        return Grouping(self.panel, "item")
+
+    def notes(
+        self, pooled: Tally, across: Iterable[str], *, with_flat: bool = False, lost: str = ""
+    ) -> tuple[str, ...]:
+        """What the pooled tests, which ran `across` these, rest on; and what they leave out."""
+        notes = [self._evidence(pooled, set(across))]
+        if self.flat.items and not with_flat:
+            notes.append(f"Constant or nearly so, and left out of the pooled verdicts: {some(self.flat.items, 8)}.")
+        return (*filter(None, notes), *exclusion_notes(self.panel, pooled, lost))
+
+    def _evidence(self, pooled: Tally, across: set[str]) -> str:
+        panel, series = self.panel, len(self.panel.items) if pooled.series is None else pooled.series.count[0]
+        windows = min(panel.windows, int(pooled.origins.count[0]))
+        if self.across == "items" and "items" in across:
+            return (
+                f"Tested across {series:,} items, assuming that the series are unrelated. If they "
+                "move together, as assets or one firm's products do, false alarms are far more frequent than stated."
+            )
+        if self.across == "items":
+            return f"Untested: a test across items needs {FEWEST_UNRELATED_SERIES} series of similar length."
+        if "items" in across:
+            how = f"across the {series:,} series, allowing for how they move together"
+            if "origins" in across:
+                how = f"over the windows or, where that is as safe and stronger, {how}"
+            return f"Tested {how}. With {plural(windows, 'window')} each, that says little about other dates."
+        if "origins" in across:
+            return f"Tested over {windows} windows, so only large gaps can be shown." if windows < LONG_RUN else ""
+        needed = origins_needed(max(1, round(panel.overlap * min(1, panel.windows / len(panel.origins)))))
+        cause = f"A test needs at least {needed}" if windows < needed else "Too few of them hold most of the outcomes"
+        other = f", or {FEWEST_SERIES} series of 4 steps or more" if self.across == "auto" and windows < needed else ""
+        return f"Untested: {plural(windows, 'window')} per series cannot show what is chance. {cause}{other}."
+
+
+def exclusion_notes(panel: Panel, pooled: Tally, lost: str = "") -> list[str]:
+    """`lost` is why outcomes that are not missing were left out too."""
+    notes = [f"{plural(count, 'window')} left out: {why}." for why, count in panel.about.excluded.items()]
+    if missing := int(pooled.missing.sum()):
+        cause = f"are missing, or {lost}," if lost else "are missing"
+        notes.append(f"{missing:,} of {missing + int(pooled.cells.sum()):,} outcomes {cause} and were left out.")
+    return notes

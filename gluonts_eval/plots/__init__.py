@@ -1,0 +1,1 @@
+"""Draws tables and arrays. Importing any of these modules loads matplotlib."""
