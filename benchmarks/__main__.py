@@ -11,11 +11,13 @@ NAMES = [
     "evaluator",
     "operations",
     "backtests",
+    "prediction",
     "out_of_core",
     "comparison",
     "calibration",
     "short_runs",
     "uneven",
+    "seeds",
     "repairs",
     "market",
 ]

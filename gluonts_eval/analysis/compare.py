@@ -9,14 +9,24 @@ import pandas as pd
 
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.loss import AnyLoss, Loss, choose_loss
-from gluonts_eval.analysis.pairs import IF_UNRELATED, Losses, Pairs, contests, p_values, pair_table, pairs_of, sentence
+from gluonts_eval.analysis.pairs import (
+    IF_UNRELATED,
+    Losses,
+    Pairs,
+    Seeds,
+    contests,
+    p_values,
+    pair_table,
+    pairs_of,
+    sentence,
+)
 from gluonts_eval.engine.grouping import Across, Arrays, By, Grouping
 from gluonts_eval.engine.scope import Scope
-from gluonts_eval.engine.streaming import Cells, Plan, Sums, run
+from gluonts_eval.engine.streaming import SEEDS, Cells, Plan, Sums, run
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.engine.wording import Style, level_name, percent, some
 from gluonts_eval.errors import InputError, option, require_choice
-from gluonts_eval.metrics import POWERS, Forecast, Metric, absolute_error, interval_score, mean_pinball, measure, value
+from gluonts_eval.metrics import POWERS, Forecast, absolute_error, interval_score, mean_pinball, measure, value
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import name_case
 from gluonts_eval.stats.arrays import Array, as_levels
@@ -106,7 +116,7 @@ def plan_comparison(
 
     def finish(tallies: list[Tally]) -> Comparison:
         grouped, pooled, by_step, by_item, lively = tallies
-        overall, losses = tabulate(pooled), _losses(pooled, models, loss.metric)
+        overall, losses = tabulate(pooled), _losses(pooled, models, loss)
         table = tabulate(grouped) if by else overall
         board = _leaderboard(losses, confidence)
         if loss.scaled:
@@ -124,11 +134,11 @@ def plan_comparison(
         weights = pooled["cells"][slots] * losses.weights[slots].sum() / pooled.cells[0]
         centred = losses.sums[slots] - np.outer(losses.weights[slots], losses.means[0])
         by_origin = pd.DataFrame(losses.means[0] + centred / weights[:, None], origins, list(models))
-        parts = overall, board, _best_by_series(by_item, models, loss.metric), by_origin, panel.overlap, other_winner
+        parts = overall, board, _best_by_series(by_item, models, loss), by_origin, panel.overlap, other_winner
         return Comparison(table, summary, style, notes, loss.name, *parts, partial(tabulate, by_step))
 
     measure = partial(_measure, models=models, loss=loss, pairs=pairs, by_step=groupings[0].by_step)
-    return Plan([Sums(measure, groupings)], finish)
+    return Plan([Sums(measure, groupings, ["loss"])], finish)
 
 
 def _measure(cells: Cells, models: Sequence[str], loss: Loss, pairs: Pairs, by_step: bool) -> Arrays:
@@ -158,8 +168,16 @@ def _measure(cells: Cells, models: Sequence[str], loss: Loss, pairs: Pairs, by_s
     return arrays | {"loss": losses} | contests(losses, arrays["counted"], pairs, by_step)
 
 
-def _losses(tally: Tally, models: Sequence[str], metric: Metric) -> Losses:
+def _losses(tally: Tally, models: Sequence[str], loss: Loss) -> Losses:
     """A root or a ratio is tested through each slot's first-order influence on it (the delta method)."""
+    metric, seeds = loss.metric, None
+    if max(counts := [loss.seeds[model] for model in models]) > 1:
+        totals = (
+            tally.total(sums) for sums in (tally["loss", SEEDS], tally["per"][..., None], tally["cells"][:, None, None])
+        )
+        each = value(metric, *totals)
+        variances = [each[:, k, :count].var(axis=1) / max(count - 1, 1) for k, count in enumerate(counts)]
+        seeds = Seeds(np.stack(variances, axis=1), np.array(counts))
     sums, per, cells = tally["loss"], tally["per"], tally["cells"][:, None]
     weights = per.mean(axis=1, keepdims=True)
     if metric.root or (per != weights).any():
@@ -175,7 +193,7 @@ def _losses(tally: Tally, models: Sequence[str], metric: Metric) -> Losses:
         level = np.nan_to_num(value(metric, total(sums), total(per), total(cells)))
         sums = level * (weights + total(weights) * influence)
     noise = np.nan_to_num(tally.mean(tally["noise"], tally["loss"])) if "noise" in tally.sums else 0.0
-    return Losses(tally, models, sums, weights[:, 0], noise)
+    return Losses(tally, models, sums, weights[:, 0], noise, seeds)
 
 
 def _rescaled(tally: Tally, loss: Loss) -> Array:
@@ -190,7 +208,7 @@ def _table(
     if loss.scaled:
         unscaled, (first, second) = _rescaled(tally, loss), np.array(pairs).T
         more = {"loss_unscaled": unscaled[:, first], "baseline_loss_unscaled": unscaled[:, second]}
-    return pair_table(_losses(tally, models, loss.metric), pairs, adjust, min_effect, **more)
+    return pair_table(_losses(tally, models, loss), pairs, adjust, min_effect, **more)
 
 
 def _leaderboard(losses: Losses, confidence: float) -> pd.DataFrame:
@@ -211,12 +229,15 @@ def _leaderboard(losses: Losses, confidence: float) -> pd.DataFrame:
     return board.sort_values("rank", kind="stable", ignore_index=True)
 
 
-def _best_by_series(by_item: Tally, models: Sequence[str], metric: Metric) -> pd.DataFrame:
-    losses = _losses(by_item, models, metric)
+def _best_by_series(by_item: Tally, models: Sequence[str], loss: Loss) -> pd.DataFrame:
+    losses = _losses(by_item, models, loss)
     means, groups = losses.means, np.arange(len(by_item.groups))
     best, second = np.argsort(means, axis=1, kind="stable")[:, :2].T
     own = np.take_along_axis(losses.sums, best[by_item.slot_groups, None], axis=1)
     test = by_item.infer(losses.sums - own, models, losses.weights)
+    if losses.seeds is not None:
+        variance, df = losses.seeds.variance, np.maximum(losses.seeds.counts - 1, 1)
+        test = test.widened(variance, df).widened(variance[groups, best, None], df[best, None])
     slack = np.broadcast_to(means * losses.noise, means.shape)
     against_each = p_values(test, test.shrunk(slack, slack[groups, best, None]))
     against_each[groups, best] = 0

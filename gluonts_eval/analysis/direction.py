@@ -110,6 +110,8 @@ def direction(
         grouped, pooled = (_tally(each, _Calls(counted, rose, chance, brier), errors) for each in (grouping, pooling))
         table, overall = _table(grouped, panel.models), _table(pooled, panel.models)
         notes = scope.notes(pooled, overall["across"], lost="have no past" if threshold is None else "")
+        if max(panel.seeds.values()) > 1:
+            notes += ("Of a model with several seeds, this is the first training; see Panel.training.",)
         summary = (*(_sentence(row, event) for row in overall.itertuples()), *notes)
         shown = counted & (pooling.cell_groups() >= 0)
         curves = stacked(_curve(model, rose[shown], chance[shown, k]) for k, model in enumerate(panel.models))

@@ -195,7 +195,7 @@ def _shape(row: Any) -> Reading:
 
 
 def _breaches(row: Any) -> Reading:
-    figure = f"{level_name(row.level)} VaR: {plural(int(row.breaches), 'breach')}, {row.expected:,.1f} expected"
+    figure = f"{level_name(row.level)} VaR: {plural(round(row.breaches), 'breach')}, {row.expected:,.1f} expected"
     return Reading(row.ratio_untied, f"its {risk.describe(row)}", figure)
 
 

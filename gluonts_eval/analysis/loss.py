@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.engine.scope import Scope
-from gluonts_eval.engine.wording import figure, level_name, listing
+from gluonts_eval.engine.wording import figure, level_name, listing, some
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.metrics import DECILES, POWERS, REGISTRY, Forecast, Metric, lack
 from gluonts_eval.panel import Panel
@@ -27,6 +27,7 @@ class Loss:
     scaled: bool
     stand_ins: Mapping[str, float]
     """By item, a scale for the windows that have no past."""
+    seeds: Mapping[str, int]
     notes: tuple[str, ...]
 
     @property
@@ -45,6 +46,9 @@ def choose_loss(scope: Scope, loss: AnyLoss, scaled: bool | None, min_effect: fl
             )
     fair = len({form.width if form.kind == "samples" else 0 for form in panel.forms.values()}) > 1
 
+    if seeded := [f"{name} ({count})" for name, count in panel.seeds.items() if count > 1]:
+        notes.append(f"Losses are means over several trainings, and tests allow for how these differ: {some(seeded)}.")
+
     stand_ins: Mapping[str, float] = {}
     if scaled is None and is_default and not min_effect and not panel.about.is_return:
         sizes = series_sizes(panel).drop(list(scope.flat.items))
@@ -59,7 +63,7 @@ def choose_loss(scope: Scope, loss: AnyLoss, scaled: bool | None, min_effect: fl
         raise InputError(f"{option('scaled', True)} cannot work: {metric} has no known unit. Compare without it.")
     elif scaled and not (panel.column("scale") > 0).any():
         raise InputError(f"{option('scaled', True)} cannot work: no series has a past that gives a scale.")
-    return Loss(metric, fair, bool(scaled), stand_ins, tuple(notes))
+    return Loss(metric, fair, bool(scaled), stand_ins, panel.seeds, tuple(notes))
 
 
 def series_sizes(panel: Panel) -> pd.Series:

@@ -21,6 +21,12 @@ BETTER, WORSE, TIE, EQUIVALENT, UNTESTED = "better", "worse", "tie", "equivalent
 IF_UNRELATED = ", if the series are unrelated"
 
 
+class Seeds(NamedTuple):
+    variance: Array
+    """Of each mean loss (group, model), for how its trainings differ."""
+    counts: Array
+
+
 class Losses(NamedTuple):
     """Sums (slot, model) whose mean per `weights` is each model's loss, and varies as that loss does."""
 
@@ -30,6 +36,7 @@ class Losses(NamedTuple):
     weights: Array
     noise: Array | float = 0.0
     """The share of each loss (group, model) that may be the noise of sampling."""
+    seeds: Seeds | None = None
 
     @property
     def means(self) -> Array:
@@ -43,6 +50,9 @@ class Losses(NamedTuple):
         better = np.array(self.models)[np.where(overall[first] <= overall[second], first, second)].tolist()
         a, b = self.sums[:, first], self.sums[:, second]
         test = self.tally.infer(a - b, better, self.weights, a + b)
+        if self.seeds is not None:
+            for side in (first, second):
+                test = test.widened(self.seeds.variance[:, side], np.maximum(self.seeds.counts[side] - 1, 1))
         rounding = ROUNDING * np.maximum(np.abs(means[:, first]), np.abs(means[:, second]))
         constant = test.error <= rounding
         identical = constant & (np.abs(test.estimate) <= rounding)

@@ -9,7 +9,6 @@ from gluonts_eval import verdict
 from gluonts_eval.engine.wording import level_name, percent
 from gluonts_eval.stats.arrays import Array
 
-
 WIDE_CENTRE = "wide in the centre"
 
 
@@ -52,7 +51,7 @@ def spread_ratio(levels: Array, observed: Array) -> Array:
 
 
 def name_shape(levels: Array, observed: Array, errors: Array, significant: Array, tolerance: float) -> Shape:
-    """From the share `observed` below the quantile at each level, its `errors`, and which PIT moments are `significant`."""
+    """From the share `observed` below each level, its `errors`, and which PIT moments are `significant`."""
     centre, outer, extreme = (_range(levels, observed, tail) for tail in (0.25, 0.05, 0.01))
     middle, distance = int(np.abs(levels - 0.5).argmin()), float(np.abs(observed - levels).max())
     bias = observed[middle] - levels[middle]

@@ -21,6 +21,8 @@ def portfolio(panel: Panel, weights: Mapping[object, float]) -> Panel:
             "and understate the risk of assets that fall together. Use a multivariate forecast, or backtest "
             "the portfolio's own returns as one series."
         )
+    if max(panel.seeds.values()) > 1:
+        return panel.each_training(lambda one: portfolio(one, weights))
     if not hasattr(weights, "items"):
         raise InputError(f"weights must map items to numbers, such as {{{panel.items[0]!r}: 0.6, ...}}.")
     held = pd.Series({str(item): float(weight) for item, weight in weights.items()}, dtype=float)
@@ -48,4 +50,4 @@ def portfolio(panel: Panel, weights: Mapping[object, float]) -> Panel:
     for name in cases.columns[cases.columns.str.startswith(LABEL) | cases.columns.isin(["regime", "closed"])]:
         labels = cases[name].groupby(slots)
         table[name] = labels.first().where(labels.nunique() == 1, "" if name == "closed" else "mixed").to_numpy()
-    return Panel(Contents(table, observed, forecasts, panel.about))
+    return Panel(Contents(table, observed, forecasts, replace(panel.about, recent={})))

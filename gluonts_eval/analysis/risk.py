@@ -165,7 +165,7 @@ def describe(row: Any) -> str:
     name = f"{level_name(row.level)} VaR"
     if np.isnan(row.breaches):
         return f"{name} {row.reason}"
-    text = f"{name} was breached {plural(int(row.breaches), 'time')} against {row.expected:,.1f} expected"
+    text = f"{name} was breached {plural(round(row.breaches), 'time')} against {row.expected:,.1f} expected"
     if abs(row.ratio - row.ratio_untied) >= 0.02:
         text += f", or {row.ratio_untied * row.expected:,.1f} once outcomes that tie with it are shared out"
     if np.isfinite(row.ci_low):
@@ -241,7 +241,9 @@ def risk_table(panel: Panel, tally: Tally, shares: dict[float, float], upper: bo
     depth_verdicts = judge(np.where(depth.estimate > DEPTH_TOLERANCE, TOO_DEEP, ""), 2 * too_deep, safe, reason)
     return tally.frame(
         {"model": models, "level": [level for _, level in keys]},
-        breaches=breaches * claimed if np.isnan(claimed).any() else breaches.astype(int),
+        breaches=breaches * claimed
+        if np.isnan(claimed).any() or max(panel.seeds.values()) > 1
+        else breaches.astype(int),
         expected=share * tally.cells[:, None],
         ratio=tally.mean(beyond) / share * claimed,
         ci_low=low,

@@ -11,14 +11,14 @@ import pandas as pd
 from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
 from gluonts_eval.engine.grouping import Arrays, By, Grouping
 from gluonts_eval.engine.scope import exclusion_notes
-from gluonts_eval.engine.streaming import Cells, Plan, Sums, require_panel, run
+from gluonts_eval.engine.streaming import SEEDS, Cells, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.engine.wording import Style, figure, listing, percent, some
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.metrics import Forecast, Metric, lack, measure, value
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats import crps_samples
-from gluonts_eval.stats.arrays import as_levels
+from gluonts_eval.stats.arrays import Array, as_levels
 
 Metrics = str | Metric | Sequence[str | Metric]
 USUAL = ("crps", "crps_fair", "mae", "too_high", "too_low", "spread", "rmse", "interval_score", "crps_scaled")
@@ -114,6 +114,9 @@ def plan_scores(
     as_levels(level, "level")
     groupings = [Grouping(panel, each, None) for each in (by, None, *["item"] * each_series)]
     metrics, skipped = _chosen(panel, asked, level, groupings[0].by)
+    spread = ["crps_fair", *(metric.name for metric in asked)]
+
+    by_seed = [(model, name) for model, count in panel.seeds.items() if count > 1 for name in spread]
 
     def finish(tallies: list[Tally]) -> Scores:
         table, overall, *by_series = (_table(panel, tally, metrics, baseline) for tally in tallies)
@@ -122,7 +125,7 @@ def plan_scores(
         summary = (*_summary(panel, overall, asked, baseline), *notes)
         return Scores(table, summary, style, notes, metrics, names, *by_series)
 
-    return Plan([Sums(partial(_measure, metrics=metrics), groupings)], finish)
+    return Plan([Sums(partial(_measure, metrics=metrics), groupings, by_seed)], finish)
 
 
 def _chosen(panel: Panel, asked: Sequence[Metric], level: float, by: list[str]) -> tuple[dict[str, Metric], list[str]]:
@@ -175,14 +178,32 @@ def _table(panel: Panel, tally: Tally, metrics: Mapping[str, Metric], baseline: 
     if baseline is not None:
         with np.errstate(divide="ignore", invalid="ignore"):
             columns["skill"] = 1 - values["crps_fair"] / values["crps_fair"][:, [panel.models.index(baseline)]]
-    if any(form.members > 1 for form in panel.forms.values()):
+    by_seed = {name: _by_seed(panel, tally, name, metric) for name, metric in metrics.items()}
+    for name, each in by_seed.items():
+        if each:
+            columns[f"{name}_seed_sd"] = np.stack([pd.DataFrame(own).std(axis=1) for own in each], axis=1)
+    if by_seed["crps_fair"] or any(form.members > 1 for form in panel.forms.values()):
         members = [tally.mean(tally.sums.get(("members", model, None), absent)) for model in panel.models]
+        members = [
+            own if own.shape[1] > 1 else other for own, other in zip(by_seed["crps_fair"], members, strict=False)
+        ] or members
         columns["crps_best_seed"] = np.stack([own.min(axis=1) for own in members], axis=1)
         columns["crps_worst_seed"] = np.stack([own.max(axis=1) for own in members], axis=1)
     columns |= values
-    columns["n_unscaled"] = tally.cells - tally.total(tally["scaled"]).astype(int)
+    columns["n_unscaled"] = tally.cells - tally.total(tally["scaled"]).round().astype(int)
     columns["n_unbounded"] = tally.total(tally.stack([(model, "n_unbounded") for model in panel.models])).astype(int)
     return tally.frame({"model": panel.models}, **columns)
+
+
+def _by_seed(panel: Panel, tally: Tally, name: str, metric: Metric) -> list[Array]:
+    """For each model, the metric (group, seed) of each training. Empty unless some model's were kept apart."""
+    if not any(((model, name), SEEDS) in tally.sums for model in panel.models):
+        return []
+    absent, found = np.full((len(tally["cells"]), 3, 1), np.nan), []
+    for model, seeds in panel.seeds.items():
+        sums = tally.sums.get(((model, name), SEEDS), absent)[..., :seeds]
+        found.append(value(metric, *np.moveaxis(tally.total(sums), 1, 0)))
+    return found
 
 
 def _summary(panel: Panel, overall: pd.DataFrame, asked: Sequence[Metric], baseline: str | None) -> list[str]:
@@ -194,14 +215,16 @@ def _summary(panel: Panel, overall: pd.DataFrame, asked: Sequence[Metric], basel
             text += f" ({row['n_unbounded']:,} of {row['n']:,} cells have an unbounded quantile)"
         elif baseline not in (None, row["model"]):
             text += f", skill {percent(row['skill'], 2)} against {baseline}"
-        if model.form.members > 1:
+        if (seeds := model.seeds if model.seeds > 1 else model.form.members) > 1:
             low, high = style.number(row["crps_best_seed"]), style.amount(row["crps_worst_seed"])
-            text += f"; its {model.form.members} seeds alone score {low} to {high}"
+            text += f"; its {seeds} seeds alone score {low} to {high}"
         if model.form.joint:
             text += f" per dimension, and {style.amount(row['crps_sum'])} for their sum"
         for metric in asked:
             show = style.amount if metric.unit == "target" else figure
             text += f"; {metric} {show(row[metric.name])}"
+            if model.seeds > 1:
+                text += f" (standard deviation between seeds {show(row[metric.name + '_seed_sd'])})"
         sentences.append(" ".join([text + ".", *model.remarks]))
     if len({form.levels for form in panel.forms.values()}) > 1:
         sentences.append("The CRPS of a few quantiles is approximate. To rank these models, use compare().")

@@ -1,6 +1,7 @@
 """A backtest's record of what is planned and what is done, in memory or in a run folder."""
 
 import platform
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +15,11 @@ from gluonts_eval.backtesting.folder import Earlier, has_forecasts
 from gluonts_eval.backtesting.identity import Identity
 from gluonts_eval.backtesting.schedule import Schedule, assign_parts
 from gluonts_eval.backtesting.series import Entry, cut, fingerprint, length
-from gluonts_eval.backtesting.tasks import Job
+from gluonts_eval.backtesting.tasks import Job, is_estimator
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel import Panel, load, store
-from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents
-from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory
+from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents, RecentPast, recent_past
+from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, folded, seed_name
 from gluonts_eval.panel.manifest import Fit, Model, Part, Receipt, Series
 from gluonts_eval.panel.periods import label
 from gluonts_eval.panel.provenance import DataSummary, record_in
@@ -45,6 +46,7 @@ class Ledger:
             about, self.run["settings"]["windows"], earlier.last_origins
         )
         self.revised, self._cases_changed = 0, True
+        self.seed_of: dict[str, str] = {}
         if earlier.cases and folder and has_forecasts(folder):
             self._extend(*earlier.cases)
         else:
@@ -64,6 +66,20 @@ class Ledger:
         """A model's place in the manifest, which a new name gets here."""
         models = self.manifest["models"]
         return models.setdefault(name, {"number": len(models), "parts": []})
+
+    def with_seeds(self, models: Mapping[str, Any], seeds: int | None) -> dict[str, Any]:
+        """Each further training is a model of its own, whose name gives it its seed. A stored run keeps its count."""
+        stored = Counter(model.get("record", {}).get("seed_of") for model in self.manifest["models"].values())
+        every: dict[str, Any] = {}
+        for name, model in models.items():
+            varies = is_estimator(model) and getattr(model, "trains_at_random", True)
+            count = max(seeds or 1, stored[name] + 1) if varies else 1
+            further = [seed_name(name, number) for number in range(1, count)]
+            if clashing := set(further) & set(models):
+                raise InputError(f'"{clashing.pop()}" would also name a further training of "{name}". Rename it.')
+            self.seed_of |= dict.fromkeys(further, name)
+            every |= dict.fromkeys([name, *further], model)
+        return every
 
     def job(self, name: str) -> Job:
         options = {key: self.settings[key] for key in ("num_samples", "seed", "threads")}
@@ -139,6 +155,8 @@ class Ledger:
             "settings": provenance["settings"],
             "fields_read": sorted(set().union(*read)) if len(read) == len(parts) else None,
         }
+        if name in self.seed_of:
+            model["record"]["seed_of"] = self.seed_of[name]
         if self.folder:
             keys = Part.__annotations__
             model["parts"] = [cast(Part, {key: value for key, value in part.items() if key in keys}) for part in parts]
@@ -164,7 +182,8 @@ class Ledger:
                 form, notes = Form.from_json(model["form"]), tuple(model["notes"])
                 forecasts[name] = Forecasts(form, values, notes, model["crossed"], model["record"])
             cases = self.cases.drop(columns=["part", "series", "fit"])
-            contents = Contents(cases, self.observed, forecasts, store.about_of(self.manifest))
+            about = replace(store.about_of(self.manifest), recent=self._recent())
+            contents = Contents(cases, self.observed, folded(forecasts), about)
         failures = {name: self.entry(name)["error"] for name in failed}
         return Panel(contents._replace(about=replace(contents.about, failures=failures)))
 
@@ -211,10 +230,23 @@ class Ledger:
         if self._cases_changed:
             number = max((int(Path(record["file"]).stem) + 1 for record in outdated), default=0)
             self.manifest["cases"] = [store.write_cases(folder, number, self.cases, self.observed)]
+            # Panels that are still open may need the last one, so it is the one before that goes.
+            (folder / "recent" / f"{number - 2:06d}.parquet").unlink(missing_ok=True)
+            self.manifest["recent"] = store.write_recent(folder, number, self._recent())
         self.manifest["version"] = store.VERSION
         store.write_manifest(folder, self.manifest)
         for record in outdated:
             (folder / record["file"]).unlink()
+
+    def _recent(self) -> RecentPast:
+        origins, freq, recent = self.cases["origin"].array.asi8, self.schedule.freq, {}
+        items, series = self.cases.groupby("item", sort=False).indices, self.cases["series"].to_numpy()
+        for item, rows in items.items():
+            entry = self.schedule.entries[series[rows[0]]]
+            targets, first = np.atleast_2d(entry["target"]), entry["start"].ordinal
+            values = targets[int(item.rpartition("/")[2]) if len(targets) > 1 else 0]
+            recent[item] = recent_past(values, (origins[rows] - first) // freq.n, first, freq, len(items))
+        return recent
 
     def _cutoffs(self, lead_time: int) -> list[str]:
         return [label(self.schedule.cutoff(fit, lead_time)) for fit in range(max(self.parts_of) + 1)]

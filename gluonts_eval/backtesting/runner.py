@@ -19,6 +19,7 @@ from gluonts_eval.backtesting.tasks import is_estimator
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel, target
 from gluonts_eval.panel.cases import About
+from gluonts_eval.panel.dependence import as_drawn
 from gluonts_eval.panel.periods import default_stride, offset_of, step_name
 from gluonts_eval.panel.validation import require_model_names
 
@@ -33,6 +34,7 @@ def backtest(
     refit_every: int | None = None,
     num_samples: int = 500,
     seed: int = 0,
+    seeds: int | None = None,
     out: str | PathLike[str] | None = None,
     executor: Executor | None = None,
     is_return: bool | None = None,
@@ -52,10 +54,12 @@ def backtest(
         prediction_length: The steps in each window.
         windows: How many windows each series gets. A stored run gains more as its data grows.
         stride: The steps from one window's start to the next. By default `prediction_length`; for returns, the
-            shortest without overlap that walks through the season. A stored run keeps its own.
+            shortest without overlap that moves through the hours or weekdays. A stored run keeps its own.
         refit_every: Train again after this many windows. By default each estimator is trained once.
         num_samples: The sample paths in each forecast.
         seed: Fixes every fit and every draw, whatever the order of the work.
+        seeds: Train each estimator this many times. The trainings count as one model: its scores are their mean, and
+            comparisons allow for how they differ. By default once, or as often as in a stored run.
         out: A folder in which work is stored as it finishes. The same call then resumes the run, or extends it
             with new models, series or dates.
         executor: Any `concurrent.futures.Executor`, to share the work among processes or machines.
@@ -92,6 +96,7 @@ def backtest(
         if count is not None or name not in ("stride", "refit_every", "season"):
             require_count(name, count)
     require_count("seed", seed, 0)
+    require_count("seeds", 1 if seeds is None else seeds)
     _require_models(models, prediction_length)
     settings: dict[str, Any] = {name: count and int(count) for name, count in counts.items()}
     settings |= {"seed": int(seed), "is_return": is_return, "own_cutoffs": bool(own_cutoffs)}
@@ -103,6 +108,7 @@ def backtest(
         earlier = take_up(folder, manifest, entries)
         ledger = _plan(folder, earlier, settings, unit, reading)
         remarks = earlier.remarks + _check_models(models, ledger.schedule)
+        models = ledger.with_seeds(models, seeds)
         owners = [Progress.of(ledger, name, model, identify(model), executor) for name, model in models.items()]
         _require_room(ledger, owners)
         remarks += [recognise(ledger, owner) for owner in owners]
@@ -125,6 +131,7 @@ def backtest(
         why = " ".join([panel.failures[name], *getattr(error, "__notes__", [])])
         warnings.warn(f'Model "{name}" failed and is left out: {why}', stacklevel=2)
     assert panel is not None
+    panel = Panel(as_drawn(panel.contents))
     _warn_of_unread_fields(panel, {field for entry in entries.values() for field in COVARIATES if field in entry})
     return panel
 

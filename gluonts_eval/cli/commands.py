@@ -145,6 +145,7 @@ def backtest_command(
     samples: Samples = None,
     epochs: Epochs = None,
     seed: Seed = None,
+    seeds: Annotated[int | None, Option(min=1, help="Train each network this many times, as one model.")] = None,
     baseline: Baseline = None,
     metrics: Metrics = None,
     scaled: Scaled = None,
@@ -184,7 +185,13 @@ def backtest_command(
         say(f"Note: {some(prices)} may be prices. Without --as-is, their returns are judged, with VaR.")
     usual = catalogue.FOR_LEVELS if as_is else catalogue.FOR_RETURNS
     names = [name.strip() for name in models.split(",") if name.strip()] if models is not None else list(usual)
-    settings = {"num_samples": samples, "seed": seed, "season": season, "own_cutoffs": own_cutoffs or None}
+    settings = {
+        "num_samples": samples,
+        "seed": seed,
+        "seeds": seeds,
+        "season": season,
+        "own_cutoffs": own_cutoffs or None,
+    }
     run = Run(out, names + (model or []), Windows(horizon, windows, stride, refit_every), epochs, settings, unit)
     judging = Judging(baseline, [catalogue.metric(text) for text in metrics or []], scaled, recalibrate, fail_on or [])
     _backtest(values if as_is else log_returns(values), not as_is, run, judging, jobs, scheduler)

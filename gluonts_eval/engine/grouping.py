@@ -20,6 +20,8 @@ Arrays = dict[Hashable, Array]
 GROUPS = ("horizon", "item", "origin", "regime")
 # Past this many degrees of freedom over windows, the series add little.
 FEW_TERMS = 3
+# A window of no more steps than this shows less of how series move together than this many steps of their past.
+FEW_STEPS, PAST_STEPS = 8, 48
 
 
 class Placing(NamedTuple):
@@ -53,9 +55,11 @@ class Grouping:
         self._groups = np.zeros(len(self._kept), int)
         for name in self._columns:
             self._groups = _paired(self._groups, self._codes(name))
-        self.needs_shocks = across == "auto" and "item" not in self.by and is_short(panel)
+        self._short = across == "auto" and "item" not in self.by and is_short(panel)
+        self._past = _past_shocks(panel) if self._short and len(panel.about.steps) <= FEW_STEPS else None
+        self.needs_shocks = self._short and self._past is None
         ways = [_paired(self._groups, self._codes("origin")) if across else self._groups]
-        if self.needs_shocks or across == "items":
+        if self._short or across == "items":
             ways.append(_paired(self._groups, self._codes("item")))
         self._members = [np.unique(slots, return_index=True)[1] for slots in ways]
         self.slot_count = sum(map(len, self._members))
@@ -88,6 +92,8 @@ class Grouping:
             flat = {key: array[order] for key, array in flat.items()}
         times = ticks(self.panel.column("origin"))[self._kept[members]].repeat(len(steps))[order[:by_origin]]
         correlations = self._correlations(shocks, len(steps)) if self.needs_shocks else {}
+        if self._past is not None:
+            correlations = dict.fromkeys(self.panel.models, self._correlations({"": self._past}, len(steps))[""])
         lead, windows = self.panel.lead, self.panel.windows
         return Tally(labels[self.by], groups[order], flat, times, lead, windows, self.across or "", correlations)
 
@@ -118,6 +124,26 @@ def is_short(panel: Panel) -> bool:
     """Whether its series can tell more than its windows."""
     terms = min(cosine_terms(panel.windows, 1), cosine_terms(len(panel.origins), panel.overlap))
     return terms <= FEW_TERMS and panel.windows / panel.overlap < 8 and len(panel.items) >= FEWEST_SERIES
+
+
+def _past_shocks(panel: Panel) -> Array | None:
+    """As `streaming.shocks`, from the steps before each series' last origin: what its own past did not foresee.
+
+    None unless most series have more of a past than a window has steps.
+    """
+    season, origins = panel.season, panel.column("origin").array
+    found = np.tile([np.nan, 0, 1], (len(panel), PAST_STEPS, 1))
+    last = pd.Series(origins.asi8).groupby(panel.column("item"), sort=False).idxmax()
+    for item, row in last.items():
+        first, values = panel.about.recent.get(item, (0, np.empty(0)))
+        changes = np.diff(values[: max((origins.asi8[row] - first) // origins.freq.n, 0)])
+        plain, seasonal = changes[-PAST_STEPS:], (changes[season:] - changes[:-season])[-PAST_STEPS:]
+        own = seasonal if len(seasonal) == len(plain) and np.nansum(seasonal**2) < np.nansum(plain**2) else plain
+        if np.isfinite(own).any():
+            # A steady trend is no shock.
+            found[row, PAST_STEPS - len(own) :, 0] = own - np.nanmean(own)
+    counts = np.isfinite(found[last.to_numpy(), :, 0]).sum(axis=1)
+    return found if np.median(counts) > max(len(panel.about.steps), 4) else None
 
 
 def sum_by_slot(panel: Panel, arrays: Arrays, placings: Sequence[Placing]) -> list[tuple[Array, Arrays]]:

@@ -65,7 +65,11 @@ class Scope:
             return f"Tested over {windows} windows, so only large gaps can be shown." if windows < LONG_RUN else ""
         needed = origins_needed(max(1, round(panel.overlap * min(1, panel.windows / len(panel.origins)))))
         cause = f"A test needs at least {needed}" if windows < needed else "Too few of them hold most of the outcomes"
-        other = f", or {FEWEST_SERIES} series of 4 steps or more" if self.across == "auto" and windows < needed else ""
+        other = (
+            f", or {FEWEST_SERIES} series with 4 steps or a history"
+            if self.across == "auto" and windows < needed
+            else ""
+        )
         return f"Untested: {plural(windows, 'window')} per series cannot show what is chance. {cause}{other}."
 
 

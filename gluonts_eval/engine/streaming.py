@@ -1,10 +1,11 @@
 """One pass over a panel's chunks that serves any number of verbs."""
 
+import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import Marginals
 
-TASKS_IN_FLIGHT = 64
+TASKS_IN_FLIGHT, SEEDS = 64, "seeds"
 R = TypeVar("R")
 
 
@@ -35,6 +36,15 @@ class Cells:
         if model not in self._marginals:
             self._marginals[model] = self.forms[model].marginals(self.observed, self.values(model))
         return self._marginals[model]
+
+    @cached_property
+    def trainings(self) -> list["Cells"]:
+        """A view for each seed, in which every training of every model appears equally often."""
+        seeds = self.panel.seeds
+        views = [self, *(Cells(self.panel.training(number)) for number in range(1, math.lcm(*seeds.values())))]
+        for view in views[1:]:
+            view._marginals = {model: self[model] for model, count in seeds.items() if count == 1}
+        return views
 
     def positive(self, column: str) -> Array:
         """A scale of each case, (case, 1); NaN where there is none to divide by."""
@@ -80,11 +90,13 @@ class Sums:
 
     measure: Callable[[Cells], Arrays]
     groupings: Sequence[Grouping]
+    by_seed: Collection[Hashable] = ()
+    """Arrays are averaged over a model's trainings. These also come for each, on a last axis, under (key, SEEDS)."""
 
 
 @dataclass(frozen=True)
 class PerCase:
-    """Ask for arrays shaped (case, ...) as they are, for all cases or some sorted `rows`."""
+    """Ask for arrays shaped (case, ...) as they are, for all cases or some sorted `rows`, from the first training."""
 
     measure: Callable[[Cells], Arrays]
     rows: Array | None = None
@@ -123,13 +135,24 @@ def run_all(
     collectors = [_Summer(r, gathered.arrays) if isinstance(r, Sums) else _Gatherer(r, len(panel)) for r in requests]
     jobs = [(gathered, False), *((collector, n >= len(on_steps)) for n, collector in enumerate(collectors))]
     chunks = panel.chunks()
-    tasks = ((panel.take(rows), [(c.request.measure, c.task(rows), total) for c, total in jobs]) for rows in chunks)
+    light = Panel(panel.contents._replace(about=replace(panel.about, recent={})))
+    tasks = ((light.take(rows), [(c.measure, c.task(rows), total) for c, total in jobs]) for rows in chunks)
     # Adding in chunk order keeps the result the same for any number of workers.
     for rows, answers in zip(chunks, _in_order(_measure_chunk, tasks, executor), strict=True):
         for (collector, _), answer in zip(jobs, answers, strict=True):
             collector.add(rows, answer)
     finished = iter([collector.finish() for collector in collectors])
     return [plan.finish(*(next(finished) for _ in plan.requests)) for plan in (*plans, *total_plans)]
+
+
+def _over_seeds(measure: Callable[[Cells], Arrays], by_seed: Collection[Hashable], cells: Cells) -> Arrays:
+    if len(cells.trainings) == 1:
+        return measure(cells)
+    each = [measure(training) for training in cells.trainings]
+    arrays = {key: np.mean([own[key] for own in each], axis=0) for key in each[0]}
+    if "counted" in arrays:
+        arrays["counted"] = arrays["counted"] > 0
+    return arrays | {(key, SEEDS): np.stack([own[key] for own in each], axis=-1) for key in by_seed if key in arrays}
 
 
 def _measure_chunk(chunk: Panel, jobs: list[tuple[Callable[[Cells], Arrays], Any, bool]]) -> list[Any]:
@@ -172,6 +195,7 @@ def _in_order(work: Callable[..., R], tasks: Iterable[tuple[Any, ...]], executor
 class _Summer:
     def __init__(self, request: Sums, shocks: Arrays) -> None:
         self.request, self.shocks = request, shocks
+        self.measure = partial(_over_seeds, request.measure, request.by_seed)
         self.totals: list[Arrays] = [{} for _ in request.groupings]
 
     def task(self, rows: Array) -> list[Placing]:
@@ -192,6 +216,7 @@ class _Summer:
 class _Gatherer:
     def __init__(self, request: PerCase, cases: int) -> None:
         self.request, self.wanted = request, np.arange(cases) if request.rows is None else request.rows
+        self.measure = request.measure
         self.place = np.full(cases, -1)
         self.place[self.wanted] = np.arange(len(self.wanted))
         self.arrays: Arrays = {}

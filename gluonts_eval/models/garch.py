@@ -36,6 +36,8 @@ class Garch(Estimator):
         (50, 5)
     """
 
+    trains_at_random = False
+
     @validated()
     def __init__(self, prediction_length: int, seasonal: bool = False) -> None:
         super().__init__()

@@ -91,5 +91,6 @@ def from_windows(
         if absent := [name for name in names if name not in history]:
             lines = [about.provenance.get("reading", ""), f"Not in the history: {name_some(absent)}."]
             about = replace(about, provenance={"reading": "\n".join(lines).strip()})
-    cases[PAST_COLUMNS] = past_from_windows(cases, observed, about, history)
+    cases[PAST_COLUMNS], recent = past_from_windows(cases, observed, about, history)
+    about = replace(about, recent=recent)
     return Contents(cases, observed, {name: checked_forecasts(name, *m, cases) for name, m in models.items()}, about)

@@ -18,6 +18,10 @@ PAST_COLUMNS = ["scale", "volatility", "usual_volatility", "last", "seasonal_err
 # The columns of the user's own labels start with this, so that no name of theirs can clash with ours.
 LABEL = "label:"
 RECENT_STEPS, USUAL_STEPS = 24, 720
+# Kept before each series' first origin: this many steps, or fewer if all series' would come to more than the second.
+RECENT_PAST, MOST_RECENT_VALUES = 720, 2 * 10**7
+RecentPast = Mapping[str, tuple[int, Array]]
+"""By item, the ordinal of a period, and the values from there up to its last origin."""
 History = Mapping[str, tuple[Array, Array]]
 """For each item, the ordinals of some periods and its values in them."""
 
@@ -40,6 +44,7 @@ class About:
     provenance: Provenance = field(default_factory=Provenance)
     palette: tuple[str, ...] = ()
     """The model names whose order fixes the colours, so that a subset keeps them."""
+    recent: RecentPast = field(default_factory=dict, repr=False, compare=False)
 
 
 class Contents(NamedTuple):
@@ -75,21 +80,19 @@ def describe_past(values: Array, known: Array, season: int, is_return: bool) -> 
     The seasonal error is the mean absolute difference from one season before, as in MASE. It is the scale, but
     for returns, whose scale is their mean size. Volatility is the mean absolute return, or else change.
     """
-    values = np.where(np.isfinite(values), values, np.nan).astype(np.float64)
-    known = np.clip(known, 0, len(values))
-    changes, seasonal = _changes(values, 1), _changes(values, season)
-    moves = np.abs(values) if is_return else changes
-
-    def seasonal_mean(power: int) -> Array:
-        long, short = (_trailing_mean(each**power, known, len(values)) for each in (seasonal, changes))
-        return np.where(known > season, long, short)
-
-    error = seasonal_mean(1)
-    scale = _trailing_mean(moves, known, len(values)) if is_return else error
-    padded = np.r_[np.nan, values]
-    latest = np.maximum.accumulate(np.where(np.isnan(padded), 0, np.arange(len(padded))))
-    recent, usual = (_trailing_mean(moves, known, steps) for steps in (RECENT_STEPS, USUAL_STEPS))
-    return np.stack([scale, recent, usual, padded[latest[known]], error, seasonal_mean(2)], axis=-1)
+    known = np.minimum(np.maximum(known, 0), len(values))
+    values = values[: known.max()].astype(np.float64)
+    values[np.isinf(values)] = np.nan
+    seasonal, changes = _changes(values, season), _changes(values, 1)
+    moves = _Totals(np.abs(values) if is_return else changes)
+    error, mse = _Totals(seasonal).mean(0, known), _Totals(seasonal**2).mean(0, known)
+    if (short := known <= season).any():
+        error[short], mse[short] = (_Totals(changes**power).mean(0, known[short]) for power in (1, 2))
+    scale = moves.mean(0, known) if is_return else error
+    recent, usual = (moves.mean(np.maximum(known - steps, 0), known) for steps in (RECENT_STEPS, USUAL_STEPS))
+    seen = np.flatnonzero(~np.isnan(values))
+    last = np.append(np.nan, values[seen])[np.searchsorted(seen, known)]
+    return np.array([scale, recent, usual, last, error, mse]).T
 
 
 def lacks_history(values: Array, known: Array | int) -> Array:
@@ -98,11 +101,20 @@ def lacks_history(values: Array, known: Array | int) -> Array:
     return np.asarray(known) <= (seen.argmax() if seen.any() else np.inf)
 
 
-def past_from_windows(cases: pd.DataFrame, observed: Array, about: About, history: History | None = None) -> Array:
+def recent_past(values: Array, starts: Array, first: int, freq: Any, items: int) -> tuple[int, Array]:
+    """What a panel of so many `items` keeps of a series from the ordinal `first`, with windows at `starts`."""
+    begin = max(int(starts.min()) - min(RECENT_PAST, MOST_RECENT_VALUES // items), 0)
+    return int(first + begin * freq.n), np.array(values[begin : starts.max()])
+
+
+def past_from_windows(
+    cases: pd.DataFrame, observed: Array, about: About, history: History | None = None
+) -> tuple[Array, RecentPast]:
     """`describe_past` from each item's `history`, if it has one, and the outcomes of its earlier windows."""
     past, origins = np.empty((len(cases), len(PAST_COLUMNS))), cases["origin"].array
     season, size = season_of(origins.freqstr, about.season), origins.freq.n
-    for item, rows in cases.groupby("item", sort=False).indices.items():
+    items, recent = cases.groupby("item", sort=False).indices, {}
+    for item, rows in items.items():
         starts, outcomes = origins.asi8[rows], observed[rows]
         times, values = (history or {}).get(item, (starts[:0], np.empty(0)))
         useful = np.isfinite(values) & (times < starts.max() + observed.shape[1] * size)
@@ -122,7 +134,8 @@ def past_from_windows(cases: pd.DataFrame, observed: Array, about: About, histor
             raise InputError(f"The history differs from the outcomes of {case}. Give the same data, at the same times.")
         series[cells[seen]] = outcomes[seen]
         past[rows] = describe_past(series, places - about.lead_time, season, about.is_return)
-    return past
+        recent[item] = recent_past(series, places, first, origins.freq, len(items))
+    return past, recent
 
 
 def regimes(volatility: Array, usual: Array) -> Array:
@@ -142,8 +155,15 @@ def _changes(values: Array, lag: int) -> Array:
     return changes
 
 
-def _trailing_mean(values: Array, stops: Array, steps: int) -> Array:
-    totals, counts = np.r_[0, np.nancumsum(values)], np.r_[0, np.cumsum(~np.isnan(values))]
-    starts = np.maximum(stops - steps, 0)
-    with np.errstate(invalid="ignore"):
-        return (totals[stops] - totals[starts]) / (counts[stops] - counts[starts])
+class _Totals:
+    """Running sums and counts of the values that are not NaN."""
+
+    def __init__(self, values: Array) -> None:
+        seen = values == values
+        self.sums, self.counts = np.zeros(len(values) + 1), np.zeros(len(values) + 1, int)
+        np.where(seen, values, 0).cumsum(out=self.sums[1:])
+        seen.cumsum(out=self.counts[1:])
+
+    def mean(self, starts: Array | int, stops: Array) -> Array:
+        counts = self.counts[stops] - self.counts[starts]
+        return (self.sums[stops] - self.sums[starts]) / np.where(counts, counts, np.nan)

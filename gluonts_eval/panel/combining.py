@@ -9,7 +9,9 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, About, Contents, name_case, season_of
+from gluonts_eval.panel.forecasts import joined
 from gluonts_eval.panel.provenance import Provenance
+from gluonts_eval.panel.validation import leave_out
 from gluonts_eval.stats.arrays import Array
 
 SEASONAL_COLUMNS = ["seasonal_error", "seasonal_mse"]
@@ -47,6 +49,20 @@ def combine(panels: Sequence[Contents]) -> Contents:
     return Contents(cases, observed, forecasts, replace(about, palette=tuple(forecasts)))
 
 
+def as_seeds(trainings: Sequence[Contents], seeds: Mapping[str, int]) -> Contents:
+    """Panels of the same models, each with another training, as one."""
+    first = trainings[0]
+    positions = np.array([_index(panel).get_indexer(_index(first)) for panel in trainings])
+    whole = positions.min(axis=0) >= 0
+    forecasts = {}
+    for name, model in first.forecasts.items():
+        own = [panel.forecasts[name] for panel in trainings[: seeds[name]]]
+        unbounded = tuple(sorted({level for each in own for level in each.form.unbounded_levels}))
+        sources = [each.source.take(np.maximum(rows, 0)) for each, rows in zip(own, positions, strict=False)]
+        forecasts[name] = replace(model, source=joined(sources), form=replace(model.form, unbounded_levels=unbounded))
+    return leave_out(first._replace(forecasts=forecasts), ~whole, "not there for every seed")
+
+
 def _index(panel: Contents) -> pd.MultiIndex:
     return pd.MultiIndex.from_arrays([panel.cases["item"], panel.cases["origin"].array.asi8])
 
@@ -68,7 +84,7 @@ def _on_calendar_of(first: Contents, other: Contents) -> Contents:
     matches = []
     for side in ("start", "end"):
         origins = pd.PeriodIndex.from_ordinals(periods.asfreq(ours.base, side).asi8, freq=ours)
-        moved = other._replace(cases=other.cases.assign(origin=origins))
+        moved = other._replace(cases=other.cases.assign(origin=origins), about=replace(other.about, recent={}))
         rows = _index(moved).get_indexer(_index(first))
         shared = rows >= 0
         if shared.any() and not _differs(other.observed[rows[shared]], first.observed[shared]).any():
@@ -131,6 +147,7 @@ def _about(panels: Sequence[Contents], unshared: int) -> About:
         excluded=excluded,
         failures=failures,
         provenance=provenance,
+        recent=max((each.recent for each in abouts), key=lambda recent: sum(len(own) for _, own in recent.values())),
     )
 
 

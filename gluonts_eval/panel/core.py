@@ -1,6 +1,6 @@
 """The Panel: how it is built, narrowed and handed out in chunks."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -27,7 +27,7 @@ from gluonts_eval.panel import (
 )
 from gluonts_eval.panel.cases import LABEL, About, Contents, overlap, regimes, season_of
 from gluonts_eval.panel.dependence import as_drawn
-from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory
+from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, joined, trainings
 from gluonts_eval.panel.periods import hush_business_days, is_counted, label, shown, ticks
 from gluonts_eval.panel.provenance import with_records
 from gluonts_eval.panel.validation import checked, require_model_names, stated
@@ -489,6 +489,50 @@ class Panel:
         """
         return Panel(labelling.with_labels(self._contents, labels))
 
+    @property
+    def seeds(self) -> Mapping[str, int]:
+        """How many trainings each model stands for."""
+        return {name: model.seeds for name, model in self._contents.forecasts.items()}
+
+    def training(self, number: int) -> "Panel":
+        """One training of each model that has several. `samples`, `quantiles` and `to_frame` give the first.
+
+        Args:
+            number: Which, from 0. Models with fewer trainings start over.
+
+        Returns:
+            A panel in which every model has one seed.
+
+        Example:
+            >>> dict(panel.training(0).seeds)
+            {'good': 1, 'narrow': 1}
+        """
+        forecasts = {name: model.training(number) for name, model in self._contents.forecasts.items()}
+        return Panel(self._contents._replace(forecasts=forecasts))
+
+    def each_training(self, change: Callable[["Panel"], "Panel"]) -> "Panel":
+        """What `change` makes of each training alone, as one panel again."""
+        each = [change(self.training(number)) for number in range(max(self.seeds.values()))]
+        return Panel(combining.as_seeds([panel.contents for panel in each], self.seeds))
+
+    def history(self, item: object) -> pd.Series:
+        """A series' values from up to 720 steps before its first origin, until its last origin.
+
+        Args:
+            item: One of `items`.
+
+        Returns:
+            Single steps, by period. It is empty where the panel has no past, as in a run of format version 1.
+
+        Example:
+            >>> len(panel.history("A"))
+            295
+        """
+        freq = self._contents.cases["origin"].array.freq
+        first, values = self.about.recent.get(str(item), (0, np.empty(0)))
+        periods = pd.PeriodIndex.from_ordinals(first + freq.n * np.arange(len(values)), freq=freq)
+        return pd.Series(values, periods, float, str(item), copy=True)
+
     def cumulative(self) -> "Panel":
         """Running sums along each path. A sum over a missing step is missing.
 
@@ -557,7 +601,7 @@ class Panel:
             ('good', 'narrow')
         """
         read: dict[str, Forecasts] = {
-            name: replace(model, source=InMemory(model.source.read()))
+            name: replace(model, source=joined([InMemory(own.read()) for own in trainings(model.source)]))
             for name, model in self._contents.forecasts.items()
         }
         return Panel(self._contents._replace(forecasts=read))
@@ -602,7 +646,8 @@ class Panel:
             + (", summed" if self.about.cumulative else "")
         ]
         for name, model in self._contents.forecasts.items():
-            lines.append(" ".join([f"  {name}: {model.form}", *(f"({note})" for note in model.remarks)]))
+            seeds = f", from each of {model.seeds} seeds" if model.seeds > 1 else ""
+            lines.append(" ".join([f"  {name}: {model.form}{seeds}", *(f"({note})" for note in model.remarks)]))
         lines += [f"  {name}: failed ({why})" for name, why in self.about.failures.items()]
         lines += [f"  {count:,} cases left out: {why}" for why, count in self.about.excluded.items()]
         if "data" not in self.about.provenance:

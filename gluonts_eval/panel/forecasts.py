@@ -1,7 +1,7 @@
 """One model's forecasts for a panel's cases: what form they take, and where the numbers come from."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Protocol
 
@@ -120,6 +120,29 @@ class Derived:
         return self.function(self.source.read(), *self.per_case)
 
 
+@dataclass(frozen=True, eq=False)
+class Seeded:
+    """Several trainings of one model. What is derived from it is derived from each; read plainly, it is the first."""
+
+    sources: tuple[Source, ...]
+
+    def take(self, rows: Array) -> "Seeded":
+        return Seeded(tuple(source.take(rows) for source in self.sources))
+
+    def read(self) -> Array:
+        return self.sources[0].read()
+
+
+def trainings(source: Source) -> tuple[Source, ...]:
+    if isinstance(source, Derived) and len(inner := trainings(source.source)) > 1:
+        return tuple(replace(source, source=own) for own in inner)
+    return source.sources if isinstance(source, Seeded) else (source,)
+
+
+def joined(sources: Sequence[Source]) -> Source:
+    return Seeded(tuple(sources)) if len(sources) > 1 else sources[0]
+
+
 @dataclass(frozen=True)
 class Forecasts:
     form: Form
@@ -138,7 +161,50 @@ class Forecasts:
         return replace(self, source=self.source.take(rows))
 
     @property
+    def seeds(self) -> int:
+        return len(trainings(self.source))
+
+    def training(self, number: int) -> "Forecasts":
+        """One training alone, counted from 0 and round again."""
+        return replace(self, source=trainings(self.source)[number % self.seeds])
+
+    @property
     def remarks(self) -> list[str]:
         more = [f"And {len(self.notes) - MOST_NOTES} more such notes."] if len(self.notes) > MOST_NOTES else []
         crossed = [f"Quantiles crossed in {self.crossed:,} cells and were sorted."] if self.crossed > 0 else []
         return [*self.notes[:MOST_NOTES], *more, *crossed]
+
+
+def seed_name(model: str, number: int) -> str:
+    return f"{model} (seed {number + 1})" if number else model
+
+
+def unfolded(models: Mapping[str, Forecasts]) -> dict[str, Forecasts]:
+    """Each training as a model of its own, as a run folder holds them."""
+    result = {}
+    for name, model in models.items():
+        result[name] = model.training(0)
+        for number in range(1, model.seeds):
+            result[seed_name(name, number)] = replace(model.training(number), record={"seed_of": name})
+    return result
+
+
+def folded(models: Mapping[str, Forecasts]) -> dict[str, Forecasts]:
+    """The reverse. A training whose model failed, or that has another form, stays a model of its own."""
+    result: dict[str, Forecasts] = {}
+    for name, model in sorted(models.items(), key=lambda pair: "seed_of" in pair[1].record):
+        first = result.get(model.record.get("seed_of", ""))
+        if first is None or first.form != model.form:
+            result[name] = model
+            continue
+        record = first.record.copy()
+        if "seconds" in model.record:
+            record["seconds"] = {
+                stage: own + model.record["seconds"][stage] for stage, own in record["seconds"].items()
+            }
+        source, notes = (
+            joined([*trainings(first.source), model.source]),
+            tuple(dict.fromkeys(first.notes + model.notes)),
+        )
+        result[model.record["seed_of"]] = replace(first, source=source, notes=notes, record=record)
+    return result

@@ -12,10 +12,12 @@ from gluonts_eval.panel.cases import (
     PAST_COLUMNS,
     About,
     Contents,
+    RecentPast,
     case_table,
     describe_past,
     lacks_history,
     name_case,
+    recent_past,
     season_of,
 )
 from gluonts_eval.panel.forecast_objects import notes_of, read_forecast
@@ -56,7 +58,8 @@ def from_gluonts(actuals: Iterable[Any], forecasts: Any, about: About) -> Conten
     horizon = max(shape[1] for shape in shapes)
     lead_time = about.lead_time or getattr(series[0], "attrs", {}).get("lead_time", 0)
     about = replace(about, lead_time=lead_time, steps=tuple(range(1, horizon + 1)))
-    cases, observed, blind = _cases(windows, about)
+    cases, observed, blind, recent = _cases(windows, about)
+    about = replace(about, recent=recent)
     checked = {}
     for name, parts in read.items():
         form, values = stack_forecasts(name, parts, cases, horizon)
@@ -99,10 +102,12 @@ def _by_series(windows: list[_Located]) -> list[tuple[str, list[int]]]:
     return found
 
 
-def _cases(windows: list[_Located], about: About) -> tuple[pd.DataFrame, Array, Array]:
+def _cases(windows: list[_Located], about: About) -> tuple[pd.DataFrame, Array, Array, RecentPast]:
     """The table of cases, their outcomes, and which of them have no history."""
     found: dict[int, tuple[str, Array, Array]] = {}
-    for name, numbers in _by_series(windows):
+    series, recent = _by_series(windows), dict[str, tuple[int, Array]]()
+    for name, numbers in series:
+        recent |= _recent(name, [windows[number] for number in numbers], len(series))
         for sharing in _sharing_a_history(windows, numbers):
             described = _describe([windows[number] for number in sharing], about)
             for number, past, lacking in zip(sharing, *described, strict=True):
@@ -121,7 +126,20 @@ def _cases(windows: list[_Located], about: About) -> tuple[pd.DataFrame, Array, 
             rows += [(f"{name}/{column}", window.start, steps, name) for column in window.columns]
     items, origins, lengths, groups = zip(*rows, strict=True)
     cases = case_table(items, pd.PeriodIndex(origins), np.concatenate(pasts), lengths, groups)
-    return cases, observed, np.concatenate(blind)
+    return cases, observed, np.concatenate(blind), recent
+
+
+def _recent(name: str, windows: list[_Located], series: int) -> RecentPast:
+    """From the last window's history, for each dimension."""
+    last = max(windows, key=lambda window: window.start.ordinal)
+    freq, columns = last.start.freq, last.columns
+    first = last.start.ordinal - last.position * freq.n
+    starts = (np.array([window.start.ordinal for window in windows]) - first) // freq.n
+    items = [name] if len(columns) == 1 else [f"{name}/{column}" for column in columns]
+    return {
+        item: recent_past(own, starts, first, freq, series * len(items))
+        for item, own in zip(items, last.values.T, strict=True)
+    }
 
 
 def _sharing_a_history(windows: list[_Located], numbers: list[int]) -> list[list[int]]:

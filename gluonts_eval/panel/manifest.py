@@ -92,4 +92,6 @@ class _Head(TypedDict):
 
 class Manifest(_Head, total=False):
     fingerprint: str
+    recent: File
+    """Each item's recent past. Version 1 kept none."""
     backtest: Backtest

@@ -14,6 +14,8 @@ class Record(TypedDict, total=False):
     cutoffs: list[str]
     """For each fit, the first period that it could not see."""
     training_note: str
+    seed_of: str
+    """In a run folder, the model of which this is a further training."""
     settings: dict[str, Any]
     """Those of the backtest."""
     fields_read: list[str] | None

@@ -8,9 +8,10 @@ import re
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any, cast
@@ -20,8 +21,8 @@ import pandas as pd
 import pyarrow as pa
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.cases import About, Contents
-from gluonts_eval.panel.forecasts import Forecasts, Form, take_rows
+from gluonts_eval.panel.cases import About, Contents, RecentPast
+from gluonts_eval.panel.forecasts import Forecasts, Form, folded, take_rows, unfolded
 from gluonts_eval.panel.manifest import File, Manifest, Part
 from gluonts_eval.panel.provenance import record_in
 from gluonts_eval.panel.validation import NO_HISTORY, leave_out
@@ -37,6 +38,7 @@ class WriteError(OSError):
     """A file could not be written, through no fault of the model whose work it holds."""
 
 
+@cache
 def library_versions() -> dict[str, str]:
     names = ("gluonts-eval", "gluonts", "torch", "lightning", "arch", "numpy", "pandas", "scipy", "pyarrow")
     return {name: found.version for name in names for found in metadata.distributions(name=name)}
@@ -72,9 +74,10 @@ def require_empty(folder: Path) -> None:
 
 
 def new_manifest(about: About, freq: str) -> Manifest:
-    facts = {key: value for key, value in asdict(about).items() if key != "palette"}
+    facts = asdict(replace(about, recent={}))
+    del facts["palette"], facts["recent"]
     return Manifest(
-        format=FORMAT, version=VERSION, libraries=library_versions(), freq=freq, about=facts, cases=[], models={}
+        format=FORMAT, version=VERSION, libraries=dict(library_versions()), freq=freq, about=facts, cases=[], models={}
     )
 
 
@@ -129,6 +132,39 @@ def read_cases(folder: Path, manifest: Manifest) -> tuple[pd.DataFrame, Array]:
     return cases.assign(origin=pd.PeriodIndex.from_ordinals(cases["origin"], freq=manifest["freq"])), observed
 
 
+def write_recent(folder: Path, number: int, recent: RecentPast) -> File:
+    firsts, values = [first for first, _ in recent.values()], [own for _, own in recent.values()]
+    offsets = np.cumsum([0, *map(len, values)])
+    series = pa.LargeListArray.from_arrays(offsets, np.concatenate([np.empty(0), *values]))
+    table = pa.table(
+        {"item": pa.array(list(recent), pa.string()), "first": pa.array(firsts, pa.int64()), "values": series}
+    )
+    return write_table(folder, f"recent/{number:06d}.parquet", table)
+
+
+@dataclass(eq=False)
+class StoredRecent(Mapping[str, tuple[int, Array]]):
+    """Read on first use."""
+
+    folder: Path
+    record: File
+
+    @cached_property
+    def _read(self) -> RecentPast:
+        table = read_table(self.folder, self.record)
+        values = (own.values.to_numpy() for own in table["values"])
+        return dict(zip(table["item"].to_pylist(), zip(table["first"].to_pylist(), values, strict=True), strict=True))
+
+    def __getitem__(self, item: str) -> tuple[int, Array]:
+        return self._read[item]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._read)
+
+    def __len__(self) -> int:
+        return len(self._read)
+
+
 def part_file(model_number: int, part: int) -> str:
     return f"forecasts/{model_number:03d}/{part:06d}.parquet"
 
@@ -165,7 +201,7 @@ def read_table(folder: Path, record: File) -> pa.Table:
 
 
 def _require_present(folder: Path, record: File) -> Path:
-    if not re.fullmatch(r"(cases|series|forecasts/\d+)/\d+\.parquet", record["file"]):
+    if not re.fullmatch(r"(cases|recent|series|forecasts/\d+)/\d+\.parquet", record["file"]):
         raise InputError(f"{folder / MANIFEST} names {record['file']!r}, which is not a file of a run.")
     path = folder / record["file"]
     if not path.is_file() or path.stat().st_size != record["bytes"]:
@@ -174,7 +210,7 @@ def _require_present(folder: Path, record: File) -> Path:
 
 
 def _damaged(path: Path, state: str) -> InputError:
-    redo = "" if path.parent.name in ("cases", "series") else " or, for a backtest, run the same call again"
+    redo = "" if path.parent.name in ("cases", "recent", "series") else " or, for a backtest, run the same call again"
     return InputError(f"{path} is {state}. Restore it from a copy{redo}.")
 
 
@@ -208,7 +244,7 @@ def save(contents: Contents, chunks: Iterable[Array], path: Path) -> None:
     draft, is_new = draft_of(folder / "run"), not folder.exists()
     try:
         _write_run(draft, contents, chunks)
-        for name in ("cases", "forecasts", MANIFEST):
+        for name in ("cases", "recent", "forecasts", MANIFEST):
             (draft / name).replace(folder / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -217,7 +253,8 @@ def save(contents: Contents, chunks: Iterable[Array], path: Path) -> None:
 
 
 def _write_run(folder: Path, contents: Contents, chunks: Iterable[Array]) -> None:
-    cases, observed, forecasts, about = contents
+    cases, observed, _, about = contents
+    forecasts = unfolded(contents.forecasts)
     manifest = new_manifest(about, cases["origin"].array.freqstr)
     for name, model in forecasts.items():
         manifest["models"][name] = {
@@ -234,6 +271,8 @@ def _write_run(folder: Path, contents: Contents, chunks: Iterable[Array]) -> Non
             record = write_part(folder, part_file(number, part), model.source.take(rows).read())
             manifest["models"][name]["parts"].append(Part(**record))
     manifest["cases"].append(write_cases(folder, 0, cases.assign(part=parts), observed))
+    kept = {item: about.recent[item] for item in cases["item"].unique() if item in about.recent}
+    manifest["recent"] = write_recent(folder, 0, kept)
     manifest["fingerprint"] = digest(manifest["cases"])
     write_manifest(folder, manifest)
 
@@ -250,6 +289,11 @@ def _open(folder: Path, manifest: Manifest, models: Sequence[str] | None) -> Con
     stored = manifest["models"]
     if unknown := [name for name in models or () if name not in stored]:
         raise InputError(f"{folder} has no model {unknown[0]!r}. It has {list(stored)}.")
+    if models:
+        models = [
+            *models,
+            *(name for name, model in stored.items() if model.get("record", {}).get("seed_of") in models),
+        ]
     counts = {name: len(stored[name]["parts"]) for name in models or stored}
     reach = min(counts.values()) if models else max(counts.values(), default=0)
     if not reach:
@@ -277,5 +321,6 @@ def _open(folder: Path, manifest: Manifest, models: Sequence[str] | None) -> Con
         made = model["record"] if "record" in model else record_in(about.provenance, name)
         forecasts[name] = Forecasts(form, source, tuple(model["notes"]), model["crossed"], made)
         blind[[row for row in model.get("blind", []) if row < len(blind)]] = True
-    about = replace(about, excluded=excluded, failures=failures)
-    return leave_out(Contents(cases, observed, forecasts, about), blind, NO_HISTORY)
+    recent = StoredRecent(folder, manifest["recent"]) if "recent" in manifest else {}
+    about = replace(about, excluded=excluded, failures=failures, recent=recent)
+    return leave_out(Contents(cases, observed, folded(forecasts), about), blind, NO_HISTORY)

@@ -56,7 +56,7 @@ def select(contents: Contents, models: Any, items: Any, start: Any, end: Any, ho
 def chunks(contents: Contents) -> list[Array]:
     """No chunk splits a stored part, or the items of a joint draw."""
     cases, observed, forecasts, _ = contents
-    widths = [max(model.form.width, LEAST_WIDTH) for model in forecasts.values()]
+    widths = [max(model.form.width, LEAST_WIDTH) for model in forecasts.values() for _ in range(model.seeds)]
     size = max(1, min(CHUNK_VALUES_PER_MODEL // max(widths), CHUNK_VALUES // sum(widths)) // observed.shape[1])
     if "part" in cases:
         keys = cases["part"].to_numpy()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,15 @@ def recalibrate(
         >>> bool(0.85 < held[0] < 0.95)
         True
     """
+    if max(panel.seeds.values()) > 1:
+        options: dict[str, Any] = {
+            "by": by,
+            "levels": levels,
+            "warm_up": warm_up,
+            "memory": memory,
+            "executor": executor,
+        }
+        return panel.each_training(lambda one: recalibrate(one, method=method, **options))
     models = learners(panel, method, by, levels, warm_up, memory, executor)
     scale = panel.column("scale").to_numpy()
     early, alone, unscaled = np.zeros((3, len(panel)), bool)

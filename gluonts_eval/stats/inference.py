@@ -33,6 +33,13 @@ class Mean(NamedTuple):
         """The reading nearest zero, of an estimate that may be up to `down` too high or `up` too low."""
         return self._replace(estimate=np.clip(0, self.estimate - down, self.estimate + up))
 
+    def widened(self, variance: Array, df: Array) -> "Mean":
+        """With a further, independent source of error (Welch and Satterthwaite)."""
+        total = self.error**2 + variance
+        with np.errstate(divide="ignore", invalid="ignore"):
+            joint = total**2 / (self.error**4 / self.df + variance**2 / df)
+        return self._replace(error=np.sqrt(total), df=np.where(variance > 0, joint, self.df))
+
     def detectable(self, alpha: float = ALPHA) -> Array:
         """The true difference that a test at `alpha` would find in four runs out of five."""
         return self.margin(alpha) + stdtrit(self.df, 0.8) * self.error

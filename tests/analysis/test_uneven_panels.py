@@ -151,3 +151,15 @@ def test_exchange_rates_with_their_five_windows():
     assert result.panel.origins[0].start_time == rates.index[6071]
     assert result.recommendation.model == result.scores.table.set_index("model")["crps_scaled"].idxmin() == "walk"
     assert result.comparison.table["p_value"][0] < 0.05
+
+
+def test_with_one_step_the_history_shows_how_series_move_together(rng):
+    runs, series = 300, 20
+    values = (rng.normal(size=(runs, 1, 61)) + rng.normal(size=(runs, series, 61))).cumsum(axis=-1).reshape(-1, 61)
+    points = {name: values[:, -2, None, None, None] + bias for name, bias in {"a": 0.5, "b": -0.5, "far": 9}.items()}
+    panel = panel_of(values[:, -1:, None], points, history=values[:, :-1]).with_labels(
+        run=np.arange(len(values)) // series
+    )
+    found = ge.compare(panel, baseline="a", by="run", scaled=False).table.groupby("model")["p_value"]
+    alarms, power = found.apply(lambda p: (p < 0.05).mean())
+    assert (0 < alarms <= 0.1, power > 0.9) == (True, True)

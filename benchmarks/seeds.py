@@ -1,0 +1,42 @@
+"""Two methods whose trainings differ: false alarms and power with one seed each, and with several."""
+
+import numpy as np
+import pandas as pd
+
+import gluonts_eval as ge
+from benchmarks.tools import markdown, share
+from gluonts_eval.panel.combining import as_seeds
+
+WINDOWS, STEPS, SEED_SPREAD, RUNS = 60, 12, 0.25, 1000
+
+
+def rates(seeds, handicap, runs):
+    """How often `compare` finds a difference, and its confidence set drops a model.
+
+    Each training errs by a bias of its own, drawn around 0.5 standard deviations; one method's by `handicap` more.
+    """
+    rng, found = np.random.default_rng(seeds), []
+    origins = pd.period_range("2024-01-01", periods=WINDOWS * STEPS, freq="h")[::STEPS]
+    for _ in range(runs):
+        observed, trainings = rng.standard_normal((2, WINDOWS, STEPS)), []
+        for biases in rng.normal([0.5, 0.5 + handicap], SEED_SPREAD, (seeds, 2)):
+            points = {name: np.full((2, WINDOWS, 1, STEPS), bias) for name, bias in zip("ab", biases, strict=True)}
+            trainings.append(ge.Panel.from_arrays(observed, points, origins=origins).contents)
+        result = ge.compare(ge.Panel(as_seeds(trainings, dict.fromkeys("ab", seeds))))
+        found.append([result.table["p_value"][0] < 0.05, not result.leaderboard["in_confidence_set"].all()])
+    return np.mean(found, axis=0)
+
+
+def run():
+    rows = []
+    for seeds in (1, 2, 3, 5):
+        (alarms, dropped), (power, _) = rates(seeds, 0, RUNS), rates(seeds, 1, RUNS // 4)
+        rows.append(
+            {
+                "Seeds": seeds,
+                "False alarms": share(alarms),
+                "Dropped from the 90% set": share(dropped),
+                "Power": share(power),
+            }
+        )
+    yield "seeds", markdown(rows)
