@@ -5,8 +5,7 @@ from gluonts_eval.analysis.compare import compare
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.coverage import Coverage, coverage
 from gluonts_eval.analysis.direction import Direction, direction
-from gluonts_eval.analysis.evaluate import evaluate
-from gluonts_eval.analysis.evaluation import Evaluation
+from gluonts_eval.analysis.evaluate import Evaluation, evaluate
 from gluonts_eval.analysis.nested import compare_nested
 from gluonts_eval.analysis.pit import Pit, pit
 from gluonts_eval.analysis.recommendation import Recommendation

@@ -11,7 +11,7 @@ from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.diebold_mariano import adjusted_gain
-from gluonts_eval.stats.result import TestResult, studentized
+from gluonts_eval.stats.inference import TestResult, studentized
 
 
 def compare_nested(panel: Panel, *, model: str, baseline: str, executor: Executor | None = None) -> TestResult:

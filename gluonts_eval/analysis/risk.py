@@ -81,7 +81,7 @@ class Risk(Result):
 
         By default it is the first item, at the highest level.
         """
-        from gluonts_eval.plots import risk as drawing
+        from gluonts_eval.plots import calibration as drawing
 
         return drawing.outcomes_against_var(self.panel, self.limits, self.upper, item, level, ax)
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from gluonts_eval.backtesting import version1
+from gluonts_eval.backtesting import editions
 from gluonts_eval.backtesting.editions import START_AFRESH, merge, read_series
 from gluonts_eval.backtesting.series import Entry, observed_until
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel import store
-from gluonts_eval.panel.manifest import Manifest
+from gluonts_eval.panel.provenance import Manifest
 from gluonts_eval.stats.arrays import Array
 
 
@@ -77,7 +77,7 @@ def take_up(folder: Path | None, manifest: Manifest | None, given: dict[str, Ent
     last_origins = pd.Series(cases["origin"].array.asi8).groupby(cases["series"]).max().to_dict()
     run, unwritten = manifest["backtest"], []
     if manifest["version"] == 1:
-        stored, run["history_lost"] = version1.recover(given, manifest, cases, observed, folder)
+        stored, run["history_lost"] = editions.recover(given, manifest, cases, observed, folder)
         stored = {name: entry for name, entry in stored.items() if observed_until(entry)}
         run["editions"], unwritten = [], [stored]
     else:

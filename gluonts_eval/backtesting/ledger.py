@@ -20,9 +20,8 @@ from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel import Panel, load, store
 from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents, RecentPast, recent_past
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, folded, seed_name
-from gluonts_eval.panel.manifest import Fit, Model, Part, Receipt, Series
 from gluonts_eval.panel.periods import label
-from gluonts_eval.panel.provenance import DataSummary, record_in
+from gluonts_eval.panel.provenance import DataSummary, Fit, Model, Part, Receipt, Series, record_in
 from gluonts_eval.stats.arrays import Array
 
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from gluonts_eval.backtesting import tasks
 from gluonts_eval.backtesting.dispatch import Progress
+from gluonts_eval.backtesting.editions import ONCE_AS_IT_WAS
 from gluonts_eval.backtesting.folder import discard_fits
 from gluonts_eval.backtesting.ledger import Ledger
-from gluonts_eval.backtesting.version1 import ONCE_AS_IT_WAS
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import store
 from gluonts_eval.panel.cases import name_case
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.manifest import Part
+from gluonts_eval.panel.provenance import Part
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import FAMILIES
 

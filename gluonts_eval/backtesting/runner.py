@@ -19,9 +19,8 @@ from gluonts_eval.backtesting.tasks import is_estimator
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel, target
 from gluonts_eval.panel.cases import About
-from gluonts_eval.panel.dependence import as_drawn
 from gluonts_eval.panel.periods import default_stride, offset_of, step_name
-from gluonts_eval.panel.validation import require_model_names
+from gluonts_eval.panel.validation import as_drawn, require_model_names
 
 
 def backtest(

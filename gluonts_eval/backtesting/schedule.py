@@ -13,8 +13,8 @@ from gluonts_eval.backtesting.series import Entry, end, length, observed_until, 
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.cases import About, case_table, describe_past, lacks_history, season_of
 from gluonts_eval.panel.closures import closed_marks
-from gluonts_eval.panel.manifest import Backtest
 from gluonts_eval.panel.periods import label, steps_needed
+from gluonts_eval.panel.provenance import Backtest
 from gluonts_eval.panel.validation import NO_HISTORY
 from gluonts_eval.stats.arrays import Array
 

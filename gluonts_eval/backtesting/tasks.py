@@ -23,8 +23,8 @@ from gluonts_eval.panel import store
 from gluonts_eval.panel.forecast_objects import notes_of, read_forecast
 from gluonts_eval.panel.forecasts import Forecasts, Form
 from gluonts_eval.panel.gluonts_input import stack_forecasts
-from gluonts_eval.panel.manifest import Fit, Receipt
 from gluonts_eval.panel.periods import label
+from gluonts_eval.panel.provenance import Fit, Receipt
 from gluonts_eval.panel.validation import checked_forecasts
 from gluonts_eval.recalibration.calibrator import CalibratedPredictor
 

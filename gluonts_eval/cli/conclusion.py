@@ -9,8 +9,7 @@ from pathlib import Path
 
 import typer
 
-from gluonts_eval.analysis.evaluate import evaluate
-from gluonts_eval.analysis.evaluation import Evaluation
+from gluonts_eval.analysis.evaluate import Evaluation, evaluate
 from gluonts_eval.analysis.pairs import WORSE
 from gluonts_eval.cli.catalogue import BASELINES
 from gluonts_eval.errors import InputError, require_choice

@@ -12,7 +12,7 @@ from gluonts.ev.metrics import DerivedMetric, DirectMetric
 
 from gluonts_eval.dropin.blocks import Batch
 from gluonts_eval.dropin.histories import SeasonalErrors, masked
-from gluonts_eval.dropin.predictions import _leaving_autograd_alone, _with_a_bar
+from gluonts_eval.dropin.predictions import leaving_autograd_alone, with_a_bar
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.models.prediction import lean
 from gluonts_eval.panel.cases import season_of
@@ -64,9 +64,9 @@ def evaluate_model(
         >>> list(table.columns), len(table)
         (['MASE[0.5]', 'CRPS'], 2)
     """
-    forecasts = _leaving_autograd_alone(lambda: lean(model, stock_order=True).predict(test_data.input))
+    forecasts = leaving_autograd_alone(lambda: lean(model, stock_order=True).predict(test_data.input))
     return evaluate_forecasts(
-        _with_a_bar(forecasts, test_data),
+        with_a_bar(forecasts, test_data),
         test_data=test_data,
         metrics=metrics,
         axis=axis,

@@ -76,9 +76,9 @@ def make_evaluation_predictions(
     def predict() -> Iterable[Any]:
         return lean(predictor, stock_order=True, fast=fast).predict(test_data.input, num_samples=num_samples)
 
-    forecasts = _leaving_autograd_alone(predict)
+    forecasts = leaving_autograd_alone(predict)
     if progress:
-        forecasts = _with_a_bar(forecasts, test_data)
+        forecasts = with_a_bar(forecasts, test_data)
     return forecasts, (_with_lead(series, predictor.lead_time) for series in series_of(test_data))
 
 
@@ -100,7 +100,7 @@ class _LongEnough:
             yield entry
 
 
-def _with_a_bar(forecasts: Generator[Any, None, None], test_data: TestData) -> Generator[Any, None, None]:
+def with_a_bar(forecasts: Generator[Any, None, None], test_data: TestData) -> Generator[Any, None, None]:
     try:
         total = len(test_data)
     except TypeError:
@@ -118,7 +118,7 @@ def _with_lead(series: pd.DataFrame, lead_time: int) -> pd.DataFrame:
     return series
 
 
-def _leaving_autograd_alone(predict: Callable[[], Iterable[Any]]) -> Generator[Any, None, None]:
+def leaving_autograd_alone(predict: Callable[[], Iterable[Any]]) -> Generator[Any, None, None]:
     """A torch predictor yields from inside `no_grad`, so its mode and the caller's are swapped at each step."""
     torch = sys.modules.get("torch")
     if torch is None:

@@ -19,9 +19,8 @@ import pyarrow.compute as pc
 
 from gluonts_eval.errors import InputError, name_some, option, require_choice
 from gluonts_eval.io.bars import Bars, Piece, on_one_grid
-from gluonts_eval.io.layout import Column, Layout, find_layout
+from gluonts_eval.io.layout import Column, Layout, find_bars, find_layout, find_volume
 from gluonts_eval.io.numerals import looks_like_number, marks_shown, parse_numbers
-from gluonts_eval.io.ohlc import find_bars, find_volume
 from gluonts_eval.io.sheets import HEAD_ROWS, Sheet, open_sheet
 from gluonts_eval.io.times import looks_like_time, parse_times
 from gluonts_eval.stats.arrays import Array

@@ -17,20 +17,17 @@ from gluonts_eval.panel import (
     array_input,
     closures,
     combining,
-    frame_input,
-    frame_output,
+    frames,
     gluonts_input,
-    labelling,
     store,
     subsets,
     sums,
 )
 from gluonts_eval.panel.cases import LABEL, About, Contents, overlap, regimes, season_of
-from gluonts_eval.panel.dependence import as_drawn
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, joined, trainings
 from gluonts_eval.panel.periods import hush_business_days, is_counted, label, shown, ticks
 from gluonts_eval.panel.provenance import with_records
-from gluonts_eval.panel.validation import checked, require_model_names, stated
+from gluonts_eval.panel.validation import as_drawn, checked, require_model_names, stated
 from gluonts_eval.stats.arrays import Array, as_levels
 
 
@@ -209,7 +206,7 @@ class Panel:
         roles |= {"model": model, "value": value, "quantile": quantile, "sample": sample}
         about = stated(unit, is_return, lead_time, season)
         step = None if freq is None else str(getattr(freq, "freqstr", freq))
-        return cls(checked(frame_input.from_frame(frame, roles, models, interval, step, history, about)))
+        return cls(checked(frames.from_frame(frame, roles, models, interval, step, history, about)))
 
     @classmethod
     def combine(cls, /, *panels: "Panel | Sequence[Panel] | Mapping[str, Panel]", **labelled: "Panel") -> "Panel":
@@ -466,7 +463,7 @@ class Panel:
             'bull'
         """
         cases = self._contents.cases
-        return Panel(self._contents._replace(cases=cases.assign(regime=labelling.labels_for(cases, labels))))
+        return Panel(self._contents._replace(cases=cases.assign(regime=subsets.labels_for(cases, labels))))
 
     def with_labels(self, **labels: Mapping[Any, Any] | pd.Series | ArrayLike) -> "Panel":
         """Your own groups, which every verb then takes as `by=`.
@@ -487,7 +484,7 @@ class Panel:
             >>> panel.with_labels(size={"0": "large", "1": "small"}).cases["size"].tolist()
             ['large', 'small']
         """
-        return Panel(labelling.with_labels(self._contents, labels))
+        return Panel(subsets.with_labels(self._contents, labels))
 
     @property
     def seeds(self) -> Mapping[str, int]:
@@ -616,7 +613,7 @@ class Panel:
             >>> list(panel.to_frame().columns[:6])
             ['item', 'origin', 'time', 'horizon', 'observed', 'good-sample-0']
         """
-        return frame_output.to_frame(self._contents)
+        return frames.to_frame(self._contents)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a run folder that `load` opens.

@@ -23,8 +23,7 @@ import pyarrow as pa
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import About, Contents, RecentPast
 from gluonts_eval.panel.forecasts import Forecasts, Form, folded, take_rows, unfolded
-from gluonts_eval.panel.manifest import File, Manifest, Part
-from gluonts_eval.panel.provenance import record_in
+from gluonts_eval.panel.provenance import File, Manifest, Part, record_in
 from gluonts_eval.panel.validation import NO_HISTORY, leave_out
 from gluonts_eval.stats.arrays import Array
 

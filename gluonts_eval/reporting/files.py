@@ -11,8 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from gluonts_eval.analysis.evaluate import evaluate
-from gluonts_eval.analysis.evaluation import Evaluation
+from gluonts_eval.analysis.evaluate import Evaluation, evaluate
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.store import write_atomically

@@ -9,7 +9,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from gluonts_eval.analysis import headline
-from gluonts_eval.analysis.evaluation import Evaluation
+from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.analysis.risk import Risk
 from gluonts_eval.engine.wording import plural, some
 from gluonts_eval.panel.periods import label, step_name

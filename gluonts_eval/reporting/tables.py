@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from gluonts_eval.analysis.comparison import Comparison
-from gluonts_eval.analysis.evaluation import Evaluation
+from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.analysis.risk import Risk
 from gluonts_eval.engine.wording import Style, figure, level_name, percent
 from gluonts_eval.verdict import in_words

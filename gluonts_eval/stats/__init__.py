@@ -2,16 +2,17 @@
 
 from gluonts_eval.stats.auc import delong
 from gluonts_eval.stats.diebold_mariano import clark_west, diebold_mariano, diebold_mariano_points, sensitivity
+from gluonts_eval.stats.inference import TestResult
 from gluonts_eval.stats.multiplicity import adjust_p_values, model_confidence_set
-from gluonts_eval.stats.multivariate import energy_score, variogram_score
-from gluonts_eval.stats.result import TestResult
 from gluonts_eval.stats.scores import (
     crps_parts,
     crps_quantiles,
     crps_samples,
     crps_weighted,
+    energy_score,
     interval_score,
     pinball_loss,
+    variogram_score,
 )
 from gluonts_eval.stats.stability import fluctuation, giacomini_white
 from gluonts_eval.stats.tails import es_backtest, var_backtest

@@ -8,8 +8,7 @@ from scipy.special import ndtri
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array, complete_rows
-from gluonts_eval.stats.inference import ALPHA
-from gluonts_eval.stats.result import TestResult, studentized
+from gluonts_eval.stats.inference import ALPHA, TestResult, studentized
 
 
 def delong(labels: ArrayLike, score_a: ArrayLike, score_b: ArrayLike, *, alternative: str = "two-sided") -> TestResult:

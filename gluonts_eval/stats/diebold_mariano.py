@@ -16,8 +16,7 @@ from gluonts_eval.stats.hac import (
     lagged_variance,
     origins_needed,
 )
-from gluonts_eval.stats.inference import ALPHA
-from gluonts_eval.stats.result import TestResult, studentized
+from gluonts_eval.stats.inference import ALPHA, TestResult, studentized
 
 METHODS = ("cosine", "hln", "hln-bartlett", "newey-west", "bootstrap")
 BOOTSTRAP_DRAWS = 1999

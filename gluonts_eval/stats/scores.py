@@ -1,5 +1,6 @@
-"""Proper scores of single cells. Lower is better, and each is in the units of the outcome."""
+"""Proper scores of single cells and of joint forecasts. Lower is better."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from gluonts_eval.stats.arrays import Array, as_floats, as_levels, cells_and_mem
 from gluonts_eval.stats.kernel import scan
 from gluonts_eval.stats.marginals import QuantileCurve, SortedSamples
 from gluonts_eval.stats.marginals.base import pinball
+
+BLOCK_VALUES = 2**16
 
 
 class CrpsParts(NamedTuple):
@@ -179,3 +182,75 @@ def _with_levels(observed: ArrayLike, quantiles: ArrayLike, levels: ArrayLike, a
     if len(grid) != values.shape[-1]:
         raise InputError(f"{values.shape[-1]} quantiles on axis {axis}, but {len(grid)} levels. Give one each.")
     return outcomes, values, grid
+
+
+def energy_score(observed: ArrayLike, samples: ArrayLike, *, fair: bool = False) -> Array:
+    """CRPS with Euclidean distances: mean||x - y|| - mean||x - x'|| / 2 (Gneiting and Raftery, 2007).
+
+    Args:
+        observed: Vectors of outcomes, shaped (..., dimension).
+        samples: Joint draws, shaped (..., sample, dimension).
+        fair: Leave out the pairs of a sample with itself, which removes the penalty for having few samples (Ferro,
+            2014).
+
+    Returns:
+        One score a vector. Lower is better.
+
+    Raises:
+        InputError: If the shapes do not match.
+
+    Example:
+        >>> print(energy_score([0, 0], [[3, 4], [3, 4]]))
+        5.0
+    """
+    from scipy.spatial.distance import pdist
+
+    outcomes, values = cells_and_members(observed, samples, -2, "samples")
+    size = values.shape[-1]
+    scores = np.empty(outcomes.shape[:-1])
+    # Exact, one vector at a time: memory stays at one vector's pairs, and sample order cannot matter.
+    for cell in np.ndindex(scores.shape):
+        errors = values[cell].T - outcomes[cell]
+        pairs = size * (max(size - 1, 1) if fair else size)
+        scores[cell] = np.linalg.norm(errors, axis=1).mean() - pdist(errors).sum() / pairs
+    return scores
+
+
+def variogram_score(observed: ArrayLike, samples: ArrayLike, *, order: float = 0.5) -> Array:
+    """Squared error of E|x_i - x_j|^order, summed over ordered pairs (Scheuerer and Hamill, 2015).
+
+    It sees wrong correlations better than the energy score does. Its time grows with the square of the dimensions.
+
+    Args:
+        observed: Vectors of outcomes, shaped (..., dimension).
+        samples: Joint draws, shaped (..., sample, dimension).
+        order: The power of the differences.
+
+    Returns:
+        One score a vector. Lower is better.
+
+    Raises:
+        InputError: If the shapes do not match, or `order` is not above 0.
+
+    Example:
+        >>> print(variogram_score([0, 1], [[0, 3]], order=1))
+        8.0
+    """
+    outcomes, values = cells_and_members(observed, samples, -2, "samples")
+    if not order > 0:
+        raise InputError(f"order must be above 0, such as 0.5; got {order}.")
+    dimensions, size = values.shape[-2:]
+    shape, cells = outcomes.shape[:-1], math.prod(outcomes.shape[:-1])
+    outcomes, values = outcomes.reshape(cells, dimensions), values.reshape(cells, dimensions, size)
+    scores, block = np.zeros(cells), max(BLOCK_VALUES // max(dimensions * size, 1), 1)
+    for start in range(0, cells, block):
+        rows = slice(start, start + block)
+        draws = np.ascontiguousarray(values[rows], np.float64)
+        # One dimension against all earlier ones: every pair at once would take the square of the input's memory.
+        for last in range(1, dimensions):
+            gaps = draws[:, :last] - draws[:, last, None]
+            np.abs(gaps, out=gaps)
+            gaps **= order
+            actual = np.abs(outcomes[rows, :last] - outcomes[rows, last, None]) ** order
+            scores[rows] += 2 * ((actual - gaps.mean(axis=-1)) ** 2).sum(axis=-1)
+    return scores.reshape(shape)

@@ -12,7 +12,7 @@ from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.diebold_mariano import loss_difference, require_terms
 from gluonts_eval.stats.hac import cosine_coefficients, cosine_variance, lagged_covariance
-from gluonts_eval.stats.result import TestResult, studentized
+from gluonts_eval.stats.inference import TestResult, studentized
 
 SIMULATED_PATHS = 10_000
 LONGEST_SIMULATED_PATH = 1000

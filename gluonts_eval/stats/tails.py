@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array, as_levels, complete_rows
-from gluonts_eval.stats.result import TestResult, studentized
+from gluonts_eval.stats.inference import TestResult, studentized
 
 BASEL_WINDOW = 250
 
