@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Tests run side by side, so each keeps to one thread.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
-GLUONTS_TESTS := build/gluonts-0.17.0/test/evaluation
+GLUONTS_TESTS := build/gluonts-0.17.0/test
 
 .PHONY: demo test lint test-full test-slow test-gluonts test-gluonts-0.16 notebooks bench
 
@@ -28,7 +28,8 @@ test-slow: $(VENV)/dev.installed $(VENV)/notebooks.installed
 
 # GluonTS's own tests of its evaluation API, with our classes swapped in.
 test-gluonts: $(VENV)/dev.installed $(GLUONTS_TESTS)
-	$(PYTEST) -c /dev/null -p no:cacheprovider -p tests.swap_in --noconftest -W ignore $(GLUONTS_TESTS)
+	$(PYTEST) -c /dev/null -p no:cacheprovider -p tests.swap_in --noconftest -W ignore \
+		$(GLUONTS_TESTS)/evaluation $(GLUONTS_TESTS)/model/test_evaluation.py
 
 test-gluonts-0.16: $(VENV)/dev.installed
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/gluonts-0.16 gluonts==0.16.2
@@ -44,7 +45,7 @@ bench: $(VENV)/dev.installed
 
 $(GLUONTS_TESTS): | $(VENV)/dev.installed
 	$(BIN)/python -m pip download --quiet --no-deps --no-binary gluonts --dest build gluonts==0.17.0
-	tar -xzf build/gluonts-0.17.0.tar.gz -C build gluonts-0.17.0/test/evaluation
+	tar -xzf build/gluonts-0.17.0.tar.gz -C build gluonts-0.17.0/test/evaluation gluonts-0.17.0/test/model/test_evaluation.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

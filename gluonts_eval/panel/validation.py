@@ -84,7 +84,11 @@ def leave_out(contents: Contents, dropped: Array, reason: str) -> Contents:
 
 
 def as_drawn(contents: Contents) -> Contents:
-    """The same forecasts, with `joint` or `paths` taken from the form of a model that did not draw them so."""
+    """The same forecasts, with `joint` or `paths` taken from the form of a model that did not draw them so.
+
+    Samples without dependence may be a true claim of independence. So they lose their standing only where the outcomes
+    refute that claim, and sums of them would be wrong. Steps of returns always keep theirs.
+    """
     cases, observed, forecasts, about = contents
     if not any(model.form.joint for model in forecasts.values()):
         return contents

@@ -70,8 +70,8 @@ def test_degrees_of_freedom():
     assert [cosine_terms(*run) for run in runs] == [6, 5, 7, 12, 40, 10, 3, 3]
     assert [cosine_terms(windows, 1) for windows in (2, 3, 5, 7, 14)] == [0, 2, 3, 3, 4]
     assert [cosine_terms(windows, 24) for windows in (71, 72, 144)] == [0, 1, 3]
-    with pytest.raises(ge.InputError, match="needs 36"):
-        dm(np.arange(30), np.zeros(30), horizon=4)
+    with pytest.raises(ge.InputError, match="needs 12"):
+        dm(np.arange(11), np.zeros(11), horizon=4)
 
 
 def test_alternating_differences():
