@@ -31,6 +31,7 @@ def backtest(
     windows: int,
     stride: int | None = None,
     refit_every: int | None = None,
+    validation_windows: int | None = None,
     num_samples: int = 500,
     seed: int = 0,
     seeds: int | None = None,
@@ -55,6 +56,9 @@ def backtest(
         stride: The steps from one window's start to the next. By default `prediction_length`; for returns, the
             shortest without overlap that moves through the hours or weekdays. A stored run keeps its own.
         refit_every: Train again after this many windows. By default each estimator is trained once.
+        validation_windows: Keep this many windows of each series, the last before each training's cut-off, out of
+            the training data, and give them to the estimator as its validation data. `EarlyStopping("val_loss")`
+            and a `ValidationScore` without data of its own need them. A stored run keeps its own.
         num_samples: The sample paths in each forecast.
         seed: Fixes every fit and every draw, whatever the order of the work.
         seeds: Train each estimator this many times. The trainings count as one model: its scores are their mean, and
@@ -90,9 +94,14 @@ def backtest(
         (('ewma', 'bootstrap'), 4)
     """
     counts = {"prediction_length": prediction_length, "windows": windows, "stride": stride, "refit_every": refit_every}
-    counts |= {"num_samples": num_samples, "threads": threads, "season": season}
+    counts |= {
+        "num_samples": num_samples,
+        "threads": threads,
+        "season": season,
+        "validation_windows": validation_windows,
+    }
     for name, count in counts.items():
-        if count is not None or name not in ("stride", "refit_every", "season"):
+        if count is not None or name not in ("stride", "refit_every", "season", "validation_windows"):
             require_count(name, count)
     require_count("seed", seed, 0)
     require_count("seeds", 1 if seeds is None else seeds)
@@ -149,7 +158,8 @@ def _plan(folder: Path | None, earlier: Earlier, given: Mapping[str, Any], unit:
         schedule = Schedule.unplaced(entries, settings).from_the_end(settings["windows"])
     else:
         stored = manifest["backtest"]["settings"]
-        settings |= {key: stored.get(key) for key in ("stride", "is_return", "season") if settings[key] is None}
+        kept = ("stride", "is_return", "season", "validation_windows")
+        settings |= {key: stored.get(key) for key in kept if settings[key] is None}
         schedule = Schedule.unplaced(entries, stored).continuing(manifest["backtest"], set(earlier.last_origins))
         require_same_settings(stored, settings, schedule.windows, folder)
     steps, facts = tuple(range(1, horizon + 1)), {key: settings[key] for key in ("is_return", "lead_time", "season")}
