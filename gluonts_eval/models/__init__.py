@@ -6,6 +6,7 @@ from gluonts_eval.models.baselines import Bootstrap, Ewma, RandomWalk, SeasonalN
 from gluonts_eval.models.dropout import MonteCarloDropout
 from gluonts_eval.models.ensemble import Ensemble
 from gluonts_eval.models.garch import Garch
+from gluonts_eval.models.har import Har
 from gluonts_eval.models.networks import DeepAR, QuantileNetwork
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ __all__ = [
     "Ewma",
     "Garch",
     "GaussianMixtureOutput",
+    "Har",
     "MonteCarloDropout",
     "QuantileNetwork",
     "RandomWalk",
