@@ -21,7 +21,7 @@ from gluonts_eval.dropin import (
     make_evaluation_predictions,
 )
 from gluonts_eval.errors import InputError
-from gluonts_eval.io import datasets, log_returns, read_prices
+from gluonts_eval.io import bar_covariates, datasets, log_returns, read_bars, read_prices
 from gluonts_eval.metrics import Metric
 from gluonts_eval.panel import Panel, load
 from gluonts_eval.recalibration import Calibrator, recalibrate
@@ -46,6 +46,7 @@ __all__ = [
     "Scores",
     "Verdict",
     "backtest",
+    "bar_covariates",
     "compare",
     "compare_nested",
     "coverage",
@@ -60,6 +61,7 @@ __all__ = [
     "make_evaluation_predictions",
     "models",
     "pit",
+    "read_bars",
     "read_prices",
     "recalibrate",
     "report",

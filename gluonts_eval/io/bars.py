@@ -17,6 +17,8 @@ STRAY_ROWS, STRAY_BARS, SPARSEST = 3, 100, 1000
 SHORTEST_DAY = np.timedelta64(20, "h")
 INSTANT = pd.Timedelta(1, "ns")
 Step: TypeAlias = pd.Timedelta | str
+# What is read of a bar, and how shorter bars make up a longer one. `read_prices` reads only the first.
+FIELDS = {"close": "last", "open": "first", "high": "max", "low": "min", "volume": "sum"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,8 @@ class Piece:
     file: str
     asset: str
     stamps: Stamps
-    prices: Array
+    values: Array
+    """(row, field)"""
     rows: Array
 
 
@@ -40,11 +43,11 @@ class Bars:
         self._in_utc = all(piece.stamps.in_utc for piece in pieces)
         self.times = np.concatenate([piece.stamps.utc for piece in pieces])
         self._local = np.concatenate([piece.stamps.local for piece in pieces])
-        self.prices = np.concatenate([piece.prices for piece in pieces])
+        self.values = np.concatenate([piece.values for piece in pieces])
         self._rows = np.concatenate([piece.rows for piece in pieces])
         self._sources = np.repeat(np.arange(len(pieces)), [len(piece.rows) for piece in pieces])
         if not (self.times[1:] > self.times[:-1]).all():
-            self._keep(np.lexsort([np.isnan(self.prices), self.times]))
+            self._keep(np.lexsort([np.isnan(self.values[:, 0]), self.times]))
             self._merge_repeats(duplicates)
         if len(self.times) > 1 and np.diff(self.times).min() > SHORTEST_DAY:
             days = trading_days(self._local, self._in_utc, self._closing)
@@ -54,25 +57,28 @@ class Bars:
             self._merge_repeats(duplicates)
 
     def _keep(self, chosen: Array) -> None:
-        self.times, self._local, self.prices = self.times[chosen], self._local[chosen], self.prices[chosen]
+        self.times, self._local, self.values = self.times[chosen], self._local[chosen], self.values[chosen]
         self._rows, self._sources = self._rows[chosen], self._sources[chosen]
 
     def _merge_repeats(self, duplicates: str | None) -> None:
         again = np.r_[False, self.times[1:] == self.times[:-1]]
         if not again.any():
             return
-        clash = again & ~np.isnan(self.prices) & (self.prices != np.roll(self.prices, 1))
+        by_time = pd.DataFrame(self.values).groupby(np.cumsum(~again))
+        before = np.roll(by_time.ffill().to_numpy(), 1, axis=0)
+        clash = again[:, None] & (np.abs(self.values - before) > 0)
         if clash.any() and duplicates is None:
-            at = int(clash.argmax())
+            at, field = np.argwhere(clash)[0]
+            what = f"{list(FIELDS)[field]}s" if field else "prices"
             raise InputError(
-                f"{self.place(at - 1)} and {self.place(at)} give {self.asset} two prices for "
-                f"{pd.Timestamp(self.times[at]).ceil('us')}: {self.prices[at - 1]} and {self.prices[at]}. If they are "
-                f"different assets, give the files different names, or use {option('asset_column')}. If not, keep one "
+                f"{self.place(at - 1)} and {self.place(at)} give {self.asset} two {what} for "
+                f"{pd.Timestamp(self.times[at]).ceil('us')}: {before[at, field]} and {self.values[at, field]}. "
+                "If they are different assets, give the files different names, or use "
+                f"{option('asset_column')}. If not, keep one "
                 f"with {option('duplicates', 'first')} or {option('duplicates', 'last')}. Local times across a clock "
                 f"change need {option('timezone')}, and times that a spreadsheet rounded (1.7E+12) a new export."
             )
-        if duplicates == "last":
-            self.prices[~again] = pd.Series(self.prices).groupby(np.cumsum(~again)).last().to_numpy()
+        self.values[~again] = (by_time.last() if duplicates == "last" else by_time.first()).to_numpy()
         self.notes.append(f"{again.sum():,} repeated row(s) merged.")
         self._keep(~again)
 
@@ -113,18 +119,20 @@ class Bars:
             )
         return pd.Timedelta(step)
 
-    def as_they_are(self, step: Step) -> pd.Series:
+    def as_they_are(self, step: Step) -> pd.DataFrame:
         times = pd.DatetimeIndex(self.times)
         if isinstance(step, str):
-            return pd.Series(self.prices, _bar_bounds(times, step)[0])
-        return pd.Series(self.prices, times + INSTANT - step if self._closing else times)
+            return pd.DataFrame(self.values, _bar_bounds(times, step)[0])
+        return pd.DataFrame(self.values, times + INSTANT - step if self._closing else times)
 
-    def in_longer_bars(self, bar: Step) -> tuple[pd.Series, pd.Timedelta]:
-        """The last price in each finished bar, and how far into a bar the asset's own open, if they are as long."""
+    def in_longer_bars(self, bar: Step) -> tuple[pd.DataFrame, pd.Timedelta]:
+        """The finished bars, and how far into a bar the asset's own open, if they are as long."""
         whole_days = isinstance(bar, str) or bar >= DAY
         times = pd.DatetimeIndex(trading_clock(self._local) if whole_days else self.times)
         starts, ends = _bar_bounds(times, bar)
-        prices = pd.Series(self.prices).groupby(starts).last()
+        within = pd.DataFrame(self.values).groupby(starts)
+        ways = dict(zip(range(self.values.shape[1]), FIELDS.values(), strict=False))
+        prices = within.agg(ways).where(within.count() > 0)
         unseen = pd.Series(ends - times).groupby(starts).min()
         as_long = len(prices) > 0.9 * len(times)
         ends_early = unseen.iloc[-1] > unseen.iloc[:-1].quantile(0.9, interpolation="higher")
@@ -136,8 +144,8 @@ class Bars:
         return prices, pd.Series(times.ceil("s") - starts).mode()[0] % (ends[0] - starts[0])
 
 
-def on_one_grid(assets: Sequence[Bars], bar: Step | None) -> tuple[pd.DataFrame, str]:
-    """Prices with a column an asset, and the bar length in words."""
+def on_one_grid(assets: Sequence[Bars], bar: Step | None) -> tuple[dict[str, pd.DataFrame], str]:
+    """For each field that was read, a frame with a column an asset; and the bar length in words."""
     for asset in assets:
         asset.refuse_strays()
     if bar is None:
@@ -155,12 +163,13 @@ def on_one_grid(assets: Sequence[Bars], bar: Step | None) -> tuple[pd.DataFrame,
                 f"longer ones with {option('bar')}."
             )
     grid = _grid(assets, series, step)
-    prices = pd.DataFrame({asset.asset: own.reindex(grid) for asset, own in zip(assets, series, strict=True)})
+    values, names = np.stack([own.reindex(grid).to_numpy() for own in series]), [asset.asset for asset in assets]
     utc = pd.date_range(grid[0], periods=len(grid), freq=grid.freq, tz="UTC", name="time")
-    return prices.set_axis(utc), step_name(step if isinstance(step, str) else grid.freq)
+    frames = {field: pd.DataFrame(table, utc, names) for field, table in zip(FIELDS, values.T, strict=False)}
+    return frames, step_name(step if isinstance(step, str) else grid.freq)
 
 
-def _grid(assets: Sequence[Bars], series: Sequence[pd.Series], step: Step) -> pd.DatetimeIndex:
+def _grid(assets: Sequence[Bars], series: Sequence[pd.DataFrame], step: Step) -> pd.DatetimeIndex:
     first, last = min(own.index[0] for own in series), max(own.index[-1] for own in series)
     if isinstance(step, str):
         return pd.date_range(first, last, freq=step + "S")
@@ -173,7 +182,7 @@ def _grid(assets: Sequence[Bars], series: Sequence[pd.Series], step: Step) -> pd
             f"limits are {MOST_GRID_CELLS:,}, and {SPARSEST} a row. Look for a stray date, or take longer bars with "
             f"{option('bar')}."
         )
-    weekdays = step == DAY and length > 7 and all((own.dropna().index.dayofweek < 5).all() for own in series)
+    weekdays = step == DAY and length > 7 and all((own[0].dropna().index.dayofweek < 5).all() for own in series)
     return pd.date_range(first, last, freq="B" if weekdays else step)
 
 

@@ -1,14 +1,16 @@
 """Real prices that come with the package. data/README.md gives their source and their flaws."""
 
+from collections.abc import Callable
 from importlib import resources
 
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.io.ohlcv import read_bars
 from gluonts_eval.io.prices import read_prices
 from gluonts_eval.panel import Panel
 
-__all__ = ["btc_hourly", "crypto_daily", "example_panel"]
+__all__ = ["btc_hourly", "btc_hourly_bars", "crypto_daily", "example_panel"]
 
 
 def btc_hourly() -> pd.DataFrame:
@@ -22,6 +24,19 @@ def btc_hourly() -> pd.DataFrame:
         (20111, 1)
     """
     return _read("btc_hourly.csv.gz")
+
+
+def btc_hourly_bars() -> pd.DataFrame:
+    """The bars of `btc_hourly`: open, high, low and close in USD, and volume in BTC.
+
+    Returns:
+        A column for each field, as `read_bars` gives them.
+
+    Example:
+        >>> ge.datasets.btc_hourly_bars()["volume"].shape
+        (20111, 1)
+    """
+    return _read("btc_hourly.csv.gz", read_bars)
 
 
 def crypto_daily() -> pd.DataFrame:
@@ -54,6 +69,6 @@ def example_panel() -> Panel:
     return Panel.from_arrays(observed, samples, origins=origins, items=["A", "B"], is_return=True)
 
 
-def _read(name: str) -> pd.DataFrame:
+def _read(name: str, reader: Callable[..., pd.DataFrame] = read_prices) -> pd.DataFrame:
     with resources.as_file(resources.files("gluonts_eval.data") / name) as path:
-        return read_prices(path, quiet=True)
+        return reader(path, quiet=True)

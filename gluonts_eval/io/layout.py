@@ -42,6 +42,12 @@ class Layout:
     """An adjusted close beside a close that was not asked for by name."""
     closing: bool
     """Whether the times are headed as the moment of the price, and not as its bar's opening."""
+    tickers: list[str]
+    numeric: list[int]
+    """The columns of numbers, apart from the times."""
+
+    def heading(self, column: int) -> str:
+        return f'"{self.names[column]}"' if self.names[column] else f"column {column + 1}"
 
 
 def find_layout(
@@ -62,16 +68,18 @@ def find_layout(
     body = [row for row in head[first:] if len(row) == len(head[first]) and any(row)]
     columns = [[cell for cell in column if cell.lower() not in MISSING] for column in zip(*body, strict=True)]
     names, tickers = _headings(head[:first], columns)
-    words = [_words(name) for name in names]
+    words = [words_of(name) for name in names]
 
-    time_column = _chosen("time_column", time, names) if time is not None else _time_column(words, columns)
+    time_column = chosen_column("time_column", time, names) if time is not None else _time_column(words, columns)
     clocks = [n for n, cells in enumerate(columns) if _mostly(cells, lambda cell: re.fullmatch(CLOCK, cell))]
     clock = clocks[0] if clocks and not any(":" in cell for cell in columns[time_column]) else None
     naming = [words.index(name) for name in ASSET_NAMES if name in words]
-    asset_column = _chosen("asset_column", asset, names) if asset is not None else next(iter(naming), None)
+    asset_column = chosen_column("asset_column", asset, names) if asset is not None else next(iter(naming), None)
     others = [n for n in range(len(columns)) if n not in (time_column, clock, asset_column)]
     if price is not None:
-        chosen = [_chosen("price_column", each, names) for each in ([price] if isinstance(price, Column) else price)]
+        chosen = [
+            chosen_column("price_column", each, names) for each in ([price] if isinstance(price, Column) else price)
+        ]
         named = len(chosen) > 1 or not (positive or isinstance(price, int) or words[chosen[0]] in PRICE_WORDS)
         prices = {n: (names[n] or f"column {n + 1}") if named else None for n in chosen}
     elif any(names):
@@ -88,10 +96,11 @@ def find_layout(
     has_clock = clock is not None or _mostly(columns[time_column], lambda cell: re.search(r":|\d{9}", cell))
     ends = has_clock and re.search(r"\b(close|closed|closing|end)\b|closetime|timeclose", words[time_column])
     closing = bool(ends) or words[time_column].startswith("snap")
-    return Layout(first, names, time_column, clock, asset_column, prices, next(iter(beside), None), closing)
+    adjusted, amounts = next(iter(beside), None), [n for n in others if _mostly(columns[n], _holds_an_amount)]
+    return Layout(first, names, time_column, clock, asset_column, prices, adjusted, closing, tickers, amounts)
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
@@ -122,7 +131,7 @@ def _has_prices(row: list[str], below: list[str]) -> bool:
     places = [n for n, cell in enumerate(below) if looks_like_number(cell) and not looks_like_time(cell)]
     if len(row) != len(below) or not places or not all(looks_like_number(row[n]) for n in places):
         return False
-    return not all(row[n].isdigit() for n in places) or not any(_words(cell) in ("", *TIME_NAMES) for cell in row)
+    return not all(row[n].isdigit() for n in places) or not any(words_of(cell) in ("", *TIME_NAMES) for cell in row)
 
 
 def _is_short_time(column: int, cell: str) -> bool:
@@ -139,7 +148,7 @@ def _headings(above: list[list[str]], columns: list[list[str]]) -> tuple[list[st
         return ["Date", *by_label["price"][1:]], ["", *by_label["ticker"][1:]]
     # The header is the fullest line above the data: titles have fewer cells, and a row of units comes after it.
     full = [row for row in rows[-2:] if sum(map(bool, row)) >= max(filled - 1, 1) and any(row[1:])]
-    known = [row for row in full if any(_words(cell) in TIME_NAMES + PRICE_WORDS for cell in row)]
+    known = [row for row in full if any(words_of(cell) in TIME_NAMES + PRICE_WORDS for cell in row)]
     distinct = [row for row in full if len(set(row)) == width]
     names = (known or distinct or full or [[""] * width])[-1]
     # pandas writes a two-level column to Parquet as the text of a tuple.
@@ -147,7 +156,7 @@ def _headings(above: list[list[str]], columns: list[list[str]]) -> tuple[list[st
     return [p[1] if p else n for p, n in zip(pairs, names, strict=True)], [p[2] if p else "" for p in pairs]
 
 
-def _chosen(role: str, choice: Column, names: list[str]) -> int:
+def chosen_column(role: str, choice: Column, names: list[str]) -> int:
     folded = [name.lower() for name in names]
     if str(choice).strip().lower() in folded:
         return folded.index(str(choice).strip().lower())

@@ -5,8 +5,9 @@ import re
 import sys
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -19,9 +20,10 @@ import pyarrow.compute as pc
 
 from gluonts_eval.errors import InputError, name_some, option, require_choice
 from gluonts_eval.io.bars import Bars, Piece, on_one_grid
+from gluonts_eval.io.fields import read_fields
 from gluonts_eval.io.layout import Column, Layout, find_bars, find_layout, find_volume
 from gluonts_eval.io.numerals import looks_like_number, marks_shown, parse_numbers
-from gluonts_eval.io.sheets import HEAD_ROWS, Sheet, open_sheet
+from gluonts_eval.io.sheets import HEAD_ROWS, open_sheet
 from gluonts_eval.io.times import looks_like_time, parse_times
 from gluonts_eval.stats.arrays import Array
 
@@ -51,6 +53,8 @@ class Options:
     decimal: str | None
     sheet: str | None
     positive: bool
+    whole_bars: bool = False
+    volume_column: Column | None = None
 
 
 def read_prices(
@@ -99,9 +103,16 @@ def read_prices(
         >>> ge.read_prices("BTC.csv", quiet=True)["BTC"].tolist()
         [100.0, 101.5]
     """
-    require_choice("decimal", decimal, (None, ".", ","))
-    require_choice("duplicates", duplicates, (None, "first", "last"))
     options = Options(time_column, price_column, asset_column, dayfirst, timezone, decimal, sheet, positive)
+    return read_files(paths, options, duplicates, bar, quiet)["close"]
+
+
+def read_files(
+    paths: Any, options: Options, duplicates: str | None, bar: str | None, quiet: bool
+) -> dict[str, pd.DataFrame]:
+    """A frame for each field. That of the closes says what was read."""
+    require_choice("decimal", options.decimal, (None, ".", ","))
+    require_choice("duplicates", duplicates, (None, "first", "last"))
     length = _bar_length(bar)
     pieces, lines, headed = [], [], defaultdict(set)
     for path, name in _files(paths):
@@ -119,18 +130,19 @@ def read_prices(
         # A heading that different files share, such as "load", says what they measure and not whose it is.
         by_asset[file_name if heading and len(headed[heading]) > 1 else piece.asset].append(piece)
     assets = [Bars(asset, own, duplicates) for asset, own in by_asset.items()]
-    prices, words = on_one_grid(assets, length)
+    frames, words = on_one_grid(assets, length)
+    prices = frames["close"]
     summary = [
         f"Bars of {words}{' (the last price in each)' if bar else ''}, from {prices.index[0]:%Y-%m-%d %H:%M} to "
         f"{prices.index[-1]:%Y-%m-%d %H:%M} UTC."
     ]
-    groups = [lines, summary, [_describe(prices[asset.asset], asset.notes, positive) for asset in assets]]
+    groups = [lines, summary, [_describe(prices[asset.asset], asset.notes, options.positive) for asset in assets]]
     prices.attrs["reading"] = "\n".join(line for group in groups for line in group)
     if not quiet:
         for group in groups:
             more = [f"... and {len(group) - MOST_LINES_SHOWN} more."] if len(group) > MOST_LINES_SHOWN else []
             print(*group[:MOST_LINES_SHOWN], *more, sep="\n", file=sys.stderr)
-    return prices
+    return frames
 
 
 def _bar_length(bar: str | None) -> pd.Timedelta | str | None:
@@ -165,6 +177,8 @@ def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Pie
     sheet = open_sheet(path, options.sheet)
     layout = find_layout(sheet.head, options.time_column, options.price_column, options.asset_column, options.positive)
     wanted = [n for n in {layout.time, layout.clock, layout.asset, layout.adjusted, *layout.prices} if n is not None]
+    if options.whole_bars:
+        wanted = list({*wanted, *layout.numeric})
     columns, rows, skipped = sheet.read(wanted, layout.first_row)
     cells = dict(zip(wanted, columns, strict=True))
     written, heading = cells[layout.time], layout.names[layout.time]
@@ -178,45 +192,48 @@ def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Pie
     if layout.closing:
         stamps, how = stamps.as_closing(), how + ", at each bar's end"
 
-    values, assets = _values(sheet, layout, cells, rows, stamps.utc, options), _assets(layout, cells, rows)
+    neighbours = (cell for row in sheet.head[layout.first_row :] for n, cell in enumerate(row) if n != layout.time)
+    marks = marks_shown(islice(neighbours, 20 * HEAD_ROWS))
+
+    @cache
+    def numbers(column: int) -> Array:
+        return parse_numbers(cells[column], rows, options.decimal, marks, sheet.separator)
+
+    values, assets = _values(numbers, layout, rows, stamps.utc, options), _assets(layout, cells, rows)
     chosen = {n: asset for n, asset in layout.prices.items() if n in values}
     if len(chosen) < len(layout.prices):
         chosen = dict.fromkeys(chosen)  # The close of one asset's bars: its heading names no asset.
     pieces = []
     for column, named in chosen.items():
+        table, beside = values[column][:, None], ""
+        if options.whole_bars:
+            table, beside = read_fields(layout, column, numbers, rows, stamps.utc, options.volume_column)
         for asset, own in assets.items():
-            prices = values[column][own]
             if layout.adjusted is not None:
-                ratios = values[layout.adjusted][own] / prices
+                ratios = values[layout.adjusted][own] / values[column][own]
                 _refuse_split(ratios, rows[own], layout.names[column], layout.names[layout.adjusted])
             asset = name or asset or named or _asset_in(path)
-            pieces.append(Piece(str(path), asset, stamps.take(own), prices, rows[own]))
-    if all(np.isnan(piece.prices).all() for piece in pieces):
+            pieces.append(Piece(str(path), asset, stamps.take(own), table[own], rows[own]))
+    if all(np.isnan(piece.values[:, 0]).all() for piece in pieces):
         raise InputError(f"its price column is empty. Choose another with {option('price_column')}.")
     if name is not None and len(pieces) > 1:
         raise InputError(f'it holds {len(pieces)} assets, so it cannot be named "{name}". Pass it without a name.')
 
-    def heading_of(column: int) -> str:
-        return f'"{layout.names[column]}"' if layout.names[column] else f"column {column + 1}"
-
-    source = heading_of(next(iter(chosen))) if len(chosen) == 1 else f"{len(chosen)} columns"
-    line = f"{path.name}: {len(rows):,} rows; times from {heading_of(layout.time)} ({how}), values from {source}"
+    source = layout.heading(next(iter(chosen))) + beside if len(chosen) == 1 else f"{len(chosen)} columns"
+    line = f"{path.name}: {len(rows):,} rows; times from {layout.heading(layout.time)} ({how}), values from {source}"
     line += f"; {skipped} row(s) without a time skipped." if skipped else "."
     by_heading = len(pieces) == 1 and name is None and pieces[0].asset in layout.names
     return pieces, line, pieces[0].asset if by_heading else ""
 
 
 def _values(
-    sheet: Sheet, layout: Layout, cells: dict[int, pa.ChunkedArray], rows: Array, times: Array, options: Options
+    numbers: Callable[[int], Array], layout: Layout, rows: Array, times: Array, options: Options
 ) -> dict[int, Array]:
     """The numbers in the price columns; only in the close, if the columns turn out to be one asset's bars."""
-    head = sheet.head[layout.first_row :]
-    neighbours = (cell for row in head for n, cell in enumerate(row) if n != layout.time)
-    marks = marks_shown(islice(neighbours, 20 * HEAD_ROWS))
     values, faults = {}, {}
     for column in [*layout.prices, *([] if layout.adjusted is None else [layout.adjusted])]:
         try:
-            values[column] = parse_numbers(cells[column], rows, options.decimal, marks, sheet.separator)
+            values[column] = numbers(column)
         except InputError as fault:
             faults[column] = fault
     if len(layout.prices) > 1 and options.price_column is None:
