@@ -11,6 +11,7 @@ from gluonts_eval.analysis.pit import Pit, pit
 from gluonts_eval.analysis.recommendation import Recommendation
 from gluonts_eval.analysis.risk import Risk, risk
 from gluonts_eval.analysis.score import Scores, score
+from gluonts_eval.analysis.worst import Worst, worst
 from gluonts_eval.backtesting import backtest
 from gluonts_eval.dropin import (
     Evaluator,
@@ -45,6 +46,7 @@ __all__ = [
     "Risk",
     "Scores",
     "Verdict",
+    "Worst",
     "backtest",
     "bar_covariates",
     "compare",
@@ -68,4 +70,5 @@ __all__ = [
     "risk",
     "score",
     "stats",
+    "worst",
 ]

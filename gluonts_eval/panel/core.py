@@ -6,7 +6,7 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from gluonts_eval.panel import (
     store,
     subsets,
     sums,
+    windows,
 )
 from gluonts_eval.panel.cases import LABEL, About, Contents, overlap, regimes, season_of
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, joined, trainings
@@ -29,6 +30,11 @@ from gluonts_eval.panel.periods import hush_business_days, is_counted, label, sh
 from gluonts_eval.panel.provenance import with_records
 from gluonts_eval.panel.validation import as_drawn, checked, require_model_names, stated
 from gluonts_eval.stats.arrays import Array, as_levels
+from gluonts_eval.wording import Style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Panel:
@@ -525,10 +531,40 @@ class Panel:
             >>> len(panel.history("A"))
             295
         """
-        freq = self._contents.cases["origin"].array.freq
-        first, values = self.about.recent.get(str(item), (0, np.empty(0)))
-        periods = pd.PeriodIndex.from_ordinals(first + freq.n * np.arange(len(values)), freq=freq)
-        return pd.Series(values, periods, float, str(item), copy=True)
+        return windows.history(self._contents, str(item))
+
+    def plot(
+        self,
+        item: object = None,
+        origin: Any = None,
+        *,
+        models: str | Iterable[str] | None = None,
+        history: int | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw one window: the series' past, each model's median and intervals, and what happened.
+
+        Args:
+            item: The series. By default the first.
+            origin: The window's first period, as in `cases`. By default the series' last.
+            models: One model or several. By default all, each on its own axes.
+            history: How many steps of the past to draw. By default three horizons, and at least 48.
+            ax: Axes on which to draw all the models together.
+
+        Returns:
+            The figure. A model with several seeds shows its first training.
+
+        Raises:
+            InputError: If the panel has no such series, window or model.
+
+        Example:
+            >>> panel.plot("A", panel.origins[30]).savefig("forecast.png")
+        """
+        from gluonts_eval.plots import forecast  # matplotlib is slow to load
+
+        own = self.select(models=models, items=self.items[0] if item is None else item)
+        window = windows.window(own.contents, windows.row_at(own.contents, origin), history)
+        return forecast.by_model(window, Style.of(self), ax)
 
     def cumulative(self) -> "Panel":
         """Running sums along each path. A sum over a missing step is missing.

@@ -3,7 +3,6 @@
 import math
 import re
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,8 @@ from pandas.tseries.frequencies import to_offset
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.wording import is_counted as is_counted
+from gluonts_eval.wording import shown as shown
 
 DAY = pd.Timedelta(days=1).as_unit("s")  # in nanoseconds, it could not be added to a date past 2262
 # Times that only count steps are kept as periods of this length, which no real series has.
@@ -30,13 +31,9 @@ def hush_business_days(freq: object) -> None:
         warnings.filterwarnings("ignore", message, FutureWarning, module=r"gluonts(_eval)?(\.|$)")
 
 
-def is_counted(freq: pd.DateOffset) -> bool:
-    return isinstance(freq, pd.offsets.Nano)
-
-
-def shown(periods: Any) -> Any:
-    """An array or index of periods as the user knows them: counted steps are whole numbers."""
-    return periods.asi8 if is_counted(periods.freq) else periods
+def from_ordinals(ordinals: Array, freq: str | pd.DateOffset) -> pd.PeriodIndex:
+    """`PeriodIndex.from_ordinals`, which pandas lacks before 2.2."""
+    return pd.PeriodIndex(pd.arrays.PeriodArray(np.asarray(ordinals, np.int64), dtype=pd.PeriodDtype(freq)))
 
 
 def without_zone(times: pd.DatetimeIndex) -> pd.DatetimeIndex:

@@ -8,19 +8,21 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gluonts_eval.engine.wording import Style, level_name
 from gluonts_eval.errors import InputError, require_choice, require_count
-from gluonts_eval.panel import Panel
 from gluonts_eval.plots import style as drawing
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.verdict import NOT_JUDGED
+from gluonts_eval.wording import Style, level_name, some
 
 PIT_AXIS = "Where the outcome fell in the forecast (0 = below all of it, 1 = above)"
+WORST_HISTOGRAMS = 12
 
 
 def coverage(table: pd.DataFrame, style: Style, level: float | None, ax: Axes | None) -> Figure:
     if not drawing.is_line(style):
         level, rows = _at(table, level)
-        ax = drawing.dots(ax, rows, rows["model"], style, rows["coverage_untied"], rows["ci_low"], rows["ci_high"])
+        held, low, high = rows["coverage_untied"], rows["ci_low"], rows["ci_high"]
+        ax = drawing.dots(ax, rows, rows["model"], style, held, low, high, badness=abs(held - level))
         ax.axvline(level, color=drawing.GREY, ls="--", lw=1)
         ax.set_xlabel(f"Share of outcomes inside the {level_name(level)} interval")
         ax.xaxis.set_major_formatter(drawing.percentage)
@@ -72,19 +74,24 @@ def _mark_level(ax: Axes, level: float) -> None:
 def histograms(table: pd.DataFrame, histogram: pd.DataFrame, style: Style, ax: Axes | None) -> Figure:
     if style.groups == ("horizon",) and table["horizon"].nunique() > 6:
         return _maps(histogram, ax)
-    grid = drawing.panels(len(table), ax, sharex=True, sharey=True)
+    most = WORST_HISTOGRAMS if style.groups and len(table) > drawing.MOST_PANELS else len(table)
+    rows, unjudged = drawing.worst_rows(table, table["distance"], most), drawing.not_judged(table)
+    grid = drawing.panels(len(rows), ax, sharex=True, sharey=True)
     names = drawing.row_names(table, table["model"], style)
-    parts = histogram.groupby(["model", *style.groups], sort=False)
-    for axes, name, diagnosis, (_, bins) in zip(grid, names, table["diagnosis"], parts, strict=True):
+    owners = histogram.groupby(["model", *style.groups], sort=False).ngroup()
+    for axes, row in zip(grid, rows, strict=True):
+        bins, diagnosis = histogram[owners == row], NOT_JUDGED if unjudged[row] else table["diagnosis"].iloc[row]
         edges, colour = np.r_[bins["left"], 1], drawing.colour(style, bins["model"].iloc[0])
-        axes.stairs(bins["density"], edges, fill=True, color=colour, alpha=0.75)
+        axes.stairs(bins["density"], edges, fill=True, color=colour, alpha=0.35 if unjudged[row] else 0.75)
         if bins["band_high"].notna().all():
             axes.stairs(
                 bins["band_high"], edges, baseline=bins["band_low"].to_numpy(), fill=True, color="black", alpha=0.2
             )
         axes.axhline(1, color="black", ls="--", lw=1)
-        axes.set_title(f"{drawing.plain(name, 30)}\n{diagnosis}", fontsize=10)
+        axes.set_title(f"{drawing.plain(names[row], 30)}\n{diagnosis}", fontsize=10)
         axes.set_xlim(0, 1)
+    if len(rows) < len(table):
+        drawing.figure_of(grid[0]).suptitle(drawing.selection(len(rows), unjudged), fontsize=9)
     return drawing.label_panels(grid, PIT_AXIS, "Density (1 = calibrated)")
 
 
@@ -124,16 +131,26 @@ def autocorrelation(table: pd.DataFrame, style: Style) -> Figure:
 
 
 def outcomes_against_var(
-    panel: Panel, limits: Mapping[Any, Array], upper: bool, item: object, level: float | None, ax: Axes | None
+    panel: Any, limits: Mapping[Any, Array], upper: bool, item: object, level: float | None, ax: Axes | None
 ) -> Figure:
     style = Style.of(panel)
     levels = sorted({known for _, known in limits})
     if not levels:
         raise InputError("No model resolves these VaR levels. Draw more samples, or lower the levels.")
-    item, level = panel.items[0] if item is None else str(item), levels[-1] if level is None else level
+    level = levels[-1] if level is None else level
     require_choice("level", level, levels)
+    models, remarks = [model for model, known in limits if known == level], []
+    if item is None:
+        sign = 1 if upper else -1
+        breaches = sum((sign * panel.observed > sign * limits[model, level]).sum(axis=1) for model in models)
+        counts = pd.Series(breaches).groupby(panel.column("item"), sort=False).sum()
+        item = counts.idxmax()
+        if len(counts) > 1 and counts.any():
+            remarks.append(f"The most breached of {len(counts):,} series.")
+    if silent := [model for model in panel.models if model not in models]:
+        remarks.append(f"Not judged, for lack of this quantile: {some(silent)}.")
     panel.select(items=item)
-    rows = np.flatnonzero(panel.column("item") == item)
+    rows = np.flatnonzero(panel.column("item") == str(item))
     rows = rows[np.argsort(panel.column("origin").array.asi8[rows])]
     # Each time is drawn once: a window gives way where the next one starts.
     steps = np.array(panel.about.steps)
@@ -141,7 +158,6 @@ def outcomes_against_var(
     kept = np.flatnonzero(times.asi8 < np.r_[np.minimum.accumulate(times.asi8[::-1])[::-1][1:], np.inf])
     times, outcomes = times[kept], panel.observed[rows].ravel()[kept] * style.factor
 
-    models = [model for model, known in limits if known == level]
     grid = drawing.panels(len(models), ax, columns=1 + (len(models) > 4), height=1.9, sharex=True, sharey=True)
     for axes, model in zip(grid, models, strict=True):
         x, var = drawing.positions(axes, times), limits[model, level][rows].ravel()[kept] * style.factor
@@ -150,5 +166,7 @@ def outcomes_against_var(
         axes.plot(x, np.where(np.isfinite(var), var, np.nan), color=drawing.colour(style, model), lw=1)
         axes.plot(x[breached], outcomes[breached], "ko", mfc="none", markersize=6)
         axes.set_title(drawing.plain(f"{item} (dots) and the {level_name(level)} VaR of {model}", 48), fontsize=10)
+    if remarks and ax is None:
+        drawing.figure_of(grid[0]).suptitle(drawing.plain(" ".join(remarks), 100), fontsize=9)
     quantity = "Sum over the horizon" if panel.about.cumulative else "Outcome"
     return drawing.label_panels(grid, "Time (rings are breaches)", drawing.plain(style.axis(quantity), 34))

@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gluonts_eval.engine.wording import Style
 from gluonts_eval.plots import style as drawing
 from gluonts_eval.stats import hac
 from gluonts_eval.stats.inference import ALPHA
+from gluonts_eval.wording import Style
 
 MOST_LAGS = 40
 

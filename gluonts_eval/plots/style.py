@@ -14,9 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from gluonts_eval.engine.wording import Style
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.periods import shown
+from gluonts_eval.stats.arrays import Array
+from gluonts_eval.verdict import FAULT, NOT_JUDGED
+from gluonts_eval.wording import Style, shown
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; markers tell them apart in print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -142,20 +143,66 @@ def row_names(table: pd.DataFrame, names: pd.Series, style: Style) -> list[str]:
     return list(names)
 
 
+def not_judged(table: pd.DataFrame) -> Array:
+    """Which rows have no verdict. A table of scores gives none, and so lacks none."""
+    if "outcome" in table:
+        return table["p_adjusted"].isna().to_numpy()
+    return (table["status"] == NOT_JUDGED).to_numpy() if "status" in table else np.zeros(len(table), bool)
+
+
+def worst_rows(table: pd.DataFrame, badness: Any, most: int) -> Array:
+    """The positions of all rows if they fit; else of each model's worst, with proven faults first."""
+    if len(table) <= most:
+        return np.arange(len(table))
+    proven = (table["status"] == FAULT).to_numpy() if "status" in table else np.zeros(len(table), bool)
+    order = np.lexsort([-np.asarray(badness, float), ~proven])
+    models = pd.factorize(table["model"])[0]
+    # The models take turns, or a weak baseline would fill the plot.
+    turns = pd.Series(order).groupby(models[order]).cumcount()
+    chosen = order[np.argsort(turns.to_numpy(), kind="stable")[:most]]
+    return chosen[np.argsort(models[chosen], kind="stable")]
+
+
+def selection(count: int, unjudged: Array) -> str:
+    """What a plot of `count` rows leaves out, and how many of all rows have no verdict."""
+    parts = [f"The worst {count} of {len(unjudged):,} rows."] if count < len(unjudged) else []
+    if unjudged.all():
+        parts.append("No row is judged.")
+    elif unjudged.any():
+        parts.append(f"Not judged: {unjudged.sum():,}.")
+    return " ".join(parts)
+
+
 def dots(
-    ax: Axes | None, table: pd.DataFrame, names: pd.Series, style: Style, value: Any, low: Any = None, high: Any = None
+    ax: Axes | None,
+    table: pd.DataFrame,
+    names: pd.Series,
+    style: Style,
+    value: Any,
+    low: Any = None,
+    high: Any = None,
+    *,
+    badness: Any = None,
 ) -> Axes:
-    """One row a line of `table`, in its model's colour."""
-    count = min(len(table), MOST_ROWS)
-    ax = canvas(ax, 1.1 + 0.32 * count)
-    for row, model in enumerate(table["model"][:count]):
-        ax.plot(np.asarray(value)[row], row, color=colour(style, model), marker=marker(style, model))
+    """One row a line of `table`, in its model's colour, and hollow if not judged.
+
+    If not all fit, it shows those of the highest `badness`, which by default is the `value`.
+    """
+    value, labels = np.asarray(value, float), row_names(table, names, style)
+    rows = worst_rows(table, value if badness is None else badness, MOST_ROWS)
+    unjudged = not_judged(table) | np.isnan(value)
+    ax = canvas(ax, 1.1 + min(0.32 * len(rows), 1 + 0.2 * len(rows)))
+    for place, row in enumerate(rows):
+        model = table["model"].iloc[row]
+        ink = colour(style, model)
         if low is not None:
-            ax.plot([np.asarray(low)[row], np.asarray(high)[row]], [row, row], color=colour(style, model), lw=2)
-    ax.set_yticks(range(count), [plain(name, 44) for name in row_names(table, names, style)[:count]])
-    ax.set_ylim(count - 0.5, -0.5)
-    if count < len(table):
-        ax.set_title(f"The first {count} of {len(table):,} rows", fontsize=9, loc="right")
+            ax.plot([np.asarray(low)[row], np.asarray(high)[row]], [place, place], color=ink, lw=2)
+        ax.plot(value[row], place, color=ink, marker=marker(style, model), mfc="white" if unjudged[row] else ink)
+        if unjudged[row] and not unjudged.all():
+            labels[row] += f" ({NOT_JUDGED})"
+    ax.set_yticks(range(len(rows)), [plain(labels[row], 44) for row in rows])
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.set_title(selection(len(rows), unjudged), fontsize=9, loc="right")
     return ax
 
 
@@ -178,7 +225,7 @@ def _tidy(ax: Axes) -> Axes:
 def by_group(ax: Axes | None, table: pd.DataFrame, values: pd.Series, style: Style, label: str) -> Figure:
     """A line a model over steps or origins; for other groupings, a row a group."""
     if not is_line(style):
-        ax = dots(ax, table, table["model"], style, values)
+        ax = dots(ax, table, table["model"], style, values, badness=-values if values.name == "skill" else values)
         ax.set_xlabel(label)
         return figure_of(ax)
     ax = canvas(ax)

@@ -1,0 +1,107 @@
+"""How figures and times are shown, in words and in plots."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a table is shown. The table itself stays in the target's units."""
+
+    unit: str
+    factor: float
+    palette: tuple[str, ...]
+    """The order of models that fixes their colours."""
+    groups: tuple[str, ...] = ()
+    """The columns that name its groups."""
+
+    @classmethod
+    def of(cls, panel: Any, groups: Iterable[str] = ()) -> "Style":
+        """For anything whose `about` gives a unit, a palette and whether it holds returns."""
+        about = panel.about
+        if about.is_return:
+            return cls("bps", 100 if about.unit == "%" else 1e4, about.palette, tuple(groups))
+        return cls(about.unit, 1, about.palette, tuple(groups))
+
+    def without_unit(self) -> "Style":
+        return Style("", 1, self.palette, self.groups)
+
+    def number(self, value: float) -> str:
+        return figure(value * self.factor)
+
+    def gaps(self, *values: float, beside: float) -> list[str]:
+        """Signed differences to one precision: that of the loss they stand `beside`, or finer if they need it."""
+        largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+        decimals = max(_decimals(beside * self.factor, 4), _decimals(largest * self.factor, 2))
+        return [f"{value * self.factor:+,.{decimals}f}" if math.isfinite(value) else "n/a" for value in values]
+
+    def amount(self, value: float, digits: int = 4) -> str:
+        number = figure(value * self.factor, digits=digits)
+        return f"{number} {self.unit}".strip() if math.isfinite(value) else number
+
+    def axis(self, quantity: str) -> str:
+        return f"{quantity} ({self.unit or 'units of the target'})"
+
+
+def is_counted(freq: pd.DateOffset) -> bool:
+    """Whether times only count steps."""
+    return isinstance(freq, pd.offsets.Nano)
+
+
+def shown(periods: Any) -> Any:
+    """An array or index of periods as the user knows them: counted steps are whole numbers."""
+    return periods.asi8 if is_counted(periods.freq) else periods
+
+
+def figure(value: float, *, digits: int = 4) -> str:
+    if not math.isfinite(value):
+        return "n/a" if math.isnan(value) else "unbounded"
+    if value and not 1e-5 <= abs(value) < 1e12:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{_decimals(value, digits)}f}"
+
+
+def _decimals(value: float, digits: int) -> int:
+    return max(0, digits - 1 - math.floor(math.log10(abs(value)))) if value and math.isfinite(value) else 0
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    return f"{share:.{decimals}%}" if math.isfinite(share) else "n/a"
+
+
+def level_name(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def p_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{3 if p_value < 0.1 else 2}f}"
+
+
+def plural(count: int, noun: str) -> str:
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}{'es' if noun.endswith('ch') else 's'}"
+
+
+def listing(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def some(names: Iterable[str], most: int = 4) -> str:
+    """A listing that counts the names past the first few."""
+    names = list(names)
+    return listing(names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} others"])
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def aside(text: str) -> str:
+    """In brackets after a space, or nothing."""
+    return f" ({text})" if text else ""
