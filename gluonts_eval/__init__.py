@@ -3,6 +3,7 @@
 from gluonts_eval import models, stats
 from gluonts_eval.analysis.compare import compare
 from gluonts_eval.analysis.comparison import Comparison
+from gluonts_eval.analysis.couple import couple
 from gluonts_eval.analysis.coverage import Coverage, coverage
 from gluonts_eval.analysis.direction import Direction, direction
 from gluonts_eval.analysis.evaluate import Evaluation, evaluate
@@ -51,6 +52,7 @@ __all__ = [
     "bar_covariates",
     "compare",
     "compare_nested",
+    "couple",
     "coverage",
     "datasets",
     "direction",

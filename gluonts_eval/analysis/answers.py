@@ -1,21 +1,48 @@
 """The headline's answers in sentences, from the verdicts and the comparison."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
 import pandas as pd
 
 from gluonts_eval.analysis import pairs
 from gluonts_eval.analysis.comparison import Comparison
-from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR
-from gluonts_eval.engine.wording import aside, capital, some
+from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR, Checks
+from gluonts_eval.analysis.risk import SHORTFALL_LEVEL, describe_shortfall
+from gluonts_eval.engine.wording import aside, capital, percent, plural, some
 from gluonts_eval.panel import Panel
 from gluonts_eval.verdict import FAULT, INCONCLUSIVE, NOT_JUDGED, PASS, WARNING, in_words
 
 ADVICE, BEST = "What should I do?", "Which model is best?"
+PORTFOLIO = "Is the portfolio's risk right?"
 QUESTIONS = {
     INTERVALS: "Can the intervals be trusted?",
     VAR: "Is the value at risk (VaR) safe?",
     SHORTFALL: "Is the expected shortfall safe?",
 }
+# What the questions about a portfolio start with.
+OF_THE_PORTFOLIO = "portfolio "
 MOST_MODELS, MOST_FINDINGS = 5, 4
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Portfolio:
+    """What `evaluate(weights=)` found: a weighted holding, judged as one series by each model that gives samples."""
+
+    weights: Mapping[str, float]
+    steps: Checks
+    """Its scores, coverage, PIT and risk, step by step."""
+    total: Checks | None
+    """The same four, for a holding kept over the whole horizon."""
+    verdicts: pd.DataFrame
+    """Its rows of `Evaluation.verdicts`, whose questions start with "portfolio"."""
+    contributions: pd.DataFrame
+    """Each holding's part of the expected shortfall: over the horizon if there is a `total`, else of a step."""
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.verdicts["sentence"], *self.notes])
 
 
 def against_leader(comparison: Comparison) -> pd.DataFrame:
@@ -58,6 +85,35 @@ def on_calibration(verdicts: pd.DataFrame, panel: Panel) -> dict[str, str]:
             sums = "For the sums." if topic == INTERVALS else f"{whole}."
             answers[question] = f"{sums} {_grouped(steps)}" if panel.about.cumulative else _grouped(steps)
     return answers
+
+
+def shortfall_size(model: str, steps: Checks, total: Checks | None) -> str:
+    """At the level nearest the usual one, and over the horizon if the model has paths."""
+    for checks in filter(None, [total, steps]):
+        if checks.risk is not None and (row := _shortfall_row(model, checks.risk.table)):
+            span = f"over {plural(row.horizon, 'step')}" if hasattr(row, "horizon") else "a step"
+            return f"By {model}, the {describe_shortfall(row, checks.risk.style)} {span}."
+    return ""
+
+
+def _shortfall_row(model: str, table: pd.DataFrame) -> Any:
+    rows = table[(table["model"] == model) & table["es"].notna()].itertuples()
+    return min(rows, key=lambda row: abs(row.level - SHORTFALL_LEVEL), default=None)
+
+
+def on_portfolio(model: str, verdicts: pd.DataFrame, portfolio: Portfolio) -> str:
+    sentences = []
+    for question in portfolio.verdicts["question"].unique():
+        title = capital(question.removeprefix(OF_THE_PORTFOLIO))
+        sentences.append(f"{title}. {_grouped(verdicts[verdicts['question'] == question])}")
+    parts = portfolio.contributions
+    if size := shortfall_size(model, portfolio.steps, portfolio.total):
+        sentences.append(size)
+    if size and len(portfolio.weights) > 1:
+        parts = parts[(parts["model"] == model) & (parts["level"] == _shortfall_row(model, parts).level)]
+        largest = parts.sort_values("share", ascending=False).itertuples()
+        sentences.append(f"Its shares: {some(f'{row.item} {percent(row.share, 0)}' for row in largest)}.")
+    return " ".join(sentences)
 
 
 def _grouped(verdicts: pd.DataFrame) -> str:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,16 +11,18 @@ import pandas as pd
 
 from gluonts_eval import recalibration
 from gluonts_eval.analysis import answers
+from gluonts_eval.analysis.answers import Portfolio
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.coverage import Coverage
-from gluonts_eval.analysis.headline import Checks
+from gluonts_eval.analysis.headline import SHORTFALL, Checks
 from gluonts_eval.analysis.loss import AnyLoss
 from gluonts_eval.analysis.one_pass import Options, Pass, one_pass
 from gluonts_eval.analysis.pit import Pit
+from gluonts_eval.analysis.portfolio import as_weights
 from gluonts_eval.analysis.recommendation import Recommendation, choose, recommend
 from gluonts_eval.analysis.repairs import method_for, repaired_models
 from gluonts_eval.analysis.result import html_table, paragraphs
-from gluonts_eval.analysis.risk import Risk
+from gluonts_eval.analysis.risk import Risk, tail_shares
 from gluonts_eval.analysis.score import Metrics, Scores, as_metrics
 from gluonts_eval.engine.grouping import Across
 from gluonts_eval.engine.streaming import require_panel
@@ -61,6 +63,8 @@ class Evaluation:
     """The quantiles and outcomes of one window."""
     seconds: float
     """How long the scoring took."""
+    portfolio: Portfolio | None = None
+    """With `weights`: the same checks for the portfolio, and each holding's share of its shortfall."""
 
     @property
     def summary(self) -> tuple[str, ...]:
@@ -84,6 +88,11 @@ class Evaluation:
             tables["risk"] = self.risk.table
         if self.total:
             tables |= {f"sum-{name}": part.table for name, part in self.total._asdict().items()}
+        if self.portfolio:
+            for prefix, checks in {"portfolio": self.portfolio.steps, "portfolio-sum": self.portfolio.total}.items():
+                if checks:
+                    tables |= {f"{prefix}-{name}": part.table for name, part in checks._asdict().items() if part}
+            tables["portfolio-contributions"] = self.portfolio.contributions
         return tables
 
     @property
@@ -122,6 +131,8 @@ def evaluate(
     across: Across = "auto",
     min_effect: float = 0.0,
     recalibrate: str | None = None,
+    weights: Mapping[Any, float] | None = None,
+    var_levels: Sequence[float] | None = None,
     executor: Executor | None = None,
     unit: str = "",
     is_return: bool = False,
@@ -140,6 +151,10 @@ def evaluate(
         across: Where uncertainty comes from, as in `coverage`.
         min_effect: As in `compare`.
         recalibrate: A method of `recalibrate`. Each model is then also judged repaired, against its raw self.
+        weights: A portfolio's holdings by item, as in `risk`. It gets verdicts of its own, which count towards the
+            recommendation. Paths that were drawn apart are coupled for it.
+        var_levels: The levels at which VaR and expected shortfall are judged. By default, for returns, they are judged
+            at 0.95 and 0.99, and shown at 0.975 too.
         executor: Shares the work among its workers.
         unit: With series, as in `Panel.from_gluonts`.
         is_return: Likewise.
@@ -163,7 +178,9 @@ def evaluate(
     if forecasts is None and any(facts.values()):
         raise InputError("unit, is_return, lead_time and season belong to the panel. Give them when it is built.")
     require_choice("baseline", baseline, (None, *panel.models))
-    options = Options(baseline, loss, as_metrics(metrics), scaled, across, min_effect, executor)
+    levels = None if var_levels is None else list(tail_shares(var_levels))
+    held = None if weights is None else as_weights(weights, panel.items)
+    options = Options(baseline, loss, as_metrics(metrics), scaled, across, min_effect, executor, levels, held)
     return _evaluate(panel, options, recalibrate)
 
 
@@ -190,10 +207,24 @@ def _evaluate(panel: Panel, options: Options, method: str | None) -> Evaluation:
     if found.comparison is not None:
         headline[answers.BEST] = answers.best_model(found.comparison)
     headline |= answers.on_calibration(verdicts, panel)
-    results = *found.steps[1:], found.total, found.comparison, repairs, _items(found, panel), found.example
-    notes = _notes(panel, found)
+    if size := answers.shortfall_size(model, found.steps, found.total):
+        headline[answers.QUESTIONS[SHORTFALL]] += f" {size}"
+    if found.portfolio is not None:
+        headline[answers.PORTFOLIO] = answers.on_portfolio(model, verdicts, found.portfolio)
     return Evaluation(
-        panel, advice, headline, verdicts, notes, found.steps.scores, *results, time.perf_counter() - started
+        panel=panel,
+        recommendation=advice,
+        answers=headline,
+        verdicts=verdicts,
+        notes=_notes(panel, found),
+        **found.steps._asdict(),
+        total=found.total,
+        comparison=found.comparison,
+        repairs=repairs,
+        items=_items(found, panel),
+        example=found.example,
+        seconds=time.perf_counter() - started,
+        portfolio=found.portfolio,
     )
 
 
@@ -201,9 +232,10 @@ def _with_repairs(panel: Panel, method: str, options: Options) -> Pass:
     """Raw and repaired models, on the windows that the repair does not need for learning."""
     repaired = recalibration.recalibrate(panel, method=method, executor=options.executor)
     names = {name: f"{name} ({method})" for name in repaired.models}
-    return one_pass(
-        Panel.combine(panel, repaired.rename(names)), replace(options, metrics=(), loss="crps", min_effect=0)
-    )
+    both = Panel.combine(panel, repaired.rename(names))
+    sampled = any(form.kind == "samples" for form in both.forms.values())
+    weights = options.weights if sampled else None
+    return one_pass(both, replace(options, metrics=(), loss="crps", min_effect=0, weights=weights))
 
 
 def _try_repair(alone: Panel, found: Pass, options: Options) -> pd.DataFrame:
@@ -253,4 +285,5 @@ def _notes(panel: Panel, found: Pass) -> tuple[str, ...]:
             by_remark[remark].append(name)
     remarks = [f"{some(names)}: {remark}" for remark, names in by_remark.items()]
     notes = [*failures, *compared, *found.steps.coverage.notes, *found.steps.scores.notes, *remarks, *found.notes]
+    notes += found.portfolio.notes if found.portfolio else ()
     return tuple(dict.fromkeys(filter(None, notes)))

@@ -10,22 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.analysis.answers import OF_THE_PORTFOLIO, Portfolio
 from gluonts_eval.analysis.compare import plan_comparison
 from gluonts_eval.analysis.comparison import Comparison
+from gluonts_eval.analysis.couple import with_past
 from gluonts_eval.analysis.coverage import plan_coverage
 from gluonts_eval.analysis.headline import Checks, verdict_table
 from gluonts_eval.analysis.loss import AnyLoss, choose_loss
 from gluonts_eval.analysis.pairs import pairs_of
 from gluonts_eval.analysis.pit import plan_pit
+from gluonts_eval.analysis.portfolio import hold
 from gluonts_eval.analysis.repairs import repair_table, repaired_models
 from gluonts_eval.analysis.result import stacked
-from gluonts_eval.analysis.risk import plan_risk
+from gluonts_eval.analysis.risk import LEVELS, SHORTFALL_LEVEL, plan_risk, tail_shares, with_holding
 from gluonts_eval.analysis.score import plan_scores
 from gluonts_eval.engine.grouping import Across, Arrays
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, path_totals, run, run_all
 from gluonts_eval.engine.wording import listing
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, option
 from gluonts_eval.metrics import Metric
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import cycle_length, ticks
@@ -45,6 +48,8 @@ class Options:
     across: Across
     min_effect: float
     executor: Executor | None
+    var_levels: Sequence[float] | None = None
+    weights: dict[str, float] | None = None
 
 
 class Pass(NamedTuple):
@@ -55,6 +60,7 @@ class Pass(NamedTuple):
     repairs: pd.DataFrame
     example: pd.DataFrame
     notes: list[str]
+    portfolio: Portfolio | None
 
 
 def one_pass(panel: Panel, options: Options) -> Pass:
@@ -69,22 +75,66 @@ def one_pass(panel: Panel, options: Options) -> Pass:
     results = run_all(panel, plans, sums, options.executor)
     steps, example, (comparison, *with_raw) = Checks(*results[:4]), results[4], results[5 : len(plans)]
     total = Checks(*results[len(plans) :]) if sums else None
-    verdicts = verdict_table(steps, total, scope.flat.stuck, panel.windows)
+    verdicts = _verdicts(steps, total, scope, options)
+    portfolio = _judge_portfolio(panel, options.weights, options) if options.weights else None
+    if portfolio is not None:
+        verdicts = stacked([verdicts, portfolio.verdicts])
     repairs = repair_table(panel, dict(zip(repaired, with_raw, strict=True)), verdicts, steps.coverage)
-    return Pass(steps, total, comparison, verdicts, repairs, example, [*notes[0], *sum_notes, *_schedule_notes(panel)])
+    remarks = [*notes[0], *sum_notes, *_schedule_notes(panel)]
+    return Pass(steps, total, comparison, verdicts, repairs, example, remarks, portfolio)
+
+
+def _verdicts(steps: Checks, total: Checks | None, scope: Scope, options: Options) -> pd.DataFrame:
+    """Unless it was asked for, the level between the usual two is only shown: it would weaken their tests."""
+
+    def without_middle(checks: Checks) -> Checks:
+        if checks.risk is None or options.var_levels is not None:
+            return checks
+        tables: dict[str, Any] = {"table": checks.risk.table, "by_series": checks.risk.by_series}
+        tables = {name: own[own["level"] != SHORTFALL_LEVEL] for name, own in tables.items() if own is not None}
+        return checks._replace(risk=replace(checks.risk, **tables))
+
+    return verdict_table(without_middle(steps), total and without_middle(total), scope.flat.stuck, scope.panel.windows)
+
+
+def _judge_portfolio(panel: Panel, weights: dict[str, float], options: Options) -> Portfolio:
+    sampled = [name for name, form in panel.forms.items() if form.kind == "samples"]
+    if not sampled:
+        raise InputError(f"A portfolio needs samples, and no model here gives any. Leave out {option('weights')}.")
+    own = with_past(panel.select(models=sampled, items=weights))
+    has_total = own.summable and any(form.paths for form in own.forms.values())
+    options, shares = replace(options, metrics=()), tail_shares(options.var_levels or LEVELS)
+    holdings = [hold(view, weights, shares) for view in ([own, path_totals(own)] if has_total else [own])]
+    scopes, checks = [Scope(holding.panel) for holding in holdings], []
+    for holding, scope in zip(holdings, scopes, strict=True):
+        found = Checks(*run_all(scope.panel, _plan_checks(scope, options), [], options.executor))
+        checks.append(found._replace(risk=found.risk and with_holding(found.risk, holding)))
+    steps, total = checks[0], checks[1] if has_total else None
+
+    verdicts = _verdicts(steps, total, scopes[0], options)
+    named = verdicts["model"] + ", "
+    rests = [sentence.removeprefix(start) for sentence, start in zip(verdicts["sentence"], named, strict=True)]
+    verdicts["sentence"] = named + OF_THE_PORTFOLIO + rests
+    verdicts["question"] = OF_THE_PORTFOLIO + verdicts["question"]
+    notes = [holdings[-1].note, *(f"The portfolio: {note}" for note in checks[-1].coverage.notes)]
+    if others := [name for name in panel.models if name not in sampled]:
+        notes.append(f"The portfolio is left out for {listing(others)}: it needs samples.")
+    return Portfolio(weights, steps, total, verdicts, holdings[-1].contributions, tuple(notes))
 
 
 def _plan_checks(scope: Scope, options: Options) -> list[Plan[Any]]:
     """In the order of `Checks`."""
     panel = scope.panel
     each: dict[str, Any] = {"each_series": len(panel.items) > 1}
+    levels = options.var_levels or LEVELS
     tail: Plan[Any] = Plan([], lambda: None)
-    if panel.about.is_return and panel.about.cumulative and len(panel.about.steps) > 1:
+    has_var = panel.about.is_return or options.var_levels is not None
+    if has_var and panel.about.cumulative and len(panel.about.steps) > 1:
         # Of running sums, `risk` takes only the last, which needs a pass of its own.
         last = Scope(panel.select(horizon=panel.about.steps[-1]), scope.across, scope.flat)
-        tail = Plan([], lambda: run(last.panel, plan_risk(last, **each), options.executor))
-    elif panel.about.is_return:
-        tail = plan_risk(scope, **each)
+        tail = Plan([], lambda: run(last.panel, plan_risk(last, levels, **each), options.executor))
+    elif has_var:
+        tail = plan_risk(scope, levels, **each)
     baseline = options.baseline if options.baseline in panel.models else None
     by = "horizon" if len(panel.about.steps) > 1 or not panel.about.cumulative else None
     scores = plan_scores(panel, options.metrics, baseline=baseline, **each)

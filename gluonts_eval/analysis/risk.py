@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from gluonts_eval.analysis.portfolio import portfolio
+from gluonts_eval.analysis.portfolio import Holding, as_weights, hold, require_joint
 from gluonts_eval.analysis.result import Figure, MaybeAxes, Result, stacked
 from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
@@ -27,7 +27,9 @@ from gluonts_eval.stats.marginals import Marginals
 from gluonts_eval.stats.tails import tail_share, var_backtest
 from gluonts_eval.verdict import TOO_DEEP, TOO_FEW, TOO_MANY, judge, judge_band
 
-LEVELS, TOLERANCE, DEPTH_TOLERANCE, MILD_TAIL = (0.95, 0.99), 1.5, 1.1, 0.1
+# Banks report the expected shortfall at 97.5%.
+LEVELS, SHORTFALL_LEVEL = (0.95, 0.975, 0.99), 0.975
+TOLERANCE, DEPTH_TOLERANCE, MILD_TAIL = 1.5, 1.1, 0.1
 FEWEST_BREACHES, FEWEST_TAIL_SAMPLES = 10, 2
 TEXTBOOK_FIGURES = ["breaches", "expected", "kupiec_p", "independence_p", "conditional_coverage_p", "traffic_light"]
 
@@ -41,6 +43,8 @@ class Risk(Result):
     limits: dict[Any, Array]
     """The VaR (case, step) of each (model, level)."""
     by_series: pd.DataFrame | None = None
+    contributions: pd.DataFrame | None = None
+    """For a portfolio: each holding's part of the mean expected shortfall, as `es` and as a `share` of it."""
 
     title = "Value at risk"
 
@@ -106,7 +110,8 @@ def risk(
         levels: Of the VaR, such as 0.99 for the worst 1%.
         tail: "lower", or "upper" for a short position.
         horizon: One step to take. By default all are pooled.
-        weights: A portfolio's holdings by item. They need joint paths.
+        weights: A portfolio's holdings by item, as shares of its capital; negative for a short one. The rest is cash.
+            They need joint paths, or `couple`. Log returns are turned into the portfolio's simple return.
         by: "horizon", "item", "origin", "regime", a name from `with_labels`, or a list of these.
         across: Where uncertainty comes from, as in `coverage`.
         tolerance: The ratio of breaches to those expected, either way, that does not matter.
@@ -116,7 +121,7 @@ def risk(
         A row for each model, level and group.
 
     Raises:
-        InputError: For a level of 0.5 or less, or weights on paths that were drawn apart.
+        InputError: For a level of 0.5 or less, or weights on paths that were drawn apart and not coupled.
 
     Example:
         >>> ge.risk(panel, levels=[0.95]).table["verdict"][1]
@@ -127,9 +132,23 @@ def risk(
         horizon = panel.about.steps[-1]
     if horizon is not None:
         panel = panel.select(horizon=horizon)
-    if weights is not None:
-        panel = portfolio(panel, weights)
-    return run(panel, plan_risk(Scope(panel, across), levels, tail, by, tolerance), executor)
+    if weights is None:
+        return run(panel, plan_risk(Scope(panel, across), levels, tail, by, tolerance), executor)
+    held = as_weights(weights, panel.items)
+    require_joint(panel, held)
+    holding = hold(panel, held, tail_shares(levels), tail == "upper")
+    result = run(holding.panel, plan_risk(Scope(holding.panel, across), levels, tail, by, tolerance), executor)
+    return with_holding(result, holding)
+
+
+def tail_shares(levels: Sequence[float]) -> dict[float, float]:
+    return {level: tail_share(level) for level in as_levels(levels).tolist()}
+
+
+def with_holding(result: Risk, holding: Holding) -> Risk:
+    """A portfolio's risk, with what it holds."""
+    summary, notes = (*result.summary, holding.note), (*result.notes, holding.note)
+    return replace(result, summary=summary, notes=notes, contributions=holding.contributions)
 
 
 def plan_risk(
@@ -142,7 +161,7 @@ def plan_risk(
     each_series: bool = False,
 ) -> Plan[Risk]:
     require_choice("tail", tail, ("lower", "upper"))
-    shares = {level: tail_share(level) for level in as_levels(levels).tolist()}
+    shares = tail_shares(levels)
     if not tolerance > 1:
         raise InputError(f"tolerance is a ratio of breaches to those expected, so above 1; got {tolerance}.")
     panel, upper = scope.panel, tail == "upper"
@@ -153,8 +172,9 @@ def plan_risk(
         if panel.about.cumulative and "horizon" not in table:
             table.insert(2, "horizon", panel.about.steps[-1])
         notes = scope.notes(tallies[1], overall["across"])
-        summary = (*map(_sentence, overall.itertuples()), *notes)
-        return Risk(table, summary, Style.of(panel, groupings[0].by), notes, panel, upper, limits, *by_series)
+        style = Style.of(panel, groupings[0].by)
+        summary = (*(_sentence(row, style) for row in overall.itertuples()), *notes)
+        return Risk(table, summary, style, notes, panel, upper, limits, *by_series)
 
     sums = Sums(partial(_measure, shares=shares, upper=upper), groupings)
     return Plan([sums, PerCase(partial(_limits, shares=shares, upper=upper))], finish)
@@ -178,8 +198,15 @@ def describe_depth(row: Any) -> str:
     return f"breaches of the {level_name(row.level)} VaR were {row.es_ratio:.2f} times as deep as foreseen"
 
 
-def _sentence(row: Any) -> str:
+def describe_shortfall(row: Any, style: Style) -> str:
+    """The size of one row's expected shortfall in words."""
+    return f"{level_name(row.level)} expected shortfall averaged {style.amount(row.es, 3)}"
+
+
+def _sentence(row: Any, style: Style) -> str:
     text = f"{row.model}: its {describe(row)}; {row.status if np.isnan(row.breaches) else row.verdict}."
+    if row.level == SHORTFALL_LEVEL and np.isfinite(row.es):
+        text += f" Its {describe_shortfall(row, style)}."
     return text + (f" Expected shortfall: {describe_depth(row)}; {row.es_verdict}." if row.es_fault else "")
 
 

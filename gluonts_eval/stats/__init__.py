@@ -1,6 +1,7 @@
 """Scores and tests on NumPy arrays, usable without GluonTS objects."""
 
 from gluonts_eval.stats.auc import delong
+from gluonts_eval.stats.copula import couple_paths
 from gluonts_eval.stats.diebold_mariano import clark_west, diebold_mariano, diebold_mariano_points, sensitivity
 from gluonts_eval.stats.inference import TestResult
 from gluonts_eval.stats.multiplicity import adjust_p_values, model_confidence_set
@@ -21,6 +22,7 @@ __all__ = [
     "TestResult",
     "adjust_p_values",
     "clark_west",
+    "couple_paths",
     "crps_parts",
     "crps_quantiles",
     "crps_samples",
