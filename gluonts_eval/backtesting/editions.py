@@ -10,8 +10,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gluonts_eval.backtesting.series import Entry, cut, fields_over_time, fingerprint, length, observed_until, position
-from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.backtesting.series import (
+    PAST,
+    PAST_NAMES,
+    Entry,
+    cut,
+    fields_over_time,
+    fingerprint,
+    length,
+    observed_until,
+    position,
+)
+from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel import store
 from gluonts_eval.panel.cases import describe_past, season_of
 from gluonts_eval.panel.periods import label
@@ -89,6 +99,7 @@ def merge(
         if first < settled:
             rewrites.append((old["start"] + first, name))
         elif first < offset + length(new):
+            _require_warm_start(old, new, max(first - offset, 0))
             changes[name] = _tail(new, max(first - offset, 0))
         merged[name] = with_history(given[name], _spliced(old, changes[name]) if name in changes else old)
     if rewrites:
@@ -122,12 +133,31 @@ def _first_difference(old: Entry, new: Entry, offset: int) -> int:
         if now.dtype.kind == "f":
             # A download's first return, or first moving average, is missing for want of the days before it.
             changed &= np.logical_or.accumulate(~np.isnan(now), axis=-1)
+        if field == PAST and was.dtype.kind == "f":
+            # So were the run's own first ones, which a download that reaches further back has.
+            changed &= np.logical_or.accumulate(~np.isnan(old[field]), axis=-1)[..., offset : offset + steps]
         if changed.any():
             first = min(first, offset + int(np.nonzero(changed)[-1].min()))
     return first
 
 
+def _require_warm_start(old: Entry, new: Entry, first: int) -> None:
+    """A moving average that has not started by the first new step would leave a hole in the run for good."""
+    for row, name in enumerate(new.get(PAST_NAMES, ())):
+        known = np.isfinite(new[PAST][row])
+        if known.any() and known.argmax() > first and np.isfinite(old[PAST][row, -REVISABLE_VALUES:]).any():
+            raise InputError(
+                f'The covariate "{name}" of "{new["item_id"]}" starts at {label(new["start"] + int(known.argmax()))}, '
+                f"but the run needs it from {label(new['start'] + first)}. Give data that starts earlier."
+            )
+
+
 def _require_same_fields(old: Entry, new: Entry, folder: Path) -> None:
+    if old.get(PAST_NAMES) != new.get(PAST_NAMES):
+        made, given = (", ".join(entry.get(PAST_NAMES, ["nothing"])) for entry in (old, new))
+        raise InputError(
+            f"{folder} was made with {made} in {option('past')}, and this call has {given}. {START_AFRESH}"
+        )
     was, now, over_time = _storable(old), _storable(new), fields_over_time(old)
     for field in was | now:
         if field in was and field in now:

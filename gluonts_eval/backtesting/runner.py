@@ -11,6 +11,7 @@ from gluonts_eval.backtesting.dispatch import Progress, complete
 from gluonts_eval.backtesting.failures import add_note, require_room
 from gluonts_eval.backtesting.folder import Earlier, claim, require_same_settings, take_up
 from gluonts_eval.backtesting.identity import identify
+from gluonts_eval.backtesting.leaks import refuse_leaks
 from gluonts_eval.backtesting.ledger import Ledger
 from gluonts_eval.backtesting.recognition import recognise
 from gluonts_eval.backtesting.schedule import Schedule
@@ -32,6 +33,8 @@ def backtest(
     stride: int | None = None,
     refit_every: int | None = None,
     validation_windows: int | None = None,
+    past: Mapping[str, Any] | None = None,
+    trust_covariates: bool = False,
     num_samples: int = 500,
     seed: int = 0,
     seeds: int | None = None,
@@ -59,6 +62,10 @@ def backtest(
         validation_windows: Keep this many windows of each series, the last before each training's cut-off, out of
             the training data, and give them to the estimator as its validation data. `EarlyStopping("val_loss")`
             and a `ValidationScore` without data of its own need them. A stored run keeps its own.
+        past: By name, covariates that are known only once their bar has closed, such as volume: frames with the
+            data's dates and columns. A forecast gets them up to its last known bar, as `past_feat_dynamic_real`.
+        trust_covariates: Vouch that `feat_dynamic_real` and `feat_dynamic_cat` were known a whole window in advance.
+            Otherwise, on returns, one that gives away a return being forecast, its sign or its size, is refused.
         num_samples: The sample paths in each forecast.
         seed: Fixes every fit and every draw, whatever the order of the work.
         seeds: Train each estimator this many times. The trainings count as one model: its scores are their mean, and
@@ -79,8 +86,9 @@ def backtest(
         that failed is left out with a warning and listed in `panel.failures`.
 
     Raises:
-        InputError: If the data is too short, the run would not fit in memory or on the disk, or `out` holds
-            something else: other settings, another past, or another model under the same name.
+        InputError: If the data is too short, a covariate leaks or does not match it, the run would not fit in memory
+            or on the disk, or `out` holds something else: other settings, another past, or another model under the
+            same name.
         OSError: If the run cannot be written, as on a full disk. What was stored is kept.
         concurrent.futures.BrokenExecutor: If a worker died. What was stored is kept.
         Exception: A model's own error, once the others have finished, if there is no `out` or no other model.
@@ -109,12 +117,14 @@ def backtest(
     settings: dict[str, Any] = {name: count and int(count) for name, count in counts.items()}
     settings |= {"seed": int(seed), "is_return": is_return, "own_cutoffs": bool(own_cutoffs)}
     settings["lead_time"] = max(getattr(model, "lead_time", 0) for model in models.values())
-    entries, reading = entries_of(data), getattr(data, "attrs", {}).get("reading", "")
+    entries, reading = entries_of(data, past), getattr(data, "attrs", {}).get("reading", "")
     folder = None if out is None else Path(out).resolve()
 
     with claim(folder) as manifest:
         earlier = take_up(folder, manifest, entries)
         ledger = _plan(folder, earlier, settings, unit, reading)
+        if ledger.settings["is_return"] and not trust_covariates:
+            refuse_leaks(earlier.entries, prediction_length + settings["lead_time"])
         remarks = earlier.remarks + _check_models(models, ledger.schedule)
         models = ledger.with_seeds(models, seeds)
         owners = [Progress.of(ledger, name, model, identify(model), executor) for name, model in models.items()]

@@ -1,24 +1,29 @@
 """The data of a backtest, as GluonTS entries with names, and the part of each that an origin may see."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.pairing import merge_rolling
-from gluonts_eval.panel.periods import hush_business_days, on_grid
-from gluonts_eval.stats.arrays import as_floats
+from gluonts_eval.panel.periods import hush_business_days, label, on_grid, step_name
+from gluonts_eval.stats.arrays import Array, as_floats
 
 Entry = dict[str, Any]
 KNOWN_AHEAD = ("feat_dynamic_real", "feat_dynamic_cat")
-COVARIATES = (*KNOWN_AHEAD, "past_feat_dynamic_real", "past_feat_dynamic_cat")
+# The rows that `past=` adds to this field are sorted by name, and the entry keeps the names.
+PAST, PAST_NAMES = "past_feat_dynamic_real", "past_names"
+COVARIATES = (*KNOWN_AHEAD, PAST, "past_feat_dynamic_cat")
 
 
-def entries_of(data: Any) -> dict[str, Entry]:
-    """Entries by name, in the order given."""
+def entries_of(data: Any, past: Mapping[str, Any] | None = None) -> dict[str, Entry]:
+    """Entries by name, in the order given, with the frames in `past` as covariates known only afterwards."""
+    if past is not None and not isinstance(past, Mapping):
+        raise InputError(f'Give {option("past")} its frames by name, such as {{"volume": frame}}.')
+    zone = getattr(getattr(data, "index", None), "tz", None)
     may_roll = not isinstance(data, pd.DataFrame | pd.Series)
     if not may_roll:
         data = _from_frame(data.to_frame() if isinstance(data, pd.Series) else data)
@@ -44,7 +49,56 @@ def entries_of(data: Any) -> dict[str, Entry]:
     steps = {entry["start"].freqstr for entry in entries.values()}
     if len(steps) != 1:
         raise InputError(f"The data must hold series of one step length; it has {sorted(steps) or 'no series'}.")
+    if past:
+        _add_past(entries, past, zone)
     return entries
+
+
+def _add_past(entries: dict[str, Entry], past: Mapping[str, Any], zone: Any) -> None:
+    names = sorted(past, key=str)
+    covariates = [_past_rows(f'The covariate "{name}"', past[name], entries, zone) for name in names]
+    for item, entry in entries.items():
+        rows = [covariate[item] for covariate in covariates]
+        if PAST in entry:
+            raise InputError(f'"{item}" has a {PAST} already. Give all such covariates there, or in {option("past")}.')
+        entries[item] = entry | {PAST: np.array(rows), PAST_NAMES: [str(name) for name in names]}
+
+
+def _past_rows(what: str, frame: Any, entries: Mapping[str, Entry], zone: Any) -> dict[str, Array]:
+    """One covariate at each series' own steps, matched by name and date. Nothing is shifted or filled in."""
+    if isinstance(frame, pd.Series) and len(entries) == 1:
+        frame = frame.to_frame(next(iter(entries)))
+    if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
+        raise InputError(f"{what} must be a DataFrame with a time index and a column for each series, like the data.")
+    zones = {str(zone), str(getattr(frame.index, "tz", None))}
+    if "None" in zones and zones - {"None", "UTC"}:
+        raise InputError(f"{what} and the data must both have a time zone, or both be in UTC. Use tz_localize.")
+    frame = on_grid(frame.rename(columns=str), what)
+    if absent := [item for item in entries if list(frame.columns).count(item) != 1]:
+        raise InputError(
+            f"{what} needs one column for each of {name_some(absent)}, but has {name_some(frame.columns)}. "
+            "Name its columns as the series are named."
+        )
+    rows = {}
+    for item, entry in entries.items():
+        start, observed = entry["start"], observed_until(entry)
+        if frame.index.freq != start.freq or (start.ordinal - frame.index[0].ordinal) % start.freq.n:
+            raise InputError(
+                f"{what} has steps of {step_name(frame.index.freq)} from {label(frame.index[0])}, and the data of "
+                f"{step_name(start.freq)} from {label(start)}. Give it the data's dates, each with a value that was "
+                "known when that bar closed."
+            )
+        if observed and (frame.index[0] > start or frame.index[-1] < start + (observed - 1)):
+            raise InputError(
+                f'{what} runs from {label(frame.index[0])} to {label(frame.index[-1])}, but "{item}" from '
+                f"{label(start)} to {label(start + (observed - 1))}. Check its dates. If those values really are "
+                "missing, mark them so with .reindex(data.index)."
+            )
+        values = as_floats(frame[item].reindex(pd.period_range(start, periods=length(entry))), f"{what} of {item}")
+        rows[item] = np.where(np.isfinite(values), values, np.nan)
+    if all(np.isnan(row).all() for row in rows.values()):
+        raise InputError(f"{what} has no value at the data's dates. Check it, or leave it out.")
+    return rows
 
 
 def length(entry: Entry) -> int:
