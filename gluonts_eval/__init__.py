@@ -1,6 +1,7 @@
 """Can a GluonTS forecast be trusted, and does one model really beat another?"""
 
 from gluonts_eval import models, stats
+from gluonts_eval.analysis.benchmark import Benchmark, benchmark
 from gluonts_eval.analysis.compare import compare
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.couple import couple
@@ -32,6 +33,7 @@ from gluonts_eval.verdict import Verdict
 
 __version__ = "0.2.0"
 __all__ = [
+    "Benchmark",
     "Calibrator",
     "Comparison",
     "Coverage",
@@ -50,6 +52,7 @@ __all__ = [
     "Worst",
     "backtest",
     "bar_covariates",
+    "benchmark",
     "compare",
     "compare_nested",
     "couple",

@@ -1,13 +1,18 @@
 """The result of `compare`, and the further questions that it can answer about one pair."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
 from gluonts_eval import stats
+from gluonts_eval.analysis import typeset
+from gluonts_eval.analysis.pairs import EQUIVALENT, TIE, UNTESTED
 from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
+from gluonts_eval.analysis.typeset import Cell, Sheet
+from gluonts_eval.engine.wording import aside, capital
 from gluonts_eval.errors import require_choice
 from gluonts_eval.stats.arrays import Array
 
@@ -82,6 +87,46 @@ class Comparison(Result):
         from gluonts_eval.plots import comparison
 
         return comparison.autocorrelation(self.losses, self._reference, self.style, ax)
+
+    def to_latex(self) -> str:
+        """A tabular of the leaderboard, or of the pairs if grouped: the best in bold, its ties underlined."""
+        return self._sheet().latex()
+
+    def to_markdown(self) -> str:
+        """A table of the leaderboard, or of the pairs if grouped: the best in bold, its ties in italics."""
+        return self._sheet().markdown()
+
+    def _sheet(self) -> Sheet:
+        loss, evidence = capital(self.loss) + aside(self.style.unit), ["Difference", "95% interval", "Adjusted p"]
+        if groups := list(self.style.groups):
+            rows = []
+            for row in self.table.to_dict("records"):
+                losses = row["loss"], row["baseline_loss"]
+                marks = typeset.marks(losses, [row["outcome"] in (TIE, EQUIVALENT)] * 2)
+                names = [Cell(str(row[column])) for column in ("model", "baseline", *groups)]
+                rows.append([*names, *map(Cell, map(self.style.number, losses), marks), *self._evidence(row)])
+            header = ["Model", "Baseline", *map(capital, groups), loss, "Baseline's", *evidence]
+            return Sheet(header, rows, 2 + len(groups), typeset.legend({"": self.table["p_adjusted"].notna().any()}))
+
+        board, rows = self.leaderboard, []
+        is_shared = self.overall["baseline"].value_counts().iloc[0] == len(self.overall)
+        reference = self._reference if is_shared else board["model"][0]
+        swapped = self.overall.assign(model=self.overall["baseline"], baseline=self.overall["model"])
+        swapped[["difference", "ci_low", "ci_high"]] = -self.overall[["difference", "ci_high", "ci_low"]].to_numpy()
+        pairs = pd.concat([self.overall, swapped])
+        against = pairs[pairs["baseline"] == reference].set_index("model").to_dict("index")
+        for row, mark in zip(board.itertuples(), typeset.marks(board["loss"], board["in_confidence_set"]), strict=True):
+            tested = self._evidence(against[row.model]) if row.model in against else [Cell("")] * len(evidence)
+            rows.append([Cell(row.model), Cell(self.style.number(row.loss), mark), *tested])
+        notes = [*typeset.legend({"": board["p_value"].notna().all()}), f"Differences are from {reference}."]
+        return Sheet(["Model", loss, *evidence], rows, 1, notes)
+
+    def _evidence(self, row: Mapping[str, Any]) -> list[Cell]:
+        gap, low, high = self.style.gaps(row["difference"], row["ci_low"], row["ci_high"], beside=row["loss"])
+        if row["outcome"] == UNTESTED:
+            return [Cell(gap), Cell(UNTESTED), Cell("")]
+        p_value = row["p_adjusted"]
+        return [Cell(gap), Cell(f"{low} to {high}"), Cell("< 0.001" if p_value < 0.001 else f"{p_value:.3f}")]
 
     @property
     def _reference(self) -> str:

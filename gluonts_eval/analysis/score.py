@@ -8,23 +8,30 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.analysis import typeset
+from gluonts_eval.analysis.compare import compare
 from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
+from gluonts_eval.analysis.typeset import Cell, Sheet
 from gluonts_eval.engine.grouping import Arrays, By, Grouping
 from gluonts_eval.engine.scope import exclusion_notes
 from gluonts_eval.engine.streaming import SEEDS, Cells, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally
-from gluonts_eval.engine.wording import Style, figure, listing, percent, some
+from gluonts_eval.engine.wording import Style, aside, capital, figure, listing, percent, some
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.metrics import Forecast, Metric, lack, measure, value
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats import crps_samples
 from gluonts_eval.stats.arrays import Array, as_levels
+from gluonts_eval.stats.multiplicity import eliminate
 
 Metrics = str | Metric | Sequence[str | Metric]
 USUAL = ("crps", "crps_fair", "mae", "too_high", "too_low", "spread", "rmse", "interval_score", "crps_scaled")
 OWN_COLUMNS = ("model", "n", "n_missing", "n_unscaled", "n_unbounded", "skill")
 # Pairs of samples or of dimensions that a joint score may visit without being asked for: about a second.
 CHEAP_PAIRS = 3e8
+# The default of `compare`, so that both mark the same ties.
+CONFIDENCE = 0.9
+CRPS_PARTS = ("too_high", "too_low", "spread")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,6 +42,7 @@ class Scores(Result):
     """The metric behind each column."""
     asked: tuple[str, ...]
     """The columns that `metrics=` added."""
+    _panel: Panel
     by_series: pd.DataFrame | None = None
 
     title = "Scores (lower is better)"
@@ -52,6 +60,69 @@ class Scores(Result):
         style, name = self.style_of(column), str(self.metrics.get(column, column))
         label = style.axis(name) if style is self.style else name
         return drawing.by_group(ax, self.table, self.table[column] * style.factor, style, drawing.plain(label))
+
+    def to_latex(self, columns: str | Sequence[str] | None = None) -> str:
+        """A tabular of `columns`, by default the metrics asked for: the best in bold, its ties underlined.
+
+        The ties are those of `compare`, which runs once for each column.
+        """
+        return self._sheet(columns).latex()
+
+    def to_markdown(self, columns: str | Sequence[str] | None = None) -> str:
+        """As `to_latex`, for the same `columns`, with ties in italics."""
+        return self._sheet(columns).markdown()
+
+    def _sheet(self, columns: str | Sequence[str] | None) -> Sheet:
+        usual = [name for name in ("crps_fair", "mae", "rmse", "interval_score") if self.table[name].notna().any()]
+        columns = [columns] if isinstance(columns, str) else columns or self.asked or usual
+        groups, table = list(self.style.groups), self.table
+        contests = table.groupby(groups, sort=False, dropna=False).ngroup() if groups else pd.Series(0, table.index)
+        cells = [[Cell(str(name)) for name in table[column]] for column in (*groups, "model")]
+        header, tested, notes = [*map(capital, groups), "Model"], {}, []
+        for column in columns:
+            require_choice("columns", column, [name for name in self.metrics if name not in CRPS_PARTS])
+            metric, style = self.metrics[column], self.style_of(column)
+            header.append(capital(str(metric)) + aside(style.unit))
+            marks = pd.Series("", table.index)
+            if column.startswith("crps") and len({form.levels for form in self._panel.forms.values()}) > 1:
+                notes.append(f"{capital(str(metric))} is not ranked: the forecasts differ in form.")
+            elif len(self._panel.models) > 1:
+                in_set = self._in_set(column)
+                for _, rows in table.groupby(contests):
+                    marks[rows.index] = typeset.marks(rows[column], in_set[rows.index])
+                    name = " ".join([str(metric), *map(str, rows[groups].iloc[0])])
+                    tested[name] = in_set[rows.index].notna().any()
+            sd = table.get(f"{column}_seed_sd", pd.Series(np.nan, table.index))
+            texts = map(typeset.with_spread, table[column] * style.factor, sd * style.factor)
+            cells.append(list(map(Cell, texts, marks)))
+            if (sd > 0).any():
+                notes.append(typeset.SPREAD)
+        notes = [*(typeset.legend(tested, CONFIDENCE) if tested else []), *dict.fromkeys(notes)]
+        rows = [[column[row] for column in cells] for row in np.argsort(contests, kind="stable")]
+        return Sheet(header, rows, len(groups) + 1, notes)
+
+    def _in_set(self, column: str) -> pd.Series:
+        """For each row, whether its model ties with the best of its group; missing if that cannot be tested."""
+        groups, table = list(self.style.groups), self.table
+        in_set = pd.Series(pd.NA, table.index, "boolean")
+        unbounded = table["model"][np.isinf(table[column])]
+        models = table["model"][table[column].notna() & ~table["model"].isin(unbounded)].unique().tolist()
+        if len(models) < 2:
+            return in_set
+        result = compare(self._panel.select(models=models), loss=self.metrics[column], by=groups or None, scaled=False)
+        found = {}
+        for key, pairs in result.table.groupby(groups, sort=False) if groups else [((), result.table)]:
+            if (pairs["across"] == "").all():
+                continue
+            first, second = (pairs[side].map(models.index) for side in ("model", "baseline"))
+            # A gap that never varies has no p-value, and leaves no room for luck.
+            p_values = pairs["p_value"].fillna((pairs["across"] == "").astype(float))
+            worse = np.ones((len(models),) * 2)
+            worse[first, second] = np.where(pairs["difference"] > 0, p_values, 1)
+            worse[second, first] = np.where(pairs["difference"] < 0, p_values, 1)
+            found |= {(*key, model): p > 1 - CONFIDENCE for model, p in zip(models, eliminate(worse), strict=True)}
+        in_set[:] = [found.get(key, pd.NA) for key in table[[*groups, "model"]].itertuples(index=False, name=None)]
+        return in_set
 
 
 def score(
@@ -123,7 +194,7 @@ def plan_scores(
         style, names = Style.of(panel, groupings[0].by), tuple(metric.name for metric in asked)
         notes = (*_metric_notes(panel, tallies[1], asked), *skipped, *exclusion_notes(panel, tallies[1]))
         summary = (*_summary(panel, overall, asked, baseline), *notes)
-        return Scores(table, summary, style, notes, metrics, names, *by_series)
+        return Scores(table, summary, style, notes, metrics, names, panel, *by_series)
 
     return Plan([Sums(partial(_measure, metrics=metrics), groupings, by_seed)], finish)
 
