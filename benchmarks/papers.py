@@ -13,12 +13,18 @@ UNEVEN = [8, 8, 8, 8, 7, 7, 6, 4, 4, 4, 4, 4, 3, 3, 3, 3, 2, *[1] * 11]
 PAIRS_A_TABLE, GAP = 25, 0.1
 
 
-def scores(rng, models, sizes, source=0.1, task=0.05, seeds=1, luck=0.0, noise=0.0, tails=np.inf):
-    """Log losses (model, task, seed). A model has its own luck on each `source` and `task`, and in each training."""
+def scores(rng, models, sizes, source=0.1, task=0.05, seeds=1, luck=0.0, noise=0.0, tails=np.inf, rival=1):
+    """Log losses (model, task, seed). A model has its own luck on each `source` and `task`, and in each training.
+
+    With `rival=0`, every other model needs no training.
+    """
     groups = np.repeat(np.arange(len(sizes)), sizes)
     shocks = rng.standard_t(min(tails, 1e6), (models, len(sizes)))
     logs = source * shocks[:, groups, None] + rng.normal(0, task, (models, len(groups), 1))
-    return groups, logs + rng.normal(0, luck, (models, 1, seeds)) + rng.normal(0, noise, (models, len(groups), seeds))
+    trainings = rng.normal(0, luck, (models, 1, seeds)) + rng.normal(0, noise, (models, len(groups), seeds))
+    trainings[1::2] *= rival
+    # Centred so that the mean loss is the same with and without training.
+    return groups, logs + trainings - np.resize([1, rival], (models, 1, 1)) * (luck**2 + noise**2) / 2
 
 
 def as_table(groups, logs):
@@ -74,6 +80,7 @@ DESIGNS = {
     "20 from 8 sources, of which one holds 10": {"sizes": [10, 3, 2, 1, 1, 1, 1, 1]},
     "3 seeds, trained anew on each of 12 data sets": SEEDS_ONLY | {"seeds": 3, "noise": 0.1},
     "2 seeds, each trained once for all 12": SEEDS_ONLY | {"seeds": 2, "luck": 0.04, "noise": 0.04},
+    "The same, against a model without seeds": SEEDS_ONLY | {"seeds": 2, "luck": 0.04, "noise": 0.04, "rival": 0},
     "3 seeds, each trained once for all 12": SEEDS_ONLY | {"seeds": 3, "luck": 0.04, "noise": 0.04},
     "5 seeds, each trained once for all 12": SEEDS_ONLY | {"seeds": 5, "luck": 0.04, "noise": 0.04},
 }
@@ -82,10 +89,10 @@ DESIGNS = {
 def run():
     rows = []
     for name, design in DESIGNS.items():
-        (alarms, theirs), (power, _) = pair_rates(design, 0, 60), pair_rates(design, GAP, 12)
-        figures = {"False alarms": alarms, "Power": power, "Set drops an equal": set_rate(design, 150)}
+        (alarms, theirs), (power, _) = pair_rates(design, 0, 40), pair_rates(design, GAP, 8)
+        figures = {"False alarms": alarms, "Power": power, "Set drops an equal": set_rate(design, 140)}
         figures["False alarms of a bootstrap"] = theirs
         rows.append({"Design": name} | {column: share(rate) for column, rate in figures.items()})
-    panels = share(panel_rate(0, 200)), share(panel_rate(0.4, 50)), "", ""
+    panels = share(panel_rate(0, 160)), share(panel_rate(0.4, 40)), "", ""
     rows.append(dict(zip(rows[0], ["3 panels of 30 windows, 3 seeds", *panels], strict=True)))
     yield "papers", markdown(rows)

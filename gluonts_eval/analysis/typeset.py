@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from gluonts_eval.engine.wording import figure, level_name, some
 
 Mark = Literal["", "best", "tie"]
+BOLD, TIES = "Bold: best.", "Marked: ties"
 SPREAD = "±: standard deviation between seeds."
 # pdflatex knows accented Latin letters, but not these.
 GREEK = {letter: rf"$\{unicodedata.name(letter).split()[-1].lower()}$" for letter in "αβγδεζηθκμνξπρστφχψω"}
@@ -63,7 +64,7 @@ class Sheet(NamedTuple):
         return "\n".join([*lines, "", " ".join(map(_markdown, self._notes("Italic"))), ""])
 
     def _notes(self, tie: str) -> list[str]:
-        return [note.replace("{tie}", tie) for note in self.notes]
+        return [note.replace(TIES, f"{tie}: ties") if note.startswith(BOLD) else note for note in self.notes]
 
 
 def _latex(text: str, is_figure: bool = False) -> str:
@@ -88,9 +89,9 @@ def marks(losses: ArrayLike, in_set: ArrayLike | None = None) -> list[Mark]:
 def legend(tested: Mapping[str, bool], confidence: float | None = None) -> list[str]:
     """What the marks mean, given whether each contest, by name, was tested. Lines are short, to keep tables narrow."""
     if not any(tested.values()):
-        return ["Bold: best. Ties are untested."]
+        return [f"{BOLD} Ties are untested."]
     level = f" ({level_name(confidence)} confidence)" if confidence else ""
-    lines = [f"Bold: best. {{tie}}: ties with it{level}."]
+    lines = [f"{BOLD} {TIES} with it{level}."]
     if untested := [name for name, done in tested.items() if not done]:
         lines.append(f"Ties are untested for {some(untested)}.")
     return lines
