@@ -18,6 +18,7 @@ NAMES = [
     "short_runs",
     "uneven",
     "seeds",
+    "papers",
     "repairs",
     "market",
 ]
