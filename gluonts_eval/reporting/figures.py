@@ -1,54 +1,67 @@
-"""The report's own pictures, and any figure as inline SVG. Importing this module loads matplotlib."""
+"""A chart as inline SVG, for print and for browsers without JavaScript. Importing this module loads matplotlib."""
 
 import io
 import re
 import warnings
 
 import matplotlib
+import matplotlib.dates
 import numpy as np
-import pandas as pd
 from markupsafe import Markup
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
-from gluonts_eval.engine.wording import Style
 from gluonts_eval.plots import style as drawing
+from gluonts_eval.reporting.charts import Chart, Trace
+
+# In points, which are the SVG's own units. At this width it fits a phone unscaled, and two fit across a page.
+WIDTH, HEIGHT, TEXT = 350, 240, 12
+MOST_VECTOR_DOTS = 300
 
 
-def as_svg(figure: Figure, prefix: str) -> Markup:
-    """Text stays text, in the browser's fonts. `prefix` keeps the ids of several figures apart."""
+def as_svg(chart: Chart) -> Markup:
+    """Text stays text, in the browser's fonts."""
     buffer = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": prefix}), warnings.catch_warnings():
+    settings = {"svg.fonttype": "none", "svg.hashsalt": chart.title, "font.size": TEXT}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        named = [trace for trace in chart.traces if trace.name]
+        ax = drawing.canvas(None, (HEIGHT + 9 * len(named)) / 72, WIDTH / 72)
+        for trace in chart.traces:
+            _draw(ax, trace)
+        if chart.rule is not None:
+            ax.axhline(chart.rule, color=drawing.GREY, ls="--", lw=1)
+        ax.set(xlabel=drawing.plain(chart.across, 46), ylabel=drawing.plain(chart.up, 26))
+        _ticks(ax, np.asarray(chart.traces[0].x))
+        if named:
+            handles = [Line2D([], [], color=trace.colour, lw=3) for trace in named]
+            names = [drawing.plain(trace.name[:40], 20) for trace in named]
+            ax.figure.legend(handles, names, loc="outside upper center", ncols=2, frameon=False, handlelength=1)
+        unstamped = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        ax.figure.savefig(buffer, format="svg", dpi=150, metadata=unstamped)
     svg = buffer.getvalue()
     return Markup(re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :]))
 
 
-def fan_chart(example: pd.DataFrame, style: Style) -> Figure:
-    models = example.groupby("model", sort=False)
-    grid = drawing.panels(len(models), sharex=True, sharey=True)
-    for axes, (model, rows) in zip(grid, models, strict=True):
-        values = rows.select_dtypes("float").replace([np.inf, -np.inf], np.nan) * style.factor
-        steps, colour = drawing.positions(axes, rows["horizon"]), drawing.colour(style, model)
-        for low, high in (("q0.05", "q0.95"), ("q0.25", "q0.75")):
-            if len(steps) > 1:
-                axes.fill_between(steps, values[low], values[high], color=colour, alpha=0.25, lw=0)
-            else:
-                axes.bar(steps, values[high] - values[low], 0.3, values[low], color=colour, alpha=0.25)
-        axes.plot(steps, values["q0.5"], color=colour)
-        axes.plot(steps, values["observed"], "k.-", lw=1, markersize=4)
-        axes.set_title(drawing.plain(model, 30), fontsize=10)
-    quantity = "Return since the origin" if example["summed"].iloc[0] else "Value"
-    return drawing.label_panels(grid, "Steps ahead", drawing.plain(style.axis(quantity), 34))
+def _draw(ax: Axes, trace: Trace) -> None:
+    x, y = np.asarray(trace.x), np.asarray(trace.y, float)
+    y = np.where(np.isfinite(y), y, np.nan)
+    if trace.kind == "band":
+        ax.fill_between(x, y, np.asarray(trace.top, float), color=trace.colour, alpha=0.22, lw=0, zorder=1.5)
+    elif trace.kind == "bars":
+        ax.stairs(y, x, fill=True, color=trace.colour, alpha=0.7)
+    elif trace.kind == "dots":
+        ax.plot(x, y, "o", color=trace.colour, markersize=4, rasterized=len(x) > MOST_VECTOR_DOTS)
+    else:
+        ax.plot(x, y, color=trace.colour, lw=1.5)
+        ax.update_datalim(np.c_[ax.convert_xunits(x), np.zeros(len(x))], updatey=False)
 
 
-def item_spread(items: pd.DataFrame, style: Style) -> Figure:
-    ax = drawing.canvas(None)
-    for model, rows in items.groupby("model", sort=False):
-        ranked = np.sort(rows["coverage_untied"].dropna())
-        drawing.line(ax, np.arange(len(ranked)) + 1, ranked, style, model)
-    for level in items["level"].dropna().unique():
-        ax.axhline(level, color=drawing.GREY, ls="--", lw=1)
-    ax.yaxis.set_major_formatter(drawing.percentage)
-    drawing.legend(ax, style, items["model"].unique())
-    return drawing.label_panels([ax], "Series, from the least covered to the most", "Share of outcomes inside")
+def _ticks(ax: Axes, x: np.ndarray) -> None:
+    if x.dtype.kind == "M":
+        locator = matplotlib.dates.AutoDateLocator(minticks=2, maxticks=5)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))

@@ -1,50 +1,55 @@
-"""What the report says, section by section."""
+"""What the report says: the answer, and then the evidence, a section for each of the reader's questions."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
+import pandas as pd
 
-from gluonts_eval.analysis import headline
+from gluonts_eval.analysis import answers, coverage, risk
 from gluonts_eval.analysis.evaluate import Evaluation
-from gluonts_eval.analysis.risk import Risk
-from gluonts_eval.engine.wording import plural, some
+from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR, Checks
+from gluonts_eval.engine.wording import capital, level_name, listing, plural, some
+from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import label, step_name
-from gluonts_eval.panel.provenance import Record
-from gluonts_eval.panel.store import library_versions
-from gluonts_eval.plots import style as drawing
-from gluonts_eval.reporting import figures, tables
-from gluonts_eval.verdict import in_words
+from gluonts_eval.reporting import charts, explorer, figures, record, scripts, tables
+from gluonts_eval.reporting.charts import Chart
+from gluonts_eval.reporting.tables import Table
 
-MOST_ITEMS_LISTED = 20
+MOST_MODELS = 40
 
 
 @dataclass(frozen=True)
-class Picture:
-    title: str
-    reading: str
-    draw: Callable[[], Figure]
+class ByModel:
+    """Evidence on each model, of which the reader sees one at a time."""
+
+    panes: dict[str, list[Any]]
 
 
-Block = str | Picture | tables.Table
+@dataclass(frozen=True)
+class Section:
+    id: str
+    name: str
+    question: str
+    blocks: list[Any]
+    """Paragraphs, tables, lists of charts that stand side by side, and `ByModel`."""
+
+
+Views = Mapping[str, Evaluation]
+Block = str | Table | list[Chart] | ByModel
 
 
 def render(result: Evaluation, title: str, data_file: str) -> str:
-    panel, style, steps = result.panel, result.scores.style, result.panel.about.steps[-1]
-    sections = {
-        "Accuracy": _accuracy(result),
-        "Intervals": _intervals(result),
-        "Value at risk": _risk(result),
-        "Repairs": [tables.repairs(result)] if len(result.repairs) else [],
-        "Each series": _items(result),
-    }
-    topics = {headline.INTERVALS: "Intervals", headline.VAR: "VaR", headline.SHORTFALL: "Shortfall"}
-    spans = {"": "sums" if panel.about.cumulative else "each step", headline.OF_THE_SUM: f"{steps}-step sum"}
-    questions = {topic + end: f"{name}, {span}" for topic, name in topics.items() for end, span in spans.items()}
-    ranking = list(result.comparison.leaderboard["model"]) if result.comparison else []
+    views, returns = _views(result), result.panel.about.is_return
+    sections = [
+        Section("accuracy", "Accuracy", answers.BEST if result.comparison else "How accurate is it?", _accuracy(result)),
+        Section("intervals", "Intervals", answers.QUESTIONS[INTERVALS], _intervals(views)),
+        Section("risk", "VaR", answers.QUESTIONS[VAR], _risk(views) if result.risk else []),
+        Section("repair", "Repair", "Did a repair help?", _repairs(result)),
+        Section("series", "Each series", "How did each series fare?", _series(result, views)),
+        Section("misses", "Worst misses", "Where did it go most wrong?", _misses(result, views)),
+    ]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
@@ -52,242 +57,192 @@ def render(result: Evaluation, title: str, data_file: str) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
+    chosen = next(iter(views))
+    worst = views[chosen].fans.worst.query("model == @chosen")
+    # The template adds to this list as it lays the charts out.
+    drawn: list[Chart] = []
     return environment.get_template("report.jinja").render(
         title=title,
-        subtitle=_subtitle(result),
+        subtitle=_subtitle(result.panel),
         result=result,
-        style=style,
-        questions={key: name for key, name in questions.items() if key in set(result.verdicts["question"])},
-        ranking=dict.fromkeys([*ranking, *result.verdicts["model"]]),
-        crps=result.scores.table.set_index("model")["crps_fair"].to_dict(),
-        verdicts={(row.model, row.question): row for row in result.verdicts.itertuples()},
-        in_words=in_words,
-        colour=lambda model: drawing.colour(style, model),
-        sections={name: blocks for name, blocks in sections.items() if blocks},
-        as_svg=figures.as_svg,
-        facts=_facts(result),
+        returns=returns,
+        loss=tables.losses(result)[0],
+        scorecard=tables.scorecard(result, _questions(result)),
+        models=list(views),
+        more_models=result.verdicts["model"].nunique() - len(views),
+        sections=[section for section in sections if section.blocks],
+        worst=[explorer.worst_forecast(views[chosen], miss) for miss in worst[:1].itertuples()],
+        left_out=explorer.left_out(views[chosen]),
+        repeat=record.how_to_repeat(result),
+        facts=record.facts(result),
         model_table=tables.models(result),
-        settings=panel.about.provenance.get("models", {}),
         data_file=data_file,
+        drawn=drawn,
+        as_svg=figures.as_svg,
+        scripts=scripts.scripts(),
+        data=lambda: scripts.packed_data(drawn, explorer.forecasts(views)),
     )
 
 
-def _subtitle(result: Evaluation) -> str:
-    panel, origins = result.panel, result.panel.origins
-    series = ", ".join(panel.items) if len(panel.items) <= 6 else f"{len(panel.items):,} series"
+def _views(result: Evaluation) -> Views:
+    """Each model with the evaluation that holds its evidence: the recommended one, and then the most accurate."""
+    homes = {model: view for view in (result.repaired, result) if view for model in view.panel.models}
+    order = dict.fromkeys([result.recommendation.model, *tables.losses(result)[2].index, *homes])
+    return {model: homes[model] for model in [model for model in order if model in homes][:MOST_MODELS]}
+
+
+def _each(views: Views, blocks: Callable[[Evaluation, str], list[Block]]) -> ByModel:
+    return ByModel({model: blocks(view, model) for model, view in views.items()})
+
+
+def _subtitle(panel: Panel) -> str:
+    origins, series = panel.origins, listing(panel.items) if len(panel.items) <= 6 else f"{len(panel.items):,} series"
+    starts = label(origins[0]) if len(origins) == 1 else f"from {label(origins[0])} to {label(origins[-1])}"
+    most = "" if len(panel) == panel.windows * len(panel.items) else "up to "
     return (
-        f"{series}{' (returns)' if panel.about.is_return else ''}. {plural(panel.windows, 'forecast')} per series, "
-        "each of "
-        f"{plural(panel.about.steps[-1], 'step')} of {step_name(origins.freq)}, starting from {label(origins[0])} to "
-        f"{label(origins[-1])}."
+        f"{'Log returns of ' if panel.about.is_return else ''}{series}. Tested on {most}"
+        f"{plural(panel.windows, 'window')} (forecasts) a series, each {plural(panel.about.steps[-1], 'step')} of "
+        f"{step_name(origins.freq)} ahead, starting {starts}."
     )
 
 
-def _fits(result: Evaluation, *pictures: Picture) -> list[Block]:
-    """Pictures that need a panel for each model."""
-    if len(result.panel.models) > drawing.MOST_PANELS:
-        return [f"{picture.title} is left out: it has room for {drawing.MOST_PANELS} models." for picture in pictures]
-    return list(pictures)
+def _spans(result: Evaluation) -> dict[str, tuple[str, Checks]]:
+    """For single steps and for their sum, by the ending of their questions: a name, and the results."""
+    about, own = result.panel.about, Checks(result.scores, result.coverage, result.pit, result.risk)
+    spans = {"": ("sums" if about.cumulative else "each step", own)}
+    if result.total:
+        spans[OF_THE_SUM] = f"{about.steps[-1]}-step sum", result.total
+    return spans
+
+
+def _questions(result: Evaluation) -> dict[str, str]:
+    spans, asked = _spans(result), set(result.verdicts["question"])
+    topics = {INTERVALS: "Intervals", VAR: "VaR", SHORTFALL: "Shortfall"}
+    names = {topic + end: f"{name}, {span}" for end, (span, _) in spans.items() for topic, name in topics.items()}
+    names = names if len(spans) > 1 else topics
+    return {question: names.get(question, capital(question)) for question in [*names, *sorted(asked)] if question in asked}
+
+
+def _sentences(result: Evaluation, model: str, *topics: str) -> list[Block]:
+    own = result.verdicts[result.verdicts["model"] == model].set_index("question")["sentence"]
+    return [own[topic + end] for end in ("", OF_THE_SUM) for topic in topics if topic + end in own]
+
+
+def _rows(result: Evaluation, model: str, pick: Callable[[Checks], pd.DataFrame]) -> pd.DataFrame:
+    table = pd.concat([pick(checks).assign(span=span) for span, checks in _spans(result).values()])
+    return table[table["model"] == model]
 
 
 def _accuracy(result: Evaluation) -> list[Block]:
-    comparison, example = result.comparison, result.example
-    blocks: list[Block] = [
-        "CRPS is the average error of a whole forecast, in the target's own units: it punishes being wrong and being "
-        "vague. The fair version does not depend on how many samples a model drew."
-        + (" One basis point (bps) is a return of 0.01%." if result.panel.about.is_return else ""),
-        tables.scores(result),
+    comparison, panel = result.comparison, result.panel
+    fair = "CRPS is called fair when it does not depend on how many samples a model drew."
+    if comparison is None:
+        return [fair, tables.scores(result, folded=False)]
+    pictures = [charts.lead_over_time(comparison)] if len(panel.origins) > 2 and panel.windows > 2 else []
+    pictures += [charts.lead_by_step(comparison)] if len(panel.about.steps) > 1 else []
+    return [
+        "Each pair of models is compared with the Diebold-Mariano test. Its p is the chance of so large a gap if "
+        "the two were equally good; below 0.05, the gap is more than luck. An adjusted p allows for the number of "
+        f"pairs. {fair}",
+        result.answers[answers.BEST],
+        tables.rivals(comparison),
+        pictures,
+        tables.scores(result, folded=not result.scores.asked),
+        *([tables.pairs(comparison)] if len(comparison.table) > 1 else []),
     ]
-    if comparison:
-        reading = (
-            "A line that crosses zero is a difference that may be luck. The verdicts also allow for the number of "
-            "pairs."
-        )
-        if len(comparison.table) <= 10:
-            blocks.append(Picture("Differences between models", reading, comparison.plot))
-        else:
-            blocks.append(
-                Picture(
-                    "Differences between models",
-                    "Models run from best to worst. Only a starred difference is more than luck.",
-                    comparison.plot_matrix,
-                )
-            )
-        blocks.append(tables.pairs(comparison))
-        if result.panel.windows > 2:
-            blocks.append(
-                Picture(
-                    "The lead over time",
-                    "A steady slope is a steady lead. A few jumps mean that a few days decided it.",
-                    comparison.plot_cumulative,
-                )
-            )
-        if len(result.panel.about.steps) > 1:
-            blocks.append(
-                Picture(
-                    "The lead at each step",
-                    "Bands are 95% intervals, each for one step alone: now and then one misses zero by chance.",
-                    comparison.plot_horizon,
-                )
-            )
-    reading = (
-        f"The last complete window of {example['item'].iloc[0]}, from {label(example['origin'].iloc[0])}. Black is "
-        "what "
-        "happened; the bands are the 50% and 90% intervals. One window illustrates, and proves nothing."
-    )
-    return blocks + _fits(
-        result, Picture("One forecast", reading, lambda: figures.fan_chart(example, result.scores.style))
-    )
 
 
-def _sentences(result: Evaluation, question: str) -> list[Block]:
-    return list(result.verdicts["sentence"][result.verdicts["question"] == question])
-
-
-def _intervals(result: Evaluation) -> list[Block]:
-    coverage, style = result.coverage, result.coverage.style
-    pit_reading = (
-        "Flat is right; grey is the range of chance. A U means too narrow, a hump too wide, a pile on the left too "
-        "high, "
-        "and one on the right too low. Each label is this check alone."
-    )
-    blocks: list[Block] = [
-        "A 90% interval should hold 90% of outcomes. A gap of up to 3 points is tolerated. A fault is a larger one "
-        "that chance cannot explain.",
-        *_sentences(result, headline.INTERVALS),
-        Picture(
-            "Coverage at each step",
-            "Lines should follow the dashes. Below them the interval is too narrow, above them too wide. Bands are "
-            "95% intervals.",
-            coverage.plot,
-        ),
-        tables.coverage("Coverage over all steps, as a table", coverage.overall, style),
-        *_fits(result, Picture("Where outcomes fell (PIT)", pit_reading, result.pit.plot)),
+def _intervals(views: Views) -> list[Block]:
+    return [
+        f"A 90% interval should hold 90% of outcomes. A gap of up to {100 * coverage.TOLERANCE:g} points does no "
+        "harm. The shape of the whole forecast is checked too, by where outcomes fell within it (the PIT).",
+        _each(views, _intervals_of),
     ]
-    if result.panel.windows >= 60:
-        blocks.append(
-            Picture(
-                "Coverage through time",
-                "Long stretches below the dashes are periods when the model underrated the risk.",
-                coverage.plot_rolling,
-            )
-        )
-    if len(result.panel.about.steps) > 1:
-        blocks.append(
-            Picture(
-                "Interval width",
-                "Of two models that cover equally well, the narrower tells you more.",
-                coverage.plot_width,
-            )
-        )
-    if result.total:
-        blocks += [
-            "A position held for the whole horizon earns the sum of the steps. Each step can look right while the sum "
-            "does not.",
-            *_sentences(result, headline.INTERVALS + headline.OF_THE_SUM),
-            *_fits(
-                result,
-                Picture(
-                    "Where the sums fell (PIT)",
-                    "Read it like the one above. With one sum a window, it is rougher.",
-                    result.total.pit.plot,
-                ),
-            ),
-            tables.coverage("Coverage of the sum, as a table", result.total.coverage.table, style),
-        ]
-    return blocks
 
 
-def _risk(result: Evaluation) -> list[Block]:
-    def picture(title: str, risk: Risk) -> list[Block]:
-        reading = "Rings should be rare and scattered. A cluster means that the model was slow to see a storm."
-        return _fits(result, Picture(title, reading, risk.plot)) if risk.limits else []
+def _intervals_of(result: Evaluation, model: str) -> list[Block]:
+    blocks, pictures, later = _sentences(result, model, INTERVALS), [], []
+    table, level = result.coverage.table, result.coverage.main_levels.get(model)
+    if level and len(result.panel.about.steps) > 1:
+        steps = table[(table["model"] == model) & (table["level"] == level)]
+        blocks += _steps_off(steps)
+        pictures.append(charts.coverage_by_step(steps, model, level))
+    if level and result.panel.windows >= 2 * charts.ROLLING:
+        later.append(charts.coverage_over_time(result.coverage, model, level))
+    if level or result.panel.forms[model].width > 1:
+        pictures.append(charts.pit_histogram(result.pit, model, "outcomes"))
+        if result.total and result.panel.forms[model].paths:
+            later.append(charts.pit_histogram(result.total.pit, model, "sums"))
+    rows = _rows(result, model, lambda checks: checks.coverage.overall)
+    return [*blocks, pictures + later, tables.coverage(rows, model, result.coverage.style)]
 
-    if not result.risk:
+
+def _steps_off(steps: pd.DataFrame) -> list[Block]:
+    if steps["p_value"].isna().all():
         return []
-    blocks: list[Block] = [
-        "The 99% value at risk is the loss that should be exceeded only once in 100 times; here it is that of a long "
-        "position. Up to 1.5 times the expected breaches is tolerated. A depth ratio above 1 means that breaches went "
-        "deeper than the expected shortfall said. Breaches are rare, so proof of safety takes a long run.",
-        *_sentences(result, headline.VAR),
-        *_sentences(result, headline.SHORTFALL),
-        tables.risk("The last sum" if result.panel.about.cumulative else "Single steps", result.risk),
+    clauses = []
+    for fault, own in steps[steps["fault"] != ""].groupby("fault")["horizon"]:
+        runs = own.groupby(own.diff().ne(1).cumsum()).agg(["min", "max"]).itertuples(index=False)
+        spans = [f"{first} to {last}" if last > first else str(first) for first, last in runs]
+        clauses.append(f"{fault} at {'steps' if len(own) > 1 else 'step'} {some(spans, 12)}")
+    if not clauses:
+        return ["Taken one at a time, no step is clearly off."]
+    return [
+        f"Taken one at a time, the steps show an interval that is {', and '.join(clauses)}. "
+        "Among many steps a few look off by chance; the verdict allows for that."
     ]
-    if not result.total or not result.total.risk:
-        return blocks + picture("Outcomes against VaR", result.risk)
-    blocks += [
-        *_sentences(result, headline.VAR + headline.OF_THE_SUM),
-        *_sentences(result, headline.SHORTFALL + headline.OF_THE_SUM),
-        tables.risk("The sum over the horizon", result.total.risk),
-    ]
-    return blocks + picture("Sums against VaR", result.total.risk)
 
 
-def _items(result: Evaluation) -> list[Block]:
+def _risk(views: Views) -> list[Block]:
+    return [
+        "A breach is a loss beyond the VaR, here that of a long position. Up to "
+        f"{risk.TOLERANCE:g} times the expected breaches does no harm, nor do breaches up to {risk.DEPTH_TOLERANCE:g} "
+        "times as deep as the expected shortfall foresaw. Breaches are rare, so proof of safety takes a long run.",
+        _each(views, _risk_of),
+    ]
+
+
+def _risk_of(result: Evaluation, model: str) -> list[Block]:
+    style, pictures, lists = result.scores.style, [], []
+    for span, checks in _spans(result).values():
+        if checks.risk and (found := charts.breaches_of(checks.risk, model)) and len(found[1]):
+            level, rows = found
+            pictures.append(charts.breaches(checks.risk, model, level, rows, span))
+            lists.append(tables.deepest(rows, f"The deepest breaches of its {level_name(level)} VaR, {span}", model, style))
+    rows = _rows(result, model, lambda checks: checks.risk.table if checks.risk else pd.DataFrame())
+    table = tables.risk(rows, f"The VaR and shortfall of {model}, all series together", style)
+    return [*_sentences(result, model, VAR, SHORTFALL), table, pictures, *lists]
+
+
+def _repairs(result: Evaluation) -> list[Block]:
+    if result.repairs.empty:
+        return []
+    helped = result.repairs["repaired"][result.repairs["helped"]]
+    answer = f"Yes: {some(helped, 6)} helped." if len(helped) else "No."
+    return [
+        f"{answer} A repair reshapes each forecast by what earlier outcomes showed. It has helped if fewer faults "
+        "or warnings are left, at little cost in accuracy. The first windows serve only to learn from, so figures "
+        "from before a repair can differ from those elsewhere on this page.",
+        tables.repairs(result),
+    ]
+
+
+def _series(result: Evaluation, views: Views) -> list[Block]:
     if len(result.panel.items) == 1:
         return []
-    blocks: list[Block] = [
-        "Scale-free CRPS divides by each series' own usual movement, so that series can be set side by side."
+    most = min(tables.MOST_ROWS, tables.MOST_SERIES_ROWS // len(views))
+    best = result.items.drop_duplicates("item").set_index("item").filter(["best", "clear_winner"])
+    return [
+        "Each series is judged alone here, on single steps, so among many a few look off by chance. The verdicts at "
+        "the top allow for that.",
+        _each(views, lambda view, model: [tables.items(view, model, best, most)]),
     ]
-    if len(result.panel.items) > MOST_ITEMS_LISTED:
-        reading = "Series with few outcomes scatter widely by chance alone, so look at the middle of each line first."
-        blocks.append(
-            Picture("Coverage of every series", reading, lambda: figures.item_spread(result.items, result.scores.style))
-        )
-    return [*blocks, tables.items(result)]
 
 
-def _training(record: Record) -> str:
-    if not (cutoffs := record.get("cutoffs")):
-        return (
-            "not known, as these forecasts were made elsewhere. The figures hold only if no model saw these outcomes."
-        )
-    if not record.get("seconds", {}).get("training"):
-        return "used as given."
-    refits = f", then refitted {plural(len(cutoffs) - 1, 'time')}, last on data before {cutoffs[-1]}"
-    return f"trained on data before {cutoffs[0]}{refits if len(cutoffs) > 1 else ''}. {record['training_note']}"
-
-
-def _facts(result: Evaluation) -> dict[str, Any]:
-    panel, provenance, first = result.panel, result.panel.about.provenance, result.scores.table.iloc[0]
-    facts = {}
-    if data := provenance.get("data"):
-        facts["Data"] = (
-            f"{data['values']:,} values from {data['first']} to {data['last']}, of which {data['missing']:,} are "
-            f"missing. Fingerprint {data['fingerprint']}."
-        )
-    if reading := provenance.get("reading", "").splitlines():
-        facts["Reading"] = "\n".join(
-            reading[:MOST_ITEMS_LISTED]
-            + (
-                [f"... and {len(reading) - MOST_ITEMS_LISTED} more lines in the JSON file."]
-                if len(reading) > MOST_ITEMS_LISTED
-                else []
-            )
-        )
-    trained = defaultdict(list)
-    for name, model in panel.contents.forecasts.items():
-        trained[_training(model.record)].append(name)
-    facts["Training cut-off"] = "\n".join(f"{some(names, 8)}: {text}" for text, names in trained.items())
-    facts["Scored"] = (
-        f"{plural(first['n'], 'outcome')} in {plural(len(panel), 'window')}; {first['n_missing']:,} missing outcomes "
-        "were left out."
-    )
-    if revised := provenance.get("revised"):
-        facts["Revised"] = f"{plural(revised, 'stored outcome')} changed in later downloads, and took the new value."
-    facts["Left out"] = (
-        "\n".join(f"{plural(count, 'window')}: {why}." for why, count in panel.about.excluded.items()) or "No window."
-    )
-    facts["Overlap"] = (
-        "Windows do not overlap."
-        if panel.overlap == 1
-        else f"Up to {panel.overlap} windows share an outcome; every interval allows for that."
-    )
-    if settings := provenance.get("settings"):
-        facts["Settings"] = ", ".join(f"{key} {value}" for key, value in settings.items() if value is not None)
-    facts["Season"] = f"{plural(panel.season, 'step')}, for the scales."
-    facts["Scoring time"] = f"{result.seconds:,.1f} s"
-    facts["Versions"] = ", ".join(
-        f"{name} {version}" for name, version in (provenance.get("libraries") or library_versions()).items()
-    )
-    return facts
+def _misses(result: Evaluation, views: Views) -> list[Block]:
+    scaled = ", scaled by each series' usual movement so that large series do not fill the list"
+    return [
+        f"The windows with the highest CRPS{scaled if result.fans.worst['scaled'].notna().any() else ''}. Even a sound model has "
+        "bad days.",
+        _each(views, lambda view, model: [tables.worst(view, model)]),
+    ]

@@ -1,185 +1,312 @@
-"""Results as tables of text, in the display unit."""
+"""Results as tables of text, in the display unit. Verdicts come early in a row, so that a phone shows them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from gluonts_eval.analysis.answers import against_leader
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.evaluate import Evaluation
-from gluonts_eval.analysis.risk import Risk
-from gluonts_eval.engine.wording import Style, figure, level_name, percent
-from gluonts_eval.verdict import in_words
+from gluonts_eval.engine.wording import Style, capital, figure, level_name, percent
+from gluonts_eval.panel.periods import label
+from gluonts_eval.reporting.charts import labels, with_unit
+from gluonts_eval.verdict import FAULT, INCONCLUSIVE, NOT_JUDGED, PASS, WARNING, in_words
 
-MOST_ROWS = 60
+MOST_ROWS, MOST_SERIES_ROWS = 100, 2000
+GRAVITY = {status: rank for rank, status in enumerate([FAULT, WARNING, INCONCLUSIVE, NOT_JUDGED, PASS])}
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    value: float | None = None
+    """What the cell is sorted by and, unless it is a verdict, saved as."""
+    status: str = ""
+    note: str = ""
+    case: tuple[str, str, str] | None = None
+    """The series, model and window that it opens."""
 
 
 @dataclass(frozen=True)
 class Table:
     caption: str
     headings: list[str]
-    rows: list[list[str]]
+    rows: list[list[Cell]]
     folded: bool = False
+    note: str = ""
 
 
-def _table(caption: str, frame: pd.DataFrame, columns: dict[str, Callable[[Any], str]], folded: bool = False) -> Table:
-    if len(frame) > MOST_ROWS:
-        caption += f" (the first {MOST_ROWS} of {len(frame):,} rows; the CSV file has all)"
-    return Table(
-        caption,
-        list(columns),
-        [[cell(row) for cell in columns.values()] for row in frame[:MOST_ROWS].itertuples()],
-        folded,
-    )
+Columns = dict[str, Callable[[Any], Cell | str]]
 
 
-def _between(low: float, high: float, show: Callable[[float], str]) -> str:
-    return "n/a" if pd.isna(low) else f"{show(low)} to {show(high)}"
+def table(caption: str, frame: pd.DataFrame, columns: Columns, folded: bool = False, most: int = MOST_ROWS) -> Table:
+    cells = [[read(row) for read in columns.values()] for row in frame[:most].itertuples()]
+    rows = [[cell if isinstance(cell, Cell) else Cell(cell) for cell in row] for row in cells]
+    note = f"The first {most} of {len(frame):,} rows. The files beside the page have all." if len(frame) > most else ""
+    return Table(caption, list(columns), rows, folded, note)
 
 
-def _p(value: float) -> str:
-    return "n/a" if pd.isna(value) else "< 0.001" if value < 0.001 else f"{value:.3f}"
+def number(value: float, text: str) -> Cell:
+    return Cell("n/a") if pd.isna(value) else Cell(text, float(value) if np.isfinite(value) else None)
 
 
-def _ratio(value: float) -> str:
-    return "n/a" if pd.isna(value) else f"{value:.2f}"
+def amount(value: float, style: Style) -> Cell:
+    return number(value * style.factor, style.number(value))
+
+
+def share(value: float) -> Cell:
+    return number(value, percent(value))
+
+
+def count(value: float) -> Cell:
+    return number(value, f"{value:,.0f}")
+
+
+def badge(status: Any, note: str = "") -> Cell:
+    return Cell("n/a") if pd.isna(status) else Cell(in_words(status), GRAVITY[status], status, note)
+
+
+def _verdict(row: Any, prefix: str = "") -> Cell:
+    status, fault, reason = (getattr(row, prefix + name) for name in ("status", "fault", "reason"))
+    return badge(status, "" if pd.isna(status) else fault or reason)
+
+
+def _between(low: float, high: float, show: Callable[[float], str]) -> Cell:
+    return Cell("n/a" if pd.isna(low) else f"{show(low)} to {show(high)}")
+
+
+def _p(value: float) -> Cell:
+    return number(value, "< 0.001" if value < 0.001 else f"{value:.3f}")
+
+
+def _ratio(value: float) -> Cell:
+    return number(value, f"{value:.2f}")
 
 
 def _yes(answer: Any) -> str:
     return "untested" if pd.isna(answer) else "yes" if answer else "no"
 
 
-def _metric(result: Evaluation, name: str) -> dict[str, Callable[[Any], str]]:
-    style, metric = result.scores.style_of(name), result.scores.metrics[name]
-    values = result.scores.table.set_index("model")[name]
-    return {style.axis(str(metric)) if style.unit else str(metric): lambda row: style.number(values[row.model])}
-
-
-def scores(result: Evaluation) -> Table:
-    style = result.scores.style
-    columns: dict[str, Callable[[Any], str]] = {
-        "Model": lambda row: row.model,
-        style.axis("Fair CRPS"): lambda row: style.number(row.crps_fair),
-        style.axis("Error of the median"): lambda row: style.number(row.mae),
-    }
-    for name in result.scores.asked:
-        columns |= _metric(result, name)
-    if "crps_best_seed" in result.scores.table:
-        columns[style.axis("Single seeds")] = lambda row: _between(
-            row.crps_best_seed, row.crps_worst_seed, style.number
-        )
-    if "crps_sum" in result.scores.table:
-        columns[style.axis("CRPS of the sum of series")] = lambda row: style.number(row.crps_sum)
-    if result.total:
-        sums = result.total.scores.table.set_index("model")["crps_fair"]
-        columns[style.axis("CRPS of the horizon's sum")] = lambda row: style.number(sums.get(row.model, float("nan")))
-    table = result.scores.table.sort_values("crps_fair")
+def losses(result: Evaluation) -> tuple[str, Style, pd.Series]:
+    """The loss that ranks the models, and each one's, the best first."""
     if result.comparison:
-        board = result.comparison.leaderboard.set_index("model")
-        table = table.sort_values("model", key=lambda models: models.map(board["rank"]), kind="stable")
-        if result.comparison.loss != "fair CRPS":
-            ranked_by, own = result.comparison.loss, result.comparison.style
-            heading = f"Ranked by {ranked_by}" + (f" ({own.unit})" if own.unit else "")
-            columns[heading] = lambda row: own.number(board["loss"].get(row.model, float("nan")))
-        columns["Could be the best (90% set)"] = lambda row: _yes(board["in_confidence_set"].get(row.model))
-    return _table("Average scores, best first. Lower is better.", table, columns)
+        return result.comparison.loss, result.comparison.style, result.comparison.leaderboard.set_index("model")["loss"]
+    return "fair CRPS", result.scores.style, result.scores.table.set_index("model")["crps_fair"].sort_values()
 
 
-def pairs(comparison: Comparison) -> Table:
+def scorecard(result: Evaluation, questions: Mapping[str, str]) -> Table:
+    (loss, style, own), verdicts = losses(result), result.verdicts.set_index(["model", "question"])
+    repairs = result.repairs.groupby("model")["repaired"].agg(list)
+    ranked = [name for model in own.index for name in (model, *repairs.get(model, ()))]
+    models = [model for model in dict.fromkeys([*ranked, *result.verdicts["model"]]) if model in verdicts.index]
+
+    def verdict(model: str, question: str) -> Cell:
+        if (model, question) not in verdicts.index:
+            return badge(NOT_JUDGED, "needs sample paths")
+        row = verdicts.loc[model, question]
+        return badge(row["status"], row["finding"] or row["reason"])
+
+    columns: Columns = {
+        "Model": lambda row: Cell(row.model, note="recommended" if row.model == result.recommendation.model else ""),
+        with_unit(capital(loss), style): lambda row: amount(own[row.model], style) if row.model in own else "see Repair",
+    }
+    for question, heading in questions.items():
+        columns[heading] = lambda row, question=question: verdict(row.model, question)  # type: ignore[misc]
+    return table("Every model's verdicts", pd.DataFrame({"model": models}), columns, most=len(models))
+
+
+def _pair_columns(comparison: Comparison) -> Columns:
     style = comparison.style
 
     def gaps(row: Any) -> list[str]:
         return style.gaps(row.difference, row.ci_low, row.ci_high, beside=row.loss)
 
-    columns = {
+    def detectable(row: Any) -> Cell:
+        return number(row.detectable * style.factor, figure(row.detectable * style.factor, digits=2))
+
+    return {
+        with_unit("Gap", style): lambda row: number(row.difference * style.factor, gaps(row)[0]),
+        "Its 95% range": lambda row: "n/a" if pd.isna(row.ci_low) else " to ".join(gaps(row)[1:]),
+        "p, adjusted": lambda row: _p(row.p_adjusted),
+        with_unit("Gap that this pair's test would likely detect", style): detectable,
+    }
+
+
+def rivals(comparison: Comparison) -> Table:
+    leader, rows = comparison.leaderboard["model"][0], against_leader(comparison)
+    # The leader goes second in every row, so that all gaps read the same way.
+    first = rows["model"] == leader
+    rows = rows.assign(
+        difference=rows["difference"].abs(),
+        ci_low=rows["ci_low"].where(~first, -rows["ci_high"]),
+        ci_high=rows["ci_high"].where(~first, -rows["ci_low"]),
+        verdict=rows["verdict"].where(rows["outcome"] != "better", "worse" + rows["caveat"]),
+    )
+    columns: Columns = {"Model": lambda row: row.Index, "Verdict": lambda row: row.verdict}
+    return table(f"Each model against {leader}, by {comparison.loss}", rows, columns | _pair_columns(comparison))
+
+
+def pairs(comparison: Comparison) -> Table:
+    columns: Columns = {
         "Model": lambda row: row.model,
         "Against": lambda row: row.baseline,
-        "Difference" + (f" ({style.unit})" if style.unit else ""): lambda row: gaps(row)[0],
-        "95% interval": lambda row: "n/a" if pd.isna(row.ci_low) else " to ".join(gaps(row)[1:]),
-        "Windows won": lambda row: percent(row.win_rate, 0),
-        "Adjusted p": lambda row: _p(row.p_adjusted),
         "Verdict": lambda row: row.verdict,
+        **_pair_columns(comparison),
+        "Windows won": lambda row: share(row.win_rate),
     }
-    return _table(f"Every pair, by {comparison.loss}", comparison.table, columns, len(comparison.table) > 10)
+    return table("Every pair of models", comparison.table, columns, folded=True, most=2 * MOST_ROWS)
 
 
-def coverage(caption: str, table: pd.DataFrame, style: Style) -> Table:
-    columns = {
-        "Model": lambda row: row.model,
-        "Interval": lambda row: level_name(row.level),
-        "Held": lambda row: percent(row.coverage_untied),
-        "95% interval": lambda row: _between(row.ci_low, row.ci_high, percent),
-        style.axis("Width"): lambda row: style.number(row.width),
-        "This check alone": lambda row: row.verdict,
+def scores(result: Evaluation, folded: bool) -> Table:
+    style, frame = result.scores.style, result.scores.table.set_index("model", drop=False)
+    columns: Columns = {"Model": lambda row: row.model}
+
+    def add(heading: str, values: pd.Series, style: Style) -> None:
+        columns[with_unit(heading, style)] = lambda row: amount(values.get(row.model, np.nan), style)
+
+    add("Fair CRPS", frame["crps_fair"], style)
+    add("Error of the median", frame["mae"], style)
+    for name in result.scores.asked:
+        add(str(result.scores.metrics[name]), frame[name], result.scores.style_of(name))
+    extras = {"crps_best_seed": "Best seed", "crps_worst_seed": "Worst seed", "crps_sum": "CRPS of the sum of series"}
+    for name, heading in extras.items():
+        if name in frame:
+            add(heading, frame[name], style)
+    if result.total:
+        add("CRPS of the horizon's sum", result.total.scores.table.set_index("model")["crps_fair"], style)
+    if result.comparison:
+        kept = result.comparison.leaderboard.set_index("model")["in_confidence_set"]
+        columns["Could be the best (90% confidence set)"] = lambda row: _yes(kept.get(row.model))
+    return table("All scores; lower is better", frame.sort_values("crps_fair"), columns, folded)
+
+
+def coverage(rows: pd.DataFrame, model: str, style: Style) -> Table:
+    """`rows` have a `span`: what was forecast."""
+    columns: Columns = {
+        "Interval": lambda row: f"{level_name(row.level)}, {row.span}",
+        "This check alone": _verdict,
+        "Held": lambda row: share(row.coverage_untied),
+        "Its 95% range": lambda row: _between(row.ci_low, row.ci_high, percent),
+        with_unit("Mean width", style): lambda row: amount(row.width, style),
     }
-    return _table(caption, table, columns, True)
+    return table(f"Each interval of {model}", rows, columns, folded=True)
 
 
-def risk(caption: str, result: Risk) -> Table:
-    columns = {
-        "Model": lambda row: row.model,
-        "Level": lambda row: level_name(row.level),
-        result.style.axis("Mean VaR"): lambda row: result.style.number(row.var),
-        "Breaches": lambda row: "n/a" if pd.isna(row.breaches) else f"{row.breaches:,.0f}",
-        "Expected": lambda row: f"{row.expected:,.1f}",
-        "Ratio, 95% interval": lambda row: _between(row.ci_low, row.ci_high, _ratio),
-        "Depth ratio": lambda row: _ratio(row.es_ratio),
-        "VaR, this check alone": lambda row: row.verdict,
-        "Shortfall, this check alone": lambda row: row.es_verdict,
+def _tail_columns(style: Style) -> Columns:
+    return {
+        "Breaches": lambda row: count(row.breaches),
+        "Expected": lambda row: number(row.expected, f"{row.expected:,.1f}"),
+        with_unit("Mean VaR", style): lambda row: amount(row.var, style),
+        "Shortfall, this check alone": lambda row: _verdict(row, "es_"),
+        with_unit("Mean shortfall", style): lambda row: amount(row.es, style),
+        "Depth of breaches, times that foreseen": lambda row: _ratio(row.es_ratio),
     }
-    return _table(caption, result.table, columns)
 
 
-def items(result: Evaluation) -> Table:
-    style, table = result.scores.style, result.items
-    caption, order = "Each series", pd.factorize(table["item"])[0]
-    if len(table) > MOST_ROWS:
-        caption, order = (
-            "Series whose coverage is furthest from its level",
-            -(table["coverage_untied"] - table["level"]).abs().fillna(0),
+def risk(rows: pd.DataFrame, caption: str, style: Style) -> Table:
+    columns: Columns = {"VaR": lambda row: f"{level_name(row.level)}, {row.span}", "This check alone": _verdict}
+    return table(caption, rows, columns | _tail_columns(style))
+
+
+def deepest(rows: pd.DataFrame, caption: str, model: str, style: Style) -> Table:
+    rows = rows[:10]
+    rows = rows.assign(time=labels(rows["time"]), origin=labels(rows["origin"]))
+    columns: Columns = {
+        "Series and time": lambda row: Cell(f"{row.item}, {row.time}", case=(row.item, model, row.origin)),
+        with_unit("Outcome", style): lambda row: amount(row.observed, style),
+        with_unit("VaR", style): lambda row: amount(row.var, style),
+        "Steps ahead": lambda row: count(row.horizon),
+    }
+    return table(caption, rows, columns, folded=True)
+
+
+def items(result: Evaluation, model: str, best: pd.DataFrame, most: int) -> Table:
+    """`best` is each series' best model among those that were compared."""
+    style, rows = result.scores.style, result.items[result.items["model"] == model]
+    rows = rows.drop(columns=["best", "clear_winner"], errors="ignore").join(best, on="item")
+    caption = f"Each series under {model}"
+    if len(rows) > most:
+        statuses = [rows[name].map(GRAVITY) for name in ("status", "var_status", "es_status") if name in rows]
+        rows = rows.assign(gravity=pd.concat(statuses, axis=1).min(axis=1), off=-rows["gap"].abs())
+        rows, caption = rows.sort_values(["gravity", "off"]), f"{caption}, the furthest off first"
+    columns: Columns = {"Series": lambda row: row.item}
+    if model in result.coverage.main_levels:
+        columns["Intervals"] = _verdict
+        columns[f"{level_name(result.coverage.main_levels[model])} interval held"] = lambda row: share(
+            row.coverage_untied
         )
-    columns = {
-        "Series": lambda row: row.item,
-        "Model": lambda row: row.model,
-        style.axis("Fair CRPS"): lambda row: style.number(row.crps_fair),
-        "Scale-free CRPS": lambda row: figure(row.crps_scaled, digits=3),
-        "Interval held": lambda row: (
-            "n/a" if pd.isna(row.level) else f"{percent(row.coverage_untied)} of {level_name(row.level)}"
-        ),
-        "Intervals, this series alone": lambda row: "n/a" if pd.isna(row.verdict) else row.verdict,
-        **({"VaR, this series alone": lambda row: row.var_verdict} if result.risk else {}),
-        **({"Best model": lambda row: row.best or "n/a"} if result.comparison else {}),
-        "Outcomes": lambda row: f"{row.n:,}",
-        "Missing": lambda row: f"{row.n_missing:,}",
+    if result.risk and result.risk.by_series is not None:
+        each = result.risk.by_series
+        tails = each[(each["model"] == model) & each["item"].isin(rows["item"][:most])]
+        tail = {(row.item, row.level): row for row in tails.itertuples()}
+
+        def own(row: Any) -> Any:
+            return tail[row.item, row.var_level]
+
+        columns["VaR"] = lambda row: _verdict(own(row))
+        columns["Breaches"] = lambda row: Cell(
+            count(row.var_breaches).text,
+            count(row.var_breaches).value,
+            note=f"{row.var_expected:,.1f} expected at {level_name(row.var_level)}",
+        )
+        columns[with_unit("Mean VaR", style)] = lambda row: amount(own(row).var, style)
+        columns["Shortfall"] = lambda row: _verdict(own(row), "es_")
+    if "best" in rows:
+        leads = {"yes": "by more than luck", "no": "may be luck", "untested": "untested"}
+        columns["Best model"] = lambda row: Cell(row.best, note=leads[_yes(row.clear_winner)]) if row.best else "n/a"
+    columns[with_unit("Fair CRPS", style)] = lambda row: amount(row.crps_fair, style)
+    columns["Outcomes"] = lambda row: Cell(f"{row.n:,}", row.n, note=f"{row.n_missing:,} missing" if row.n_missing else "")
+    return table(caption, rows, columns, most=most)
+
+
+def worst(result: Evaluation, model: str) -> Table:
+    style, rows = result.scores.style, result.fans.worst
+    columns: Columns = {
+        "Series and window": lambda row: Cell(
+            f"{row.item}, {label(row.origin)}", case=(row.item, model, label(row.origin))
+        )
     }
-    return _table(caption, table.assign(order=order).sort_values("order", kind="stable"), columns)
+    if rows["scaled"].notna().any():
+        columns["Scaled CRPS"] = lambda row: amount(row.scaled, style.without_unit())
+    columns |= {
+        with_unit("Fair CRPS", style): lambda row: amount(row.crps, style),
+        "Furthest off at step": lambda row: count(row.horizon),
+        with_unit("Outcome there", style): lambda row: amount(row.observed, style),
+        with_unit("Median", style): lambda row: amount(row.median, style),
+    }
+    if np.isfinite(level := result.fans.levels[model]):
+        columns[f"{level_name(level)} interval"] = lambda row: _between(row.low, row.high, style.number)
+    return table(f"The worst misses of {model}", rows[rows["model"] == model], columns)
 
 
 def repairs(result: Evaluation) -> Table:
-    columns = {
-        "Model": lambda row: row.repaired,
-        "Windows": lambda row: f"{row.windows:,}",
-        "Interval held, before": lambda row: percent(row.coverage_before),
-        "After": lambda row: percent(row.coverage),
-        "Change in loss": lambda row: percent(row.loss_change),
-        "Adjusted p": lambda row: _p(row.p_adjusted),
-        "Worst verdict, before": lambda row: in_words(row.status_before),
-        "Worst verdict, after": lambda row: in_words(row.status, row.finding),
+    columns: Columns = {
+        "Repair": lambda row: row.repaired,
         "Helped": lambda row: _yes(row.helped),
+        "Worst verdict before": lambda row: badge(row.status_before),
+        "Worst verdict after": lambda row: badge(row.status, row.finding),
+        "Interval held before": lambda row: share(row.coverage_before),
+        "Interval held after": lambda row: share(row.coverage),
+        "Change in CRPS": lambda row: number(row.loss_change, f"{row.loss_change:+.1%}"),
+        "p, adjusted": lambda row: _p(row.p_adjusted),
+        "Windows": lambda row: count(row.windows),
     }
-    return _table("Each repair against its raw model, on the same windows", result.repairs, columns)
+    return table("Each repair against its raw model, on the same windows", result.repairs, columns)
 
 
 def models(result: Evaluation) -> Table:
-    provenance = result.panel.about.provenance
+    provenance, forms = result.panel.about.provenance, result.panel.forms
     seconds, settings = provenance.get("seconds", {}), provenance.get("models", {})
-    frame = pd.DataFrame({"model": result.panel.models, "form": map(str, result.panel.forms.values())})
-    columns: dict[str, Callable[[Any], str]] = {"Model": lambda row: row.model, "Forecasts": lambda row: row.form}
+
+    def spent(stage: str) -> Callable[[Any], Cell]:
+        times = {model: own[stage] for model, own in seconds.items()}
+        return lambda row: number(times.get(row.model, np.nan), f"{times.get(row.model, np.nan):,.1f}")
+
+    columns: Columns = {"Model": lambda row: row.model, "Forecasts": lambda row: str(forms[row.model])}
     if settings:
-        columns["Class"] = lambda row: settings.get(row.model, {}).get("class", "n/a")
-        for stage in ("training", "prediction"):
-            columns[f"{stage.title()} (s)"] = lambda row, stage=stage: (
-                f"{seconds[row.model][stage]:,.1f}" if row.model in seconds else "n/a"
-            )  # type: ignore[misc]
-    return _table("Models", frame, columns)
+        columns |= {"Training (s)": spent("training"), "Prediction (s)": spent("prediction")}
+        columns["Settings"] = lambda row: ", ".join(f"{key}={own}" for key, own in settings.get(row.model, {}).items())
+    return table("The models and their settings", pd.DataFrame({"model": list(forms)}), columns, True, len(forms))

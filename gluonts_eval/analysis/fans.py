@@ -1,0 +1,146 @@
+"""What a report shows of single forecasts: the quantiles of a bounded set of cases, and each model's worst misses."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from gluonts_eval.analysis.loss import WIDELY_DIFFERENT, series_sizes
+from gluonts_eval.engine.grouping import Arrays
+from gluonts_eval.engine.scope import Scope
+from gluonts_eval.engine.streaming import Cells, PerCase, Plan
+from gluonts_eval.panel import Panel
+from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.panel.periods import ticks
+from gluonts_eval.stats.arrays import Array, central
+
+MOST_VALUES, MOST_CASES, FEWEST_WINDOWS, WORST = 2_400_000, 4_000, 10, 10
+LOW, INNER_LOW, MEDIAN, INNER_HIGH, HIGH = PLACES = range(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Fans:
+    """A fan is (step, 5): the ends of an interval and of the 50% one, around the median, in rising order.
+
+    What a model does not claim is NaN. For returns one more step comes last, the sum over the horizon.
+    """
+
+    rows: Array
+    """The cases that are kept for every model."""
+    fans: dict[str, dict[int, Array]]
+    """By model and case: those, and the model's own worst misses."""
+    levels: dict[str, float]
+    """Of each model's outer interval."""
+    outcomes: Array
+    """Of all cases, with the same steps as a fan."""
+    worst: pd.DataFrame
+    """Each model's worst windows, the worst first, with the step that fell furthest from the median."""
+
+
+def plan_fans(scope: Scope) -> Plan[Fans]:
+    panel, rows, sizes = scope.panel, _bounded(scope.panel), _sizes(scope)
+
+    def finish(kept: Arrays, misses: Arrays) -> Fans:
+        fans, records = {}, []
+        for model in panel.models:
+            fans[model] = dict(zip(rows.tolist(), kept[model], strict=True))
+            for row in _largest(misses[model, "size"]):
+                fans[model][row] = misses[model, "fan"][row]
+                records.append((model, row, *_miss(panel, row, fans[model][row]), *misses[model, "scores"][row]))
+        columns = ["model", "row", "item", "origin", "horizon", "observed", "low", "median", "high", "crps", "scaled"]
+        outcomes = np.c_[panel.observed, _sum_of_outcomes(panel)] if _has_sum(panel) else panel.observed
+        outer = {model: _outer_level(form) for model, form in panel.forms.items()}
+        return Fans(rows, fans, outer, outcomes, pd.DataFrame(records, columns=columns))
+
+    return Plan([PerCase(_fans, rows), PerCase(partial(_misses, sizes=sizes))], finish)
+
+
+def _sizes(scope: Scope) -> dict[str, float]:
+    """Of the series that are not flat, if they differ so widely that misses must be scaled, as `worst` does."""
+    if scope.panel.about.is_return:
+        return {}
+    sizes = series_sizes(scope.panel).drop(list(scope.flat.items))
+    return sizes.to_dict() if sizes.max() > WIDELY_DIFFERENT * sizes[sizes > 0].min() else {}
+
+
+def _bounded(panel: Panel) -> Array:
+    """All cases if there is room, or else the latest windows of the first series."""
+    room = int(np.clip(MOST_VALUES // (len(panel.models) * len(panel.about.steps) * len(PLACES)), 1, MOST_CASES))
+    if len(panel) <= room:
+        return np.arange(len(panel))
+    series = min(len(panel.items), max(room // min(panel.windows, FEWEST_WINDOWS), 1))
+    items = pd.factorize(panel.column("item"))[0]
+    recency = pd.Series(ticks(panel.column("origin"))).groupby(items).rank(ascending=False)
+    return np.flatnonzero((items < series) & (recency <= room // series))
+
+
+def _has_sum(panel: Panel) -> bool:
+    return panel.about.is_return and panel.summable and any(form.paths for form in panel.forms.values())
+
+
+def _sum_of_outcomes(panel: Panel) -> Array:
+    return panel.select(models=[model for model, form in panel.forms.items() if form.paths]).total().observed
+
+
+def _outer_level(form: Form) -> float:
+    """90%, or the nearest that the model really forecasts."""
+    own = [round(1 - 2 * low, 9) for low in form.levels if low < 0.5] or [0.9, 0.8, 0.5]
+    claimed = [level for level in own if not form.lacks(*central(level))]
+    return min(claimed, key=lambda level: abs(level - 0.9), default=np.nan)
+
+
+def _quantiles(cells: Cells, model: str) -> Array:
+    form = cells.forms[model]
+    outer = _outer_level(form)
+    low, high = central(0.9 if np.isnan(outer) else outer)
+    fan = cells[model].quantile(np.array([low, 0.25, 0.5, 0.75, high])).astype(float)
+    if np.isnan(outer):
+        fan[..., [LOW, HIGH]] = np.nan
+    if not outer > 0.5 or form.lacks(0.25, 0.75):
+        fan[..., [INNER_LOW, INNER_HIGH]] = np.nan
+    return fan
+
+
+def _fan(cells: Cells, model: str, with_sum: bool) -> Array:
+    fan = _quantiles(cells, model)
+    fan[~cells.panel.expected] = np.nan
+    if not with_sum:
+        return fan
+    total = np.full_like(fan[:, :1], np.nan)
+    if cells.forms[model].paths:
+        total = _quantiles(Cells(cells.panel.select(models=model).total()), model)
+    return np.concatenate([fan, total], axis=1)
+
+
+def _fans(cells: Cells) -> Arrays:
+    return {model: _fan(cells, model, _has_sum(cells.panel)) for model in cells.models}
+
+
+def _misses(cells: Cells, sizes: dict[str, float]) -> Arrays:
+    """The worst of all are among each chunk's worst, so only those keep their fans, and no file is read twice."""
+    seen, arrays = np.isfinite(cells.observed), Arrays()
+    usual, own = cells.panel.column("item").map(sizes).to_numpy(float), cells.scale[:, 0]
+    scale = np.where(np.isnan(own) | np.isnan(usual), usual, own)
+    for model in cells.models:
+        crps = np.where(seen, cells[model].crps_fair, 0).sum(axis=1)
+        scores = np.c_[crps, crps / scale] / seen.sum(axis=1, keepdims=True)
+        size, fans = crps / scale if sizes else crps, np.full(len(crps), None)
+        if rows := _largest(size):
+            worst = Cells(cells.panel.take(np.array(rows)))
+            for row, fan in zip(rows, _fan(worst, model, _has_sum(cells.panel)), strict=True):
+                fans[row] = fan
+        arrays |= {(model, "size"): size, (model, "scores"): scores, (model, "fan"): fans}
+    return arrays
+
+
+def _largest(sizes: Array) -> list[int]:
+    known = np.flatnonzero(np.isfinite(sizes) & (sizes > 0))
+    return known[np.argsort(-sizes[known], kind="stable")[:WORST]].tolist()
+
+
+def _miss(panel: Panel, row: int, fan: Array) -> tuple[object, ...]:
+    observed, cases = panel.observed[row], panel.contents.cases
+    step = np.nan_to_num(np.abs(observed - fan[: len(observed), MEDIAN]), nan=-1).argmax()
+    place = cases["item"].iloc[row], cases["origin"].iloc[row], panel.about.steps[step]
+    return *place, observed[step], *fan[step, [LOW, MEDIAN, HIGH]]

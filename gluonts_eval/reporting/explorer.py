@@ -1,0 +1,128 @@
+"""Single forecasts with their past and their outcomes, as the page's explorer reads them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from gluonts_eval.analysis.evaluate import Evaluation
+from gluonts_eval.analysis.fans import HIGH, INNER_HIGH, INNER_LOW, LOW, MEDIAN
+from gluonts_eval.engine.wording import level_name, plural
+from gluonts_eval.panel import Panel
+from gluonts_eval.panel.periods import label
+from gluonts_eval.reporting.charts import BLUE, GREY, Chart, Trace, labels, with_unit
+from gluonts_eval.stats.arrays import Array
+
+# Values travel as whole numbers of each case's last digit. These stand for what is not a number.
+ABSENT, UNBOUNDED = 2**53 - 1, 2**53 - 2
+FEWEST_PAST, MOST_PAST = 24, 168
+
+
+def forecasts(views: Mapping[str, Evaluation]) -> dict[str, Any]:
+    """`views` gives each model's evaluation."""
+    first = next(iter(views.values()))
+    panel, style = first.panel, first.scores.style
+    cases: dict[tuple[str, int], dict[str, Any]] = {}
+    for number, (model, view) in enumerate(views.items()):
+        items, origins = view.panel.column("item").to_numpy(), view.panel.column("origin").array.asi8
+        for row, fan in view.fans.fans[model].items():
+            case = cases.setdefault((items[row], int(origins[row])), {"outcomes": view.fans.outcomes[row], "fans": {}})
+            case["fans"][number] = fan * style.factor
+
+    freq, before = panel.origins.freq, _steps_before(panel)
+    series: dict[str, list[Any]] = {item: [] for item in panel.items}
+    for (item, origin), case in sorted(cases.items(), key=lambda pair: pair[0][1]):
+        # Enough for two or three digits of the usual interval's width.
+        decimals = _decimals(np.stack(list(case["fans"].values()))[:, : len(panel.about.steps)])
+        values = np.r_[_past(panel, item, origin), case["outcomes"]] * style.factor
+        fans = {str(number): _whole(_from_median(fan.T, decimals)) for number, fan in case["fans"].items()}
+        whole = _whole(np.round(values * 10.0 ** (decimals + 1)))
+        series[item].append({"origin": origin, "decimals": decimals, "values": whole, "fans": fans})
+
+    steps = np.r_[before, panel.about.steps]
+    ordinals = np.unique(np.unique([origin for _, origin in cases])[:, None] + freq.n * np.r_[steps - 1, 0])
+    return {
+        "series": [{"name": item, "cases": own} for item, own in series.items() if own],
+        "models": list(views),
+        "levels": [view.fans.levels[model] for model, view in views.items()],
+        "steps": steps,
+        "past": len(before),
+        "stride": freq.n,
+        "times": dict(zip(map(str, ordinals), labels(pd.PeriodIndex.from_ordinals(ordinals, freq=freq)), strict=True)),
+        "unit": style.unit,
+        "quantity": _quantity(first),
+    }
+
+
+def left_out(result: Evaluation) -> str:
+    panel, rows = result.panel, result.fans.rows
+    if len(rows) == len(panel):
+        return ""
+    kept = panel.column("item").iloc[rows].value_counts()
+    whose = "each series" if len(kept) == len(panel.items) else f"the first {len(kept):,} series"
+    return (
+        f"To stay small, the page holds {len(rows):,} of each model's {len(panel):,} forecasts: the last "
+        f"{plural(kept.max(), 'window')} of {whose}. It also holds the worst misses. "
+        "In Python, panel.plot() draws any other."
+    )
+
+
+def worst_forecast(result: Evaluation, miss: Any) -> Chart:
+    """What stands in for the explorer on paper."""
+    panel, factor, steps = result.panel, result.scores.style.factor, result.panel.about.steps
+    fan, level = result.fans.fans[miss.model][miss.row][: len(steps)].T * factor, result.fans.levels[miss.model]
+    ahead, outcomes = np.array(steps), panel.observed[miss.row] * factor
+    if len(steps) == 1:
+        ahead, fan = ahead + np.array([-0.4, 0.4]), fan.repeat(2, axis=1)
+    traces = [
+        Trace("line", _steps_before(panel), _past(panel, miss.item, miss.origin.ordinal) * factor, colour=GREY),
+        Trace("band", ahead, fan[LOW], top=fan[HIGH]),
+        Trace("band", ahead, fan[INNER_LOW], top=fan[INNER_HIGH]),
+        Trace("line", ahead, fan[MEDIAN], "Median", BLUE),
+        Trace("dots", steps, outcomes, "Outcome", "#000000"),
+    ]
+    reading = "" if np.isnan(level) else f"The widest band is the {level_name(level)} interval."
+    title = f"{miss.model}: its worst miss, {miss.item} from {label(miss.origin)}"
+    return Chart(title, reading, "Steps ahead", _quantity(result), traces)
+
+
+def _quantity(result: Evaluation) -> str:
+    about = result.panel.about
+    name = "Return" if about.is_return else "Value"
+    return with_unit(f"{name}, summed" if about.cumulative else name, result.scores.style)
+
+
+def _steps_before(panel: Panel) -> Array:
+    """Counted like the steps ahead, so the last one known is 0. Sums have no past to stand beside."""
+    count = 0 if panel.about.cumulative else int(np.clip(2 * panel.about.steps[-1], FEWEST_PAST, MOST_PAST))
+    return np.arange(1 - count, 1) - panel.about.lead_time
+
+
+def _past(panel: Panel, item: str, origin: int) -> Array:
+    first, values = panel.about.recent.get(item, (0, np.empty(0)))
+    places = (origin - first) // panel.contents.cases["origin"].array.freq.n + _steps_before(panel) - 1
+    known, past = (places >= 0) & (places < len(values)), np.full(len(places), np.nan)
+    past[known] = values[places[known]]
+    return past
+
+
+def _decimals(fans: Array) -> int:
+    with np.errstate(invalid="ignore"):
+        widths, sizes = fans[..., HIGH] - fans[..., LOW], np.abs(fans[np.isfinite(fans)])
+    widths, size = widths[np.isfinite(widths) & (widths > 0)], sizes.max(initial=0) or 1
+    width = max(np.median(widths), size * 1e-9) if len(widths) else size / 10
+    return 2 - int(np.floor(np.log10(width)))
+
+
+def _from_median(fan: Array, decimals: int) -> Array:
+    """Distances from the median are short numbers, however high the series lies."""
+    whole = np.round(fan * 10.0**decimals)
+    whole[[LOW, INNER_LOW, INNER_HIGH, HIGH]] -= np.where(np.isfinite(whole[MEDIAN]), whole[MEDIAN], 0)
+    return whole
+
+
+def _whole(values: Array) -> orjson.Fragment:
+    coded = np.where(np.isnan(values), ABSENT, np.clip(values, -UNBOUNDED, UNBOUNDED))
+    return orjson.Fragment(orjson.dumps(np.ascontiguousarray(coded, np.int64), option=orjson.OPT_SERIALIZE_NUMPY))

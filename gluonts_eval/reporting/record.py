@@ -1,0 +1,75 @@
+"""What the report says of how its figures came about, and how to make them again."""
+
+from collections import defaultdict
+
+from gluonts_eval.analysis.evaluate import Evaluation
+from gluonts_eval.engine.wording import plural, some
+from gluonts_eval.panel.provenance import Record
+from gluonts_eval.panel.store import library_versions
+
+MOST_LINES = 20
+
+
+def how_to_repeat(result: Evaluation) -> str:
+    provenance = result.panel.about.provenance
+    if command := provenance.get("command"):
+        return str(command)
+    lines = []
+    if settings := provenance.get("settings"):
+        given = {key: value for key, value in settings.items() if value is not None and key != "lead_time"}
+        lines.append(f"panel = ge.backtest(models, data{_arguments(given)})")
+    lines.append(f'ge.report(panel, "report.html"{_arguments(result.options)})')
+    return "\n".join(lines)
+
+
+def _arguments(given: dict[str, object]) -> str:
+    return "".join(f", {key}={value!r}" for key, value in given.items())
+
+
+def _training(record: Record) -> str:
+    if not (cutoffs := record.get("cutoffs")):
+        return (
+            "not known, as these forecasts were made elsewhere. The figures hold only if no model saw these outcomes."
+        )
+    if not record.get("seconds", {}).get("training"):
+        return "used as given."
+    refits = f", then refitted {plural(len(cutoffs) - 1, 'time')}, last on data before {cutoffs[-1]}"
+    return f"trained on data before {cutoffs[0]}{refits if len(cutoffs) > 1 else ''}. {record['training_note']}"
+
+
+def facts(result: Evaluation) -> dict[str, str]:
+    panel, provenance, first = result.panel, result.panel.about.provenance, result.scores.table.iloc[0]
+    facts = {}
+    if data := provenance.get("data"):
+        facts["Data"] = (
+            f"{data['values']:,} values from {data['first']} to {data['last']}, of which {data['missing']:,} are "
+            f"missing. Fingerprint {data['fingerprint']}."
+        )
+    if reading := provenance.get("reading", "").splitlines():
+        if len(reading) > MOST_LINES:
+            reading[MOST_LINES:] = [f"... and {len(reading) - MOST_LINES} more lines in the JSON file."]
+        facts["Reading"] = "\n".join(reading)
+    trained = defaultdict(list)
+    for name, model in panel.contents.forecasts.items():
+        trained[_training(model.record)].append(name)
+    facts["Training cut-off"] = "\n".join(f"{some(names, 8)}: {text}" for text, names in trained.items())
+    facts["Scored"] = (
+        f"{plural(first['n'], 'outcome')} in {plural(len(panel), 'forecast')}; {first['n_missing']:,} missing outcomes "
+        "were left out."
+    )
+    if revised := provenance.get("revised"):
+        facts["Revised"] = f"{plural(revised, 'stored outcome')} changed in later downloads, and took the new value."
+    facts["Left out"] = (
+        "\n".join(f"{plural(count, 'forecast')}: {why}." for why, count in panel.about.excluded.items()) or "No forecast."
+    )
+    facts["Overlap"] = (
+        "Windows do not overlap."
+        if panel.overlap == 1
+        else f"Up to {panel.overlap} windows share an outcome; every test allows for that."
+    )
+    facts["Season"] = f"{plural(panel.season, 'step')}, for the scales."
+    facts["Scoring time"] = f"{result.seconds:,.1f} s"
+    facts["Versions"] = ", ".join(
+        f"{name} {version}" for name, version in (provenance.get("libraries") or library_versions()).items()
+    )
+    return facts
