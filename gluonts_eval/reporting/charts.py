@@ -95,7 +95,9 @@ def lead_by_step(comparison: Comparison) -> Chart:
         lead = rows["difference"].where(rows["model"] == rival, -rows["difference"]) * style.factor
         traces.append(Trace("line", rows["horizon"], lead, rival, colour))
     reading = f"Above zero, {leader} did better than that model at that step. Small gaps may be luck."
-    return Chart(f"The lead of {leader} at each step", reading + more, "Steps ahead", with_unit("Lead", style), traces, 0)
+    return Chart(
+        f"The lead of {leader} at each step", reading + more, "Steps ahead", with_unit("Lead", style), traces, 0
+    )
 
 
 def coverage_by_step(rows: pd.DataFrame, model: str, level: float) -> Chart:
@@ -120,7 +122,7 @@ def coverage_over_time(coverage: Coverage, model: str, level: float) -> Chart:
     held = (rows["coverage"] * rows["n"]).rolling(ROLLING).sum() / rows["n"].rolling(ROLLING).sum()
     held = _thinned(100 * held.iloc[ROLLING - 1 :])
     title = f"{model}: what its {level_name(level)} interval held over time"
-    reading = f"Each point covers the last {ROLLING} windows. Short swings around the dashes come by chance."
+    reading = f"Each point covers the last {ROLLING} windows. Dips are times when more outcomes surprised it."
     traces = [Trace("line", places(held.index), held)]
     return Chart(title, reading, "Start of the window", "Outcomes inside (%)", traces, 100 * level)
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import orjson
 import pandas as pd
 
 from gluonts_eval.analysis.evaluate import Evaluation
@@ -16,12 +15,12 @@ from gluonts_eval.reporting.charts import BLUE, GREY, Chart, Trace, labels, with
 from gluonts_eval.stats.arrays import Array
 
 # Values travel as whole numbers of each case's last digit. These stand for what is not a number.
-ABSENT, UNBOUNDED = 2**53 - 1, 2**53 - 2
+ABSENT, UNBOUNDED = 2**31 - 1, 2**31 - 2
 FEWEST_PAST, MOST_PAST = 24, 168
 
 
-def forecasts(views: Mapping[str, Evaluation]) -> dict[str, Any]:
-    """`views` gives each model's evaluation."""
+def forecasts(views: Mapping[str, Evaluation]) -> tuple[dict[str, Any], Array]:
+    """An index, and the numbers that it points into. `views` gives each model's evaluation."""
     first = next(iter(views.values()))
     panel, style = first.panel, first.scores.style
     cases: dict[tuple[str, int], dict[str, Any]] = {}
@@ -33,27 +32,31 @@ def forecasts(views: Mapping[str, Evaluation]) -> dict[str, Any]:
 
     freq, before = panel.origins.freq, _steps_before(panel)
     series: dict[str, list[Any]] = {item: [] for item in panel.items}
+    numbers, start = [], 0
     for (item, origin), case in sorted(cases.items(), key=lambda pair: pair[0][1]):
-        # Enough for two or three digits of the usual interval's width.
-        decimals = _decimals(np.stack(list(case["fans"].values()))[:, : len(panel.about.steps)])
-        values = np.r_[_past(panel, item, origin), case["outcomes"]] * style.factor
-        fans = {str(number): _whole(_from_median(fan.T, decimals)) for number, fan in case["fans"].items()}
-        whole = _whole(np.round(values * 10.0 ** (decimals + 1)))
-        series[item].append({"origin": origin, "decimals": decimals, "values": whole, "fans": fans})
+        values = np.r_[_past(panel, item, origin, before), case["outcomes"]] * style.factor
+        fans = np.stack(list(case["fans"].values()))
+        decimals = _decimals(fans, values, len(panel.about.steps))
+        series[item].append({"origin": origin, "decimals": decimals, "start": start, "models": list(case["fans"])})
+        numbers.append(np.r_[np.round(values * 10.0 ** (decimals + 1)), _from_median(fans, decimals).ravel()])
+        start += len(numbers[-1])
 
     steps = np.r_[before, panel.about.steps]
     ordinals = np.unique(np.unique([origin for _, origin in cases])[:, None] + freq.n * np.r_[steps - 1, 0])
-    return {
+    index = {
         "series": [{"name": item, "cases": own} for item, own in series.items() if own],
         "models": list(views),
         "levels": [view.fans.levels[model] for model, view in views.items()],
         "steps": steps,
         "past": len(before),
+        "ahead": first.fans.outcomes.shape[1],
         "stride": freq.n,
         "times": dict(zip(map(str, ordinals), labels(pd.PeriodIndex.from_ordinals(ordinals, freq=freq)), strict=True)),
         "unit": style.unit,
         "quantity": _quantity(first),
     }
+    whole = np.concatenate(numbers)
+    return index, np.where(np.isnan(whole), ABSENT, np.clip(whole, -UNBOUNDED, UNBOUNDED)).astype("<i4")
 
 
 def left_out(result: Evaluation) -> str:
@@ -73,11 +76,11 @@ def worst_forecast(result: Evaluation, miss: Any) -> Chart:
     """What stands in for the explorer on paper."""
     panel, factor, steps = result.panel, result.scores.style.factor, result.panel.about.steps
     fan, level = result.fans.fans[miss.model][miss.row][: len(steps)].T * factor, result.fans.levels[miss.model]
-    ahead, outcomes = np.array(steps), panel.observed[miss.row] * factor
+    before, ahead, outcomes = _steps_before(panel), np.array(steps), panel.observed[miss.row] * factor
     if len(steps) == 1:
         ahead, fan = ahead + np.array([-0.4, 0.4]), fan.repeat(2, axis=1)
     traces = [
-        Trace("line", _steps_before(panel), _past(panel, miss.item, miss.origin.ordinal) * factor, colour=GREY),
+        Trace("line", before, _past(panel, miss.item, miss.origin.ordinal, before) * factor, colour=GREY),
         Trace("band", ahead, fan[LOW], top=fan[HIGH]),
         Trace("band", ahead, fan[INNER_LOW], top=fan[INNER_HIGH]),
         Trace("line", ahead, fan[MEDIAN], "Median", BLUE),
@@ -100,29 +103,28 @@ def _steps_before(panel: Panel) -> Array:
     return np.arange(1 - count, 1) - panel.about.lead_time
 
 
-def _past(panel: Panel, item: str, origin: int) -> Array:
+def _past(panel: Panel, item: str, origin: int, before: Array) -> Array:
     first, values = panel.about.recent.get(item, (0, np.empty(0)))
-    places = (origin - first) // panel.contents.cases["origin"].array.freq.n + _steps_before(panel) - 1
+    places = (origin - first) // panel.contents.cases["origin"].array.freq.n + before - 1
     known, past = (places >= 0) & (places < len(values)), np.full(len(places), np.nan)
     past[known] = values[places[known]]
     return past
 
 
-def _decimals(fans: Array) -> int:
+def _decimals(fans: Array, values: Array, steps: int) -> int:
+    """Enough for three digits of the usual interval's width, as far as the largest value leaves room."""
+    sizes = np.abs(np.r_[fans.ravel(), values])
+    size = sizes[np.isfinite(sizes)].max(initial=0) or 1
     with np.errstate(invalid="ignore"):
-        widths, sizes = fans[..., HIGH] - fans[..., LOW], np.abs(fans[np.isfinite(fans)])
-    widths, size = widths[np.isfinite(widths) & (widths > 0)], sizes.max(initial=0) or 1
-    width = max(np.median(widths), size * 1e-9) if len(widths) else size / 10
+        widths = fans[:, :steps, HIGH] - fans[:, :steps, LOW]
+    widths = widths[np.isfinite(widths) & (widths > 0)]
+    width = max(np.median(widths), size * 1e-5) if len(widths) else size / 10
     return 2 - int(np.floor(np.log10(width)))
 
 
-def _from_median(fan: Array, decimals: int) -> Array:
-    """Distances from the median are short numbers, however high the series lies."""
-    whole = np.round(fan * 10.0**decimals)
-    whole[[LOW, INNER_LOW, INNER_HIGH, HIGH]] -= np.where(np.isfinite(whole[MEDIAN]), whole[MEDIAN], 0)
-    return whole
-
-
-def _whole(values: Array) -> orjson.Fragment:
-    coded = np.where(np.isnan(values), ABSENT, np.clip(values, -UNBOUNDED, UNBOUNDED))
-    return orjson.Fragment(orjson.dumps(np.ascontiguousarray(coded, np.int64), option=orjson.OPT_SERIALIZE_NUMPY))
+def _from_median(fans: Array, decimals: int) -> Array:
+    """As (model, 5, step). Distances from the median are small numbers, however high the series lies."""
+    whole = np.round(fans * 10.0**decimals)
+    median = whole[..., [MEDIAN]]
+    whole[..., [LOW, INNER_LOW, INNER_HIGH, HIGH]] -= np.where(np.isfinite(median), median, 0)
+    return whole.swapaxes(1, 2)

@@ -16,6 +16,7 @@ from gluonts_eval.panel.periods import label, step_name
 from gluonts_eval.reporting import charts, explorer, figures, record, scripts, tables
 from gluonts_eval.reporting.charts import Chart
 from gluonts_eval.reporting.tables import Table
+from gluonts_eval.verdict import in_words
 
 MOST_MODELS = 40
 
@@ -28,6 +29,14 @@ class ByModel:
 
 
 @dataclass(frozen=True)
+class Findings:
+    """A model's rows of the verdicts, under the scorecard's headings."""
+
+    model: str
+    verdicts: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Section:
     id: str
     name: str
@@ -37,13 +46,15 @@ class Section:
 
 
 Views = Mapping[str, Evaluation]
-Block = str | Table | list[Chart] | ByModel
+Block = str | Findings | Table | list[Chart] | ByModel
 
 
 def render(result: Evaluation, title: str, data_file: str) -> str:
     views, returns = _views(result), result.panel.about.is_return
     sections = [
-        Section("accuracy", "Accuracy", answers.BEST if result.comparison else "How accurate is it?", _accuracy(result)),
+        Section(
+            "accuracy", "Accuracy", answers.BEST if result.comparison else "How accurate is it?", _accuracy(result)
+        ),
         Section("intervals", "Intervals", answers.QUESTIONS[INTERVALS], _intervals(views)),
         Section("risk", "VaR", answers.QUESTIONS[VAR], _risk(views) if result.risk else []),
         Section("repair", "Repair", "Did a repair help?", _repairs(result)),
@@ -78,9 +89,11 @@ def render(result: Evaluation, title: str, data_file: str) -> str:
         model_table=tables.models(result),
         data_file=data_file,
         drawn=drawn,
+        in_words=in_words,
+        capital=capital,
         as_svg=figures.as_svg,
         scripts=scripts.scripts(),
-        data=lambda: scripts.packed_data(drawn, explorer.forecasts(views)),
+        data=lambda: scripts.packed_data(drawn, *explorer.forecasts(views)),
     )
 
 
@@ -120,12 +133,15 @@ def _questions(result: Evaluation) -> dict[str, str]:
     topics = {INTERVALS: "Intervals", VAR: "VaR", SHORTFALL: "Shortfall"}
     names = {topic + end: f"{name}, {span}" for end, (span, _) in spans.items() for topic, name in topics.items()}
     names = names if len(spans) > 1 else topics
-    return {question: names.get(question, capital(question)) for question in [*names, *sorted(asked)] if question in asked}
+    return {
+        question: names.get(question, capital(question)) for question in [*names, *sorted(asked)] if question in asked
+    }
 
 
-def _sentences(result: Evaluation, model: str, *topics: str) -> list[Block]:
-    own = result.verdicts[result.verdicts["model"] == model].set_index("question")["sentence"]
-    return [own[topic + end] for end in ("", OF_THE_SUM) for topic in topics if topic + end in own]
+def _findings(result: Evaluation, model: str, *topics: str) -> Findings:
+    names, own = _questions(result), result.verdicts[result.verdicts["model"] == model]
+    asked = [topic + end for end in ("", OF_THE_SUM) for topic in topics]
+    return Findings(model, {names[row.question]: row for row in own.itertuples() if row.question in asked})
 
 
 def _rows(result: Evaluation, model: str, pick: Callable[[Checks], pd.DataFrame]) -> pd.DataFrame:
@@ -154,14 +170,16 @@ def _accuracy(result: Evaluation) -> list[Block]:
 
 def _intervals(views: Views) -> list[Block]:
     return [
-        f"A 90% interval should hold 90% of outcomes. A gap of up to {100 * coverage.TOLERANCE:g} points does no "
-        "harm. The shape of the whole forecast is checked too, by where outcomes fell within it (the PIT).",
+        f"A 90% interval should hold 90% of outcomes. A gap of up to {100 * coverage.TOLERANCE:g} points is "
+        "tolerated. The whole forecast's shape is checked too, by where outcomes fell within it (the PIT), so it can "
+        "have a fault though its 90% interval held.",
         _each(views, _intervals_of),
     ]
 
 
 def _intervals_of(result: Evaluation, model: str) -> list[Block]:
-    blocks, pictures, later = _sentences(result, model, INTERVALS), [], []
+    blocks: list[Block] = [_findings(result, model, INTERVALS)]
+    pictures, later = [], []
     table, level = result.coverage.table, result.coverage.main_levels.get(model)
     if level and len(result.panel.about.steps) > 1:
         steps = table[(table["model"] == model) & (table["level"] == level)]
@@ -196,7 +214,7 @@ def _steps_off(steps: pd.DataFrame) -> list[Block]:
 def _risk(views: Views) -> list[Block]:
     return [
         "A breach is a loss beyond the VaR, here that of a long position. Up to "
-        f"{risk.TOLERANCE:g} times the expected breaches does no harm, nor do breaches up to {risk.DEPTH_TOLERANCE:g} "
+        f"{risk.TOLERANCE:g} times the expected breaches is tolerated, as are breaches up to {risk.DEPTH_TOLERANCE:g} "
         "times as deep as the expected shortfall foresaw. Breaches are rare, so proof of safety takes a long run.",
         _each(views, _risk_of),
     ]
@@ -208,10 +226,12 @@ def _risk_of(result: Evaluation, model: str) -> list[Block]:
         if checks.risk and (found := charts.breaches_of(checks.risk, model)) and len(found[1]):
             level, rows = found
             pictures.append(charts.breaches(checks.risk, model, level, rows, span))
-            lists.append(tables.deepest(rows, f"The deepest breaches of its {level_name(level)} VaR, {span}", model, style))
+            lists.append(
+                tables.deepest(rows, f"The deepest breaches of its {level_name(level)} VaR, {span}", model, style)
+            )
     rows = _rows(result, model, lambda checks: checks.risk.table if checks.risk else pd.DataFrame())
     table = tables.risk(rows, f"The VaR and shortfall of {model}, all series together", style)
-    return [*_sentences(result, model, VAR, SHORTFALL), table, pictures, *lists]
+    return [_findings(result, model, VAR, SHORTFALL), table, pictures, *lists]
 
 
 def _repairs(result: Evaluation) -> list[Block]:

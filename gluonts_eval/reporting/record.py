@@ -60,7 +60,8 @@ def facts(result: Evaluation) -> dict[str, str]:
     if revised := provenance.get("revised"):
         facts["Revised"] = f"{plural(revised, 'stored outcome')} changed in later downloads, and took the new value."
     facts["Left out"] = (
-        "\n".join(f"{plural(count, 'forecast')}: {why}." for why, count in panel.about.excluded.items()) or "No forecast."
+        "\n".join(f"{plural(count, 'forecast')}: {why}." for why, count in panel.about.excluded.items())
+        or "No forecast."
     )
     facts["Overlap"] = (
         "Windows do not overlap."

@@ -2,10 +2,10 @@
 const $ = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-async function unpacked(id) {
-  const text = atob($(id).textContent);
-  const bytes = new Uint8Array(text.length).map((_, place) => text.charCodeAt(place));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+function unpacked(name) {
+  const text = atob($(`packed-${name}`).textContent), bytes = new Uint8Array(text.length);
+  for (let place = 0; place < text.length; place++) bytes[place] = text.charCodeAt(place);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
 }
 
 function element(tag, properties, ...children) {
@@ -14,9 +14,9 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-const [plotly, data] = await Promise.all([unpacked("packed-plotly"), unpacked("packed-data")]);
-document.head.append(element("script", { textContent: plotly }));
-const { charts, forecasts } = JSON.parse(data);
+document.head.append(element("script", { textContent: await unpacked("plotly").text() }));
+const { charts, forecasts } = await unpacked("data").json();
+const planes = new Uint8Array(await unpacked("numbers").arrayBuffer());
 
 // Charts
 
@@ -30,7 +30,7 @@ function plotlyTraces({ kind, x, y, top, name, colour, tips, cases }) {
   const place = (at) => String(at).replace("T", " ").replace(/( 00:00)?:00$/, "");
   const hovertext = (tips ?? y.map((value, at) => `${name}\n${place(x[at])}: ${rounded(value)}`.trim())).map(tipOf);
   const legend = { name: inert(shortened(name ?? "", 24)), showlegend: Boolean(name) };
-  const shared = { x, y, ...legend, hovertext, hoverinfo: "text", customdata: cases, marker: { color: colour } };
+  const shared = { x, y, ...legend, hovertext, hoverinfo: "text", customdata: cases, marker: { color: colour, ...(kind === "dots" && x.length > 200 && { size: 4 }) } };
   if (kind === "band") {
     const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false };
     return [{ ...edge, y }, { ...edge, ...legend, y: top, fill: "tonexty", fillcolor: `${colour}38` }];
@@ -76,9 +76,21 @@ async function showModel(number) {
 
 // The explorer
 
-const ABSENT = 2 ** 53 - 1, UNBOUNDED = 2 ** 53 - 2;
+const ABSENT = 2 ** 31 - 1, UNBOUNDED = 2 ** 31 - 2;
 const timeOf = (one, step = 1) => forecasts.times[one.origin + forecasts.stride * (step - 1)];
 const chosenSeries = () => forecasts.series[$("explore-item").value];
+
+// explorer.py and scripts.py say how the numbers are laid out.
+function numbers(start, length) {
+  const byte = (at, plane) => planes[(plane * planes.length) / 4 + start + at] << (8 * plane);
+  return Array.from({ length }, (_, at) => byte(at, 0) | byte(at, 1) | byte(at, 2) | byte(at, 3));
+}
+
+function fanOf(one, model) {
+  const { past, ahead } = forecasts, nth = one.models.indexOf(model), start = one.start + past + ahead * (1 + 5 * nth);
+  const rows = [0, 1, 2, 3, 4].map((row) => (nth < 0 ? Array(ahead).fill(ABSENT) : numbers(start + row * ahead, ahead)));
+  return rows.map((own, row) => own.map((whole, step) => decoded(whole, one.decimals, row === 2 ? 0 : rows[2][step])));
+}
 
 function decoded(whole, decimals, from = 0) {
   if (whole === ABSENT) return null;
@@ -101,34 +113,28 @@ function listWindows(origin) {
 
 function find(item, origin, model) {
   const series = forecasts.series.findIndex(({ name }) => name === item);
-  const kept = forecasts.series[series]?.cases.some((one) => timeOf(one) === origin && one.fans[model]);
+  const kept = forecasts.series[series]?.cases.some((one) => timeOf(one) === origin && one.models.includes(model));
   return kept ? series : null;
 }
 
-function choose(item, origin, model) {
+function open(item, origin, model) {
   const series = find(item, origin, model);
-  if (series === null) return false;
+  if (series === null) return;
   $("explore-item").value = series;
   listWindows(origin);
-  return true;
-}
-
-function open(item, origin, model) {
-  if (!choose(item, origin, model)) return;
   showModel(model);
   $("explore").scrollIntoView();
+  $("explore-origin").focus({ preventScroll: true });
 }
 
 function showForecast() {
   const { cases } = chosenSeries(), at = Number($("explore-origin").value), one = cases[at];
-  const model = $("model").value, { past, unit } = forecasts, ahead = forecasts.steps.slice(past);
+  const model = Number($("model").value), { past, unit } = forecasts, ahead = forecasts.steps.slice(past);
   $("earlier").disabled = at === 0;
   $("later").disabled = at === cases.length - 1;
 
-  const values = one.values.map((whole) => decoded(whole, one.decimals + 1)), outcomes = values.slice(past);
-  const packed = one.fans[model] ?? Array(5).fill(outcomes.map(() => ABSENT));
-  const fan = packed.map((own, place) => own.map((whole, step) => decoded(whole, one.decimals, place === 2 ? 0 : packed[2][step])));
-  const [low, innerLow, median, innerHigh, high] = fan;
+  const values = numbers(one.start, past + forecasts.ahead).map((whole) => decoded(whole, one.decimals + 1));
+  const outcomes = values.slice(past), [low, innerLow, median, innerHigh, high] = fanOf(one, model);
   const level = forecasts.levels[model] && `${Number((100 * forecasts.levels[model]).toFixed(4))}% interval`;
   const text = (value) => written(value, one.decimals), exact = (value) => written(value, one.decimals + 1);
   const range = (step) => `${text(low[step])} to ${text(high[step])}`;
@@ -154,7 +160,7 @@ function showForecast() {
   draw($("forecast"), { traces, across: "Steps ahead", up: forecasts.quantity }, { hoverdistance: -1 });
 
   const words = [], sum = ahead.length;
-  if (!one.fans[model]) words.push(`The page holds no forecast by ${forecasts.models[model]} for this window.`);
+  if (!one.models.includes(model)) words.push(`The page holds no forecast by ${forecasts.models[model]} for this window.`);
   if (!history.some(Number.isFinite)) words.push("No earlier values are shown for it.");
   if ([...low, ...high].some((value) => Math.abs(value) === Infinity)) words.push("Where the interval is unbounded, it is not drawn.");
   if (median[sum] != null) {
@@ -231,7 +237,7 @@ for (const name of all("[data-origin]")) {
   if (find(...place) !== null) name.replaceWith(element("button", { type: "button", onclick: () => open(...place) }, name.textContent));
 }
 $("explore-item").append(...forecasts.series.map(({ name }, place) => new Option(name, place)));
-$("model").onchange = $("explore-model").onchange = ({ target }) => showModel(target.value);
+$("model").onchange = $("explore-model").onchange = ({ target }) => showModel(Number(target.value));
 $("explore-origin").onchange = showForecast;
 $("explore-item").onchange = () => {
   listWindows($("explore-origin").selectedOptions[0].text);

@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 
 from gluonts_eval.reporting.charts import Chart
+from gluonts_eval.stats.arrays import Array
 
 
 class Scripts(NamedTuple):
@@ -31,10 +32,12 @@ def scripts() -> Scripts:
     return Scripts(own, _packed(plotly.encode()), " ".join(f"'sha256-{digest}'" for digest in hashes))
 
 
-def packed_data(charts: Sequence[Chart], forecasts: dict[str, Any]) -> str:
+def packed_data(charts: Sequence[Chart], forecasts: dict[str, Any], numbers: Array) -> dict[str, str]:
     """In base64, no name can close the element that holds it."""
-    data = {"charts": charts, "forecasts": forecasts}
-    return _packed(orjson.dumps(data, default=_plain))
+    # All the numbers' first bytes, then their second, and so on: the later ones are nearly all alike.
+    planes = numbers.view(np.uint8).reshape(-1, 4).T.tobytes()
+    data = orjson.dumps({"charts": charts, "forecasts": forecasts}, default=_plain)
+    return {"data": _packed(data), "numbers": _packed(planes), "plotly": scripts().plotly}
 
 
 def _plain(values: Any) -> Any:

@@ -1,7 +1,7 @@
 """Results as tables of text, in the display unit. Verdicts come early in a row, so that a phone shows them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from gluonts_eval.analysis.answers import against_leader
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.evaluate import Evaluation
+from gluonts_eval.analysis.pairs import BETTER, TIE, WORSE
 from gluonts_eval.engine.wording import Style, capital, figure, level_name, percent
 from gluonts_eval.panel.periods import label
 from gluonts_eval.reporting.charts import labels, with_unit
@@ -103,6 +104,12 @@ def scorecard(result: Evaluation, questions: Mapping[str, str]) -> Table:
     ranked = [name for model in own.index for name in (model, *repairs.get(model, ()))]
     models = [model for model in dict.fromkeys([*ranked, *result.verdicts["model"]]) if model in verdicts.index]
 
+    def accuracy(model: str) -> Cell:
+        if model in own:
+            return amount(own[model], style)
+        change = result.repairs.set_index("repaired")["loss_change"].get(model, np.nan)
+        return Cell("n/a") if pd.isna(change) else Cell(f"{change:+.1%}", note="on raw")
+
     def verdict(model: str, question: str) -> Cell:
         if (model, question) not in verdicts.index:
             return badge(NOT_JUDGED, "needs sample paths")
@@ -111,7 +118,7 @@ def scorecard(result: Evaluation, questions: Mapping[str, str]) -> Table:
 
     columns: Columns = {
         "Model": lambda row: Cell(row.model, note="recommended" if row.model == result.recommendation.model else ""),
-        with_unit(capital(loss), style): lambda row: amount(own[row.model], style) if row.model in own else "see Repair",
+        with_unit(capital(loss), style): lambda row: accuracy(row.model),
     }
     for question, heading in questions.items():
         columns[heading] = lambda row, question=question: verdict(row.model, question)  # type: ignore[misc]
@@ -129,9 +136,9 @@ def _pair_columns(comparison: Comparison) -> Columns:
 
     return {
         with_unit("Gap", style): lambda row: number(row.difference * style.factor, gaps(row)[0]),
-        "Its 95% range": lambda row: "n/a" if pd.isna(row.ci_low) else " to ".join(gaps(row)[1:]),
+        "95% range, for this pair alone": lambda row: "n/a" if pd.isna(row.ci_low) else " to ".join(gaps(row)[1:]),
         "p, adjusted": lambda row: _p(row.p_adjusted),
-        with_unit("Gap that this pair's test would likely detect", style): detectable,
+        with_unit("Gap that could be detected", style): detectable,
     }
 
 
@@ -143,10 +150,13 @@ def rivals(comparison: Comparison) -> Table:
         difference=rows["difference"].abs(),
         ci_low=rows["ci_low"].where(~first, -rows["ci_high"]),
         ci_high=rows["ci_high"].where(~first, -rows["ci_low"]),
-        verdict=rows["verdict"].where(rows["outcome"] != "better", "worse" + rows["caveat"]),
+        verdict=rows["verdict"].where(rows["outcome"] != BETTER, WORSE + rows["caveat"]),
     )
     columns: Columns = {"Model": lambda row: row.Index, "Verdict": lambda row: row.verdict}
-    return table(f"Each model against {leader}, by {comparison.loss}", rows, columns | _pair_columns(comparison))
+    result = table(f"Each model against {leader}, by {comparison.loss}", rows, columns | _pair_columns(comparison))
+    if ((rows["outcome"] == TIE) & (rows["ci_low"] > 0)).any():
+        return replace(result, note="A range can miss zero and the gap still be luck, once all pairs are allowed for.")
+    return result
 
 
 def pairs(comparison: Comparison) -> Table:
@@ -187,7 +197,6 @@ def coverage(rows: pd.DataFrame, model: str, style: Style) -> Table:
     """`rows` have a `span`: what was forecast."""
     columns: Columns = {
         "Interval": lambda row: f"{level_name(row.level)}, {row.span}",
-        "This check alone": _verdict,
         "Held": lambda row: share(row.coverage_untied),
         "Its 95% range": lambda row: _between(row.ci_low, row.ci_high, percent),
         with_unit("Mean width", style): lambda row: amount(row.width, style),
@@ -195,20 +204,17 @@ def coverage(rows: pd.DataFrame, model: str, style: Style) -> Table:
     return table(f"Each interval of {model}", rows, columns, folded=True)
 
 
-def _tail_columns(style: Style) -> Columns:
-    return {
+def risk(rows: pd.DataFrame, caption: str, style: Style) -> Table:
+    columns: Columns = {
+        "VaR": lambda row: f"{level_name(row.level)}, {row.span}",
         "Breaches": lambda row: count(row.breaches),
         "Expected": lambda row: number(row.expected, f"{row.expected:,.1f}"),
+        "Their ratio's 95% range": lambda row: _between(row.ci_low, row.ci_high, "{:.2f}".format),
         with_unit("Mean VaR", style): lambda row: amount(row.var, style),
-        "Shortfall, this check alone": lambda row: _verdict(row, "es_"),
         with_unit("Mean shortfall", style): lambda row: amount(row.es, style),
-        "Depth of breaches, times that foreseen": lambda row: _ratio(row.es_ratio),
+        "Depth, times that foreseen": lambda row: _ratio(row.es_ratio),
     }
-
-
-def risk(rows: pd.DataFrame, caption: str, style: Style) -> Table:
-    columns: Columns = {"VaR": lambda row: f"{level_name(row.level)}, {row.span}", "This check alone": _verdict}
-    return table(caption, rows, columns | _tail_columns(style))
+    return table(caption, rows, columns)
 
 
 def deepest(rows: pd.DataFrame, caption: str, model: str, style: Style) -> Table:
@@ -228,6 +234,11 @@ def items(result: Evaluation, model: str, best: pd.DataFrame, most: int) -> Tabl
     style, rows = result.scores.style, result.items[result.items["model"] == model]
     rows = rows.drop(columns=["best", "clear_winner"], errors="ignore").join(best, on="item")
     caption = f"Each series under {model}"
+    if result.pit.by_series is not None:
+        # A fault in the shape counts against a series' intervals, as it does in the scorecard.
+        shapes = rows[["model", "item"]].merge(result.pit.by_series, "left").set_axis(rows.index)
+        graver = (shapes["fault"] != "") & (shapes["status"].map(GRAVITY) < rows["status"].map(GRAVITY))
+        rows.loc[graver, ["status", "fault"]] = shapes.loc[graver, ["status", "fault"]]
     if len(rows) > most:
         statuses = [rows[name].map(GRAVITY) for name in ("status", "var_status", "es_status") if name in rows]
         rows = rows.assign(gravity=pd.concat(statuses, axis=1).min(axis=1), off=-rows["gap"].abs())
@@ -247,10 +258,8 @@ def items(result: Evaluation, model: str, best: pd.DataFrame, most: int) -> Tabl
             return tail[row.item, row.var_level]
 
         columns["VaR"] = lambda row: _verdict(own(row))
-        columns["Breaches"] = lambda row: Cell(
-            count(row.var_breaches).text,
-            count(row.var_breaches).value,
-            note=f"{row.var_expected:,.1f} expected at {level_name(row.var_level)}",
+        columns["Breaches"] = lambda row: replace(
+            count(row.var_breaches), note=f"{row.var_expected:,.1f} expected at {level_name(row.var_level)}"
         )
         columns[with_unit("Mean VaR", style)] = lambda row: amount(own(row).var, style)
         columns["Shortfall"] = lambda row: _verdict(own(row), "es_")
@@ -258,7 +267,9 @@ def items(result: Evaluation, model: str, best: pd.DataFrame, most: int) -> Tabl
         leads = {"yes": "by more than luck", "no": "may be luck", "untested": "untested"}
         columns["Best model"] = lambda row: Cell(row.best, note=leads[_yes(row.clear_winner)]) if row.best else "n/a"
     columns[with_unit("Fair CRPS", style)] = lambda row: amount(row.crps_fair, style)
-    columns["Outcomes"] = lambda row: Cell(f"{row.n:,}", row.n, note=f"{row.n_missing:,} missing" if row.n_missing else "")
+    columns["Outcomes"] = lambda row: Cell(
+        f"{row.n:,}", row.n, note=f"{row.n_missing:,} missing" if row.n_missing else ""
+    )
     return table(caption, rows, columns, most=most)
 
 
@@ -282,15 +293,19 @@ def worst(result: Evaluation, model: str) -> Table:
     return table(f"The worst misses of {model}", rows[rows["model"] == model], columns)
 
 
+def _fault(status: str, finding: str = "") -> Cell:
+    return badge(status, finding) if status in (FAULT, WARNING, NOT_JUDGED) else Cell("none found")
+
+
 def repairs(result: Evaluation) -> Table:
     columns: Columns = {
         "Repair": lambda row: row.repaired,
         "Helped": lambda row: _yes(row.helped),
-        "Worst verdict before": lambda row: badge(row.status_before),
-        "Worst verdict after": lambda row: badge(row.status, row.finding),
+        "Fault before": lambda row: _fault(row.status_before),
+        "Fault after": lambda row: _fault(row.status, row.finding),
         "Interval held before": lambda row: share(row.coverage_before),
         "Interval held after": lambda row: share(row.coverage),
-        "Change in CRPS": lambda row: number(row.loss_change, f"{row.loss_change:+.1%}"),
+        "Change in error": lambda row: number(row.loss_change, f"{row.loss_change:+.1%}"),
         "p, adjusted": lambda row: _p(row.p_adjusted),
         "Windows": lambda row: count(row.windows),
     }
