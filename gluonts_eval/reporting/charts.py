@@ -11,9 +11,9 @@ from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.coverage import Coverage
 from gluonts_eval.analysis.pit import Pit
 from gluonts_eval.analysis.risk import Risk
-from gluonts_eval.engine.wording import Style, level_name, percent, plural
 from gluonts_eval.panel.periods import shown
 from gluonts_eval.plots.style import COLOURS, GREY
+from gluonts_eval.wording import Style, level_name, percent, plural
 
 BLUE, ORANGE = COLOURS[:2]
 MOST_POINTS, MOST_RIVALS, MOST_BREACHES, ROLLING = 400, 5, 30_000, 30

@@ -8,14 +8,14 @@ import pandas as pd
 
 from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.analysis.fans import HIGH, INNER_HIGH, INNER_LOW, LOW, MEDIAN
-from gluonts_eval.engine.wording import level_name, plural
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import label
 from gluonts_eval.reporting.charts import BLUE, GREY, Chart, Trace, labels, with_unit
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.wording import level_name, plural
 
-# Values travel as whole numbers of each case's last digit. These stand for what is not a number.
-ABSENT, UNBOUNDED = 2**31 - 1, 2**31 - 2
+# Values travel as 48-bit whole numbers of each case's last digit. These two stand for NaN and infinity.
+ABSENT, UNBOUNDED = 2**47 - 1, 2**47 - 2
 FEWEST_PAST, MOST_PAST = 24, 168
 
 
@@ -56,7 +56,7 @@ def forecasts(views: Mapping[str, Evaluation]) -> tuple[dict[str, Any], Array]:
         "quantity": _quantity(first),
     }
     whole = np.concatenate(numbers)
-    return index, np.where(np.isnan(whole), ABSENT, np.clip(whole, -UNBOUNDED, UNBOUNDED)).astype("<i4")
+    return index, np.where(np.isnan(whole), ABSENT, np.clip(whole, -UNBOUNDED, UNBOUNDED)).astype("<i8")
 
 
 def left_out(result: Evaluation) -> str:
@@ -118,7 +118,7 @@ def _decimals(fans: Array, values: Array, steps: int) -> int:
     with np.errstate(invalid="ignore"):
         widths = fans[:, :steps, HIGH] - fans[:, :steps, LOW]
     widths = widths[np.isfinite(widths) & (widths > 0)]
-    width = max(np.median(widths), size * 1e-5) if len(widths) else size / 10
+    width = max(np.median(widths), size * 1e-10) if len(widths) else size / 10
     return 2 - int(np.floor(np.log10(width)))
 
 

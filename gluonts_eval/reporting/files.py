@@ -82,7 +82,7 @@ def report(
 
 def _with_fans(result: Evaluation) -> Any:
     asked = result.repairs[result.repairs["repaired"].isin({*result.verdicts["model"]} - {*result.panel.models})]
-    options = {"recalibrate": method for method in asked["method"]}
+    options = {"recalibrate": asked["method"].iloc[0]} if len(asked) else {}
     fans = run(result.panel, plan_fans(Scope(result.panel)), None)
     return SimpleNamespace(**vars(result), fans=fans, repaired=None, options=options)
 

@@ -7,16 +7,16 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from gluonts_eval.analysis import answers, coverage, risk
+from gluonts_eval.analysis import answers, coverage, pairs, risk
 from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR, Checks
-from gluonts_eval.engine.wording import capital, level_name, listing, plural, some
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import label, step_name
 from gluonts_eval.reporting import charts, explorer, figures, record, scripts, tables
 from gluonts_eval.reporting.charts import Chart
 from gluonts_eval.reporting.tables import Table
 from gluonts_eval.verdict import in_words
+from gluonts_eval.wording import capital, level_name, listing, plural, some
 
 MOST_MODELS = 40
 
@@ -114,8 +114,8 @@ def _subtitle(panel: Panel) -> str:
     most = "" if len(panel) == panel.windows * len(panel.items) else "up to "
     return (
         f"{'Log returns of ' if panel.about.is_return else ''}{series}. Tested on {most}"
-        f"{plural(panel.windows, 'window')} (forecasts) a series, each {plural(panel.about.steps[-1], 'step')} of "
-        f"{step_name(origins.freq)} ahead, starting {starts}."
+        f"{plural(panel.windows, 'window')} a series, each of {plural(panel.about.steps[-1], 'step')} of "
+        f"{step_name(origins.freq)}, starting {starts}."
     )
 
 
@@ -151,16 +151,14 @@ def _rows(result: Evaluation, model: str, pick: Callable[[Checks], pd.DataFrame]
 
 def _accuracy(result: Evaluation) -> list[Block]:
     comparison, panel = result.comparison, result.panel
-    fair = "CRPS is called fair when it does not depend on how many samples a model drew."
     if comparison is None:
-        return [fair, tables.scores(result, folded=False)]
+        return [tables.scores(result, folded=False)]
     pictures = [charts.lead_over_time(comparison)] if len(panel.origins) > 2 and panel.windows > 2 else []
     pictures += [charts.lead_by_step(comparison)] if len(panel.about.steps) > 1 else []
+    # The closest pair's figures stand in the table, beside the other pairs'.
+    closest = pairs.sentence(next(answers.against_leader(comparison).itertuples()), comparison.loss, comparison.style)
     return [
-        "Each pair of models is compared with the Diebold-Mariano test. Its p is the chance of so large a gap if "
-        "the two were equally good; below 0.05, the gap is more than luck. An adjusted p allows for the number of "
-        f"pairs. {fair}",
-        result.answers[answers.BEST],
+        result.answers[answers.BEST].replace(f" {closest}", ""),
         tables.rivals(comparison),
         pictures,
         tables.scores(result, folded=not result.scores.asked),
@@ -230,7 +228,7 @@ def _risk_of(result: Evaluation, model: str) -> list[Block]:
                 tables.deepest(rows, f"The deepest breaches of its {level_name(level)} VaR, {span}", model, style)
             )
     rows = _rows(result, model, lambda checks: checks.risk.table if checks.risk else pd.DataFrame())
-    table = tables.risk(rows, f"The VaR and shortfall of {model}, all series together", style)
+    table = tables.risk(rows, f"The VaR and shortfall of {model}", style)
     return [_findings(result, model, VAR, SHORTFALL), table, pictures, *lists]
 
 
@@ -260,9 +258,10 @@ def _series(result: Evaluation, views: Views) -> list[Block]:
 
 
 def _misses(result: Evaluation, views: Views) -> list[Block]:
-    scaled = ", scaled by each series' usual movement so that large series do not fill the list"
+    loss = "CRPS"
+    if result.fans.worst["scaled"].notna().any():
+        loss += ", scaled by each series' usual movement so that large series do not fill the list"
     return [
-        f"The windows with the highest CRPS{scaled if result.fans.worst['scaled'].notna().any() else ''}. Even a sound model has "
-        "bad days.",
+        f"The windows that add most to the model's {loss}. Even a sound model has bad days.",
         _each(views, lambda view, model: [tables.worst(view, model)]),
     ]

@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 from gluonts_eval.analysis.evaluate import Evaluation
-from gluonts_eval.engine.wording import plural, some
 from gluonts_eval.panel.provenance import Record
 from gluonts_eval.panel.store import library_versions
+from gluonts_eval.wording import plural, some
 
 MOST_LINES = 20
 

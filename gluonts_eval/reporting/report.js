@@ -62,11 +62,16 @@ function draw(place, chart, layout = {}) {
   }, { displayModeBar: false, responsive: true, showTips: false });
 }
 
+const isShown = (place) => !place.closest(".pane:not([open])");
+
 async function showModel(number) {
   $("model").value = $("explore-model").value = number;
   for (const pane of all(".pane")) pane.open = pane.dataset.number === String(number);
   showForecast();
-  for (const place of all("[data-chart]").filter((each) => !each.closest(".pane:not([open])"))) {
+  for (const place of all("[data-chart]").filter(isShown)) {
+    // A pause between charts lets the reader scroll meanwhile.
+    await new Promise((resume) => setTimeout(resume));
+    if (!isShown(place)) continue;
     const first = !place.data;
     await draw(place, charts[place.dataset.chart]);
     if (!first) Plotly.Plots.resize(place);
@@ -76,14 +81,17 @@ async function showModel(number) {
 
 // The explorer
 
-const ABSENT = 2 ** 31 - 1, UNBOUNDED = 2 ** 31 - 2;
+const ABSENT = 2 ** 47 - 1, UNBOUNDED = 2 ** 47 - 2, BYTES = 6;
 const timeOf = (one, step = 1) => forecasts.times[one.origin + forecasts.stride * (step - 1)];
 const chosenSeries = () => forecasts.series[$("explore-item").value];
 
 // explorer.py and scripts.py say how the numbers are laid out.
 function numbers(start, length) {
-  const byte = (at, plane) => planes[(plane * planes.length) / 4 + start + at] << (8 * plane);
-  return Array.from({ length }, (_, at) => byte(at, 0) | byte(at, 1) | byte(at, 2) | byte(at, 3));
+  return Array.from({ length }, (_, at) => {
+    let whole = 0;
+    for (let byte = 0; byte < BYTES; byte++) whole += planes[(byte * planes.length) / BYTES + start + at] * 256 ** byte;
+    return whole > ABSENT ? whole - 256 ** BYTES : whole;
+  });
 }
 
 function fanOf(one, model) {

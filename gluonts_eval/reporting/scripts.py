@@ -14,6 +14,8 @@ import orjson
 from gluonts_eval.reporting.charts import Chart
 from gluonts_eval.stats.arrays import Array
 
+BYTES = 6
+
 
 class Scripts(NamedTuple):
     own: str
@@ -35,7 +37,7 @@ def scripts() -> Scripts:
 def packed_data(charts: Sequence[Chart], forecasts: dict[str, Any], numbers: Array) -> dict[str, str]:
     """In base64, no name can close the element that holds it."""
     # All the numbers' first bytes, then their second, and so on: the later ones are nearly all alike.
-    planes = numbers.view(np.uint8).reshape(-1, 4).T.tobytes()
+    planes = numbers.view(np.uint8).reshape(-1, 8)[:, :BYTES].T.tobytes()
     data = orjson.dumps({"charts": charts, "forecasts": forecasts}, default=_plain)
     return {"data": _packed(data), "numbers": _packed(planes), "plotly": scripts().plotly}
 

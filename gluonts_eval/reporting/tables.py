@@ -11,10 +11,10 @@ from gluonts_eval.analysis.answers import against_leader
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.analysis.pairs import BETTER, TIE, WORSE
-from gluonts_eval.engine.wording import Style, capital, figure, level_name, percent
 from gluonts_eval.panel.periods import label
 from gluonts_eval.reporting.charts import labels, with_unit
 from gluonts_eval.verdict import FAULT, INCONCLUSIVE, NOT_JUDGED, PASS, WARNING, in_words
+from gluonts_eval.wording import Style, capital, figure, level_name, percent
 
 MOST_ROWS, MOST_SERIES_ROWS = 100, 2000
 GRAVITY = {status: rank for rank, status in enumerate([FAULT, WARNING, INCONCLUSIVE, NOT_JUDGED, PASS])}
@@ -43,10 +43,13 @@ class Table:
 Columns = dict[str, Callable[[Any], Cell | str]]
 
 
-def table(caption: str, frame: pd.DataFrame, columns: Columns, folded: bool = False, most: int = MOST_ROWS) -> Table:
+def table(
+    caption: str, frame: pd.DataFrame, columns: Columns, folded: bool = False, most: int = MOST_ROWS, note: str = ""
+) -> Table:
     cells = [[read(row) for read in columns.values()] for row in frame[:most].itertuples()]
     rows = [[cell if isinstance(cell, Cell) else Cell(cell) for cell in row] for row in cells]
-    note = f"The first {most} of {len(frame):,} rows. The files beside the page have all." if len(frame) > most else ""
+    if len(frame) > most:
+        note = f"The first {most} of {len(frame):,} rows. The files beside the page have all. {note}"
     return Table(caption, list(columns), rows, folded, note)
 
 
@@ -153,10 +156,14 @@ def rivals(comparison: Comparison) -> Table:
         verdict=rows["verdict"].where(rows["outcome"] != BETTER, WORSE + rows["caveat"]),
     )
     columns: Columns = {"Model": lambda row: row.Index, "Verdict": lambda row: row.verdict}
-    result = table(f"Each model against {leader}, by {comparison.loss}", rows, columns | _pair_columns(comparison))
+    note = (
+        "Each pair of models is compared with the Diebold-Mariano test. Its p is the chance of so large a gap if the "
+        "two were equally good; below 0.05, the gap is more than luck. It is adjusted for the number of pairs."
+    )
     if ((rows["outcome"] == TIE) & (rows["ci_low"] > 0)).any():
-        return replace(result, note="A range can miss zero and the gap still be luck, once all pairs are allowed for.")
-    return result
+        note += " That is why a range can miss zero while the gap may still be luck."
+    caption = f"How far each model is behind {leader}, in {comparison.loss}"
+    return table(caption, rows, columns | _pair_columns(comparison), note=note)
 
 
 def pairs(comparison: Comparison) -> Table:
@@ -187,10 +194,10 @@ def scores(result: Evaluation, folded: bool) -> Table:
             add(heading, frame[name], style)
     if result.total:
         add("CRPS of the horizon's sum", result.total.scores.table.set_index("model")["crps_fair"], style)
-    if result.comparison:
-        kept = result.comparison.leaderboard.set_index("model")["in_confidence_set"]
-        columns["Could be the best (90% confidence set)"] = lambda row: _yes(kept.get(row.model))
-    return table("All scores; lower is better", frame.sort_values("crps_fair"), columns, folded)
+    note = "CRPS is called fair when it does not depend on how many samples a model drew."
+    return replace(
+        table("All scores; lower is better", frame.sort_values("crps_fair"), columns, folded, len(frame)), note=note
+    )
 
 
 def coverage(rows: pd.DataFrame, model: str, style: Style) -> Table:
@@ -241,7 +248,9 @@ def items(result: Evaluation, model: str, best: pd.DataFrame, most: int) -> Tabl
         rows.loc[graver, ["status", "fault"]] = shapes.loc[graver, ["status", "fault"]]
     if len(rows) > most:
         statuses = [rows[name].map(GRAVITY) for name in ("status", "var_status", "es_status") if name in rows]
-        rows = rows.assign(gravity=pd.concat(statuses, axis=1).min(axis=1), off=-rows["gap"].abs())
+        rows = rows.assign(
+            gravity=pd.concat(statuses, axis=1).min(axis=1), off=-(rows["coverage_untied"] - rows["level"]).abs()
+        )
         rows, caption = rows.sort_values(["gravity", "off"]), f"{caption}, the furthest off first"
     columns: Columns = {"Series": lambda row: row.item}
     if model in result.coverage.main_levels:

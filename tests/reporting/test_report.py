@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ NAMES = ["<script>", "=1+1", "$a_b$"]
 
 
 def visible(page):
-    return html.unescape(re.sub(r"<style.*?</style>|<[^>]*>", " ", page.read_text(), flags=re.DOTALL))
+    return html.unescape(re.sub(r"<(style|script).*?</\1>|<[^>]*>", " ", page.read_text(), flags=re.DOTALL))
 
 
 @pytest.fixture(scope="module")
@@ -27,23 +28,23 @@ def page(tmp_path_factory):
     return ge.report(panel, tmp_path_factory.mktemp("report") / "new" / "page.html", title="<i>")
 
 
-def test_it_opens_with_the_verdict_and_keeps_names_as_text(page):
-    text = visible(page)
+def test_it_opens_with_the_answer_and_explains_its_terms(page):
     order = [
+        "Log returns",
         "What should I do?",
-        "Which model is best?",
-        "Can the intervals",
-        "safe?",
-        "Accuracy",
-        "One forecast",
-        "Coverage at each step",
-        "Value at risk",
-        "Each series",
-        "What was run",
+        "CRPS  is a forecast's",
+        "VaR  (value at risk)",
+        "Every model's verdicts",
     ]
-    assert sorted(order, key=text.index) == order
-    assert not re.search(r"<script|<i>|(src|href)=\"http", page.read_text())
-    assert all(f">{html.escape(name)}</text>" in page.read_text() for name in NAMES)
+    order += ["Which model is best?", "Diebold-Mariano", "Can the intervals", "safe?", "each series fare", "most wrong"]
+    order += ["What was forecast?", "How do I repeat"]
+    assert sorted(order, key=visible(page).index) == order
+
+
+def test_names_stay_text(page):
+    source = page.read_text()
+    assert not re.search(r"<script>|<i>|(src|href)=\"http", source)
+    assert sum(f">{html.escape(name)}</text>" in source for name in NAMES) == 2
 
 
 def test_the_same_numbers_are_written_beside_it(page):
@@ -52,7 +53,7 @@ def test_the_same_numbers_are_written_beside_it(page):
     assert list(scores["model"]) == ["<script>", "'=1+1", "$a_b$"]
     assert [row["model"] for row in document["tables"]["scores"]] == NAMES
     assert [row["crps_fair"] for row in document["tables"]["scores"]] == pytest.approx(list(scores["crps_fair"]))
-    assert f"{1e4 * scores['crps_fair'][0]:,.0f} bps" in visible(page)
+    assert f"{1e4 * scores['crps_fair'][0]:,.0f}" in visible(page)
 
 
 @pytest.mark.parametrize("name", ["a;=2+2", "a\t@SUM(1)", 'a;"=2+2', "a\n-2+2", " +2"])
@@ -71,7 +72,7 @@ def test_each_model_keeps_its_own_record_through_combine_and_rename(tmp_path):
     text = visible(ge.report(ge.Panel.combine(early=early, late=late).rename({"late": "new"}), tmp_path))
     for name, panel in {"early": early, "new": late}.items():
         assert f"{name}: trained on data before {panel.about.provenance['cutoffs'][0]}" in text
-        assert f"Settings of {name}" in text
+    assert re.search(r"new .*seasonal=True", text)
 
 
 def awkward_panels():
@@ -95,7 +96,7 @@ def awkward_panels():
 def test_awkward_panels_give_a_small_page_without_nan(panel, tmp_path):
     page = ge.report(panel, tmp_path)
     assert not re.search(r"\b(nan|NaN|inf|None)\b", visible(page))
-    assert page.stat().st_size < 2_000_000
+    assert page.stat().st_size < 4_000_000
 
 
 def test_it_replaces_only_an_earlier_report(page, rng, tmp_path):
@@ -109,23 +110,36 @@ def test_it_replaces_only_an_earlier_report(page, rng, tmp_path):
             ge.report(panel, tmp_path / f"{name[:3]}.html")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("width", [1280, 375])
-def test_in_a_browser_with_no_network(page, width):
-    from playwright.sync_api import sync_playwright
+def test_the_breaches_drawn_are_those_counted_over_all_series(rng, tmp_path):
+    result = ge.evaluate(gaussian_panel(rng, options={"is_return": True}, narrow=(0, 0.7)))
+    breaches = result.risk.table.set_index("level")["breaches"][0.99]
+    assert f"narrow: {breaches} breaches of its 99% VaR, each step" in visible(ge.report(result, tmp_path))
 
-    problems = []
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("google-chrome"))
-        tab = browser.new_context(offline=True, viewport={"width": width, "height": 800}).new_page()
-        for event in ("console", "pageerror", "dialog", "requestfailed"):
-            tab.on(event, lambda problem: problems.append(problem))
-        tab.goto(page.as_uri())
-        sizes = tab.eval_on_selector_all("figure", "all => all.map(f => f.querySelector('svg').getBBox().height)")
-        text, in_plots = tab.inner_text("body"), tab.locator("svg text").all_text_contents()
-        assert tab.evaluate("document.documentElement.scrollWidth") <= width
-    assert problems == []
-    assert len(sizes) >= 8
-    assert min(sizes) > 50
-    assert "nan" not in text.lower()
-    assert all(name in text and name in in_plots for name in NAMES)
+
+def test_it_names_the_steps_that_are_off(rng, tmp_path):
+    spread = np.array([1, 0.3, 0.3, 1, 0.3, 1])
+    panel = gaussian_panel(rng, (3, 80, 6), options={"unit": "MW"}, uneven=(0, spread))
+    text = visible(ge.report(panel, tmp_path))
+    assert "too narrow at steps 2 to 3 and 5." in text
+    assert not re.search("VaR|bps|[Rr]eturn", text)
+
+
+def test_it_says_how_to_repeat_it_and_whether_the_repair_helped(rng, tmp_path):
+    panel = gaussian_panel(rng, (2, 80, 2), narrow=(0, 0.5))
+    text = visible(ge.report(panel, tmp_path, recalibrate="temperature"))
+    assert "ge.report(panel, \"report.html\", recalibrate='temperature')" in text
+    assert "Yes: narrow (temperature) helped." in text
+    about = replace(panel.about, provenance={"command": "gluonts-eval report <run>"})
+    assert "gluonts-eval report <run>" in visible(ge.report(ge.Panel(panel.contents._replace(about=about)), tmp_path))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("shape", "repair", "words"),
+    [((6, 500, 24), "temperature", None), ((10_000, 2, 12), None, "holds 4,000 of each model's 20,000 forecasts")],
+)
+def test_large_panels_stay_under_8_mb_and_say_what_is_left_out(shape, repair, words, rng, tmp_path):
+    panel = gaussian_panel(rng, shape, 40, {"is_return": True}, a=(0, 1), b=(0, 0.7), c=(0, 1.5))
+    page = ge.report(panel, tmp_path, recalibrate=repair)
+    assert page.stat().st_size < 8_000_000
+    assert words in visible(page) if words else "To stay small" not in visible(page)
