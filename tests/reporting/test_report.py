@@ -72,7 +72,7 @@ def test_each_model_keeps_its_own_record_through_combine_and_rename(tmp_path):
     text = visible(ge.report(ge.Panel.combine(early=early, late=late).rename({"late": "new"}), tmp_path))
     for name, panel in {"early": early, "new": late}.items():
         assert f"{name}: trained on data before {panel.about.provenance['cutoffs'][0]}" in text
-    assert re.search(r"new .*seasonal=True", text)
+    assert re.search(r"new .*seasonal=true", text)
 
 
 def awkward_panels():
