@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -33,6 +34,7 @@ class Benchmark(Result):
     loss: str
     baseline: str
     confidence: float
+    clip: float | None
     across: str
     """What the tests ran across: "groups", "cases", or empty if there were none."""
     pairs: pd.DataFrame
@@ -78,6 +80,8 @@ class Benchmark(Result):
         notes += typeset.legend({"skill": bool(self.across)}, self.confidence)
         if self.across:
             notes.append(f"Intervals and ties hold {SCOPES[self.across]}.")
+        if self.clip:
+            notes.append(f"Ratios to the baseline are clipped at a factor of {self.clip:g}.")
         if imputed := self.scores.isna().to_numpy().sum():
             notes.append(f"The baseline stands in for {plural(imputed, 'missing result')}.")
         return Sheet(["Model", "Skill", "95% interval", "Mean rank", "Win rate"], rows, 1, notes)
@@ -143,7 +147,7 @@ def benchmark(
     require_choice("missing", missing, ("error", "drop", "impute"))
     require_choice("across", across, ("auto", "groups", "cases"))
     as_levels(confidence, "confidence")
-    if clip is not None and not (isinstance(clip, int | float) and 1 < clip < np.inf):
+    if clip is not None and not (isinstance(clip, Real) and 1 < float(clip) < np.inf):
         raise InputError(f"clip is a factor above 1, such as 100; got {clip!r}.")
     tasks = read_tasks(results, loss, baseline, groups, missing, executor)
     logs, clipped = ratios.log_ratios(tasks, baseline, clip)
@@ -163,7 +167,7 @@ def benchmark(
     notes = (*evidence, *clipped, *tasks.notes)
     summary = (*_summary(table, pairs, tasks, baseline, tested_across, confidence), *notes)
     seed_sd = tasks.trainings.groupby(["dataset", "model"]).std().unstack().where(tasks.scores.notna())
-    about = tasks.loss, baseline, confidence, tested_across
+    about = tasks.loss, baseline, confidence, clip, tested_across
     details = pairs, tasks.scores[table["model"]], seed_sd, partial(_set_on, tasks, logs, baseline, confidence)
     return Benchmark(table, summary, Style("", 1, tuple(models)), notes, *about, *details)
 

@@ -16,7 +16,7 @@ from gluonts_eval.engine.grouping import Arrays, By, Grouping
 from gluonts_eval.engine.scope import exclusion_notes
 from gluonts_eval.engine.streaming import SEEDS, Cells, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally
-from gluonts_eval.engine.wording import Style, aside, capital, figure, listing, percent, some
+from gluonts_eval.engine.wording import Style, aside, capital, figure, level_name, listing, percent, some
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.metrics import Forecast, Metric, lack, measure, value
 from gluonts_eval.panel import Panel
@@ -82,7 +82,8 @@ class Scores(Result):
         for column in columns:
             require_choice("columns", column, [name for name in self.metrics if name not in CRPS_PARTS])
             metric, style = self.metrics[column], self.style_of(column)
-            header.append(capital(str(metric)) + aside(style.unit))
+            level = f"{level_name(metric.options['level'])} " if "level" in metric.options else ""
+            header.append((capital(level + metric.title) if metric.title else column) + aside(style.unit))
             marks = pd.Series("", table.index)
             if column.startswith("crps") and len({form.levels for form in self._panel.forms.values()}) > 1:
                 notes.append(f"{capital(str(metric))} is not ranked: the forecasts differ in form.")
@@ -110,7 +111,7 @@ class Scores(Result):
         if len(models) < 2:
             return in_set
         result = compare(self._panel.select(models=models), loss=self.metrics[column], by=groups or None, scaled=False)
-        found = {}
+        found: dict[tuple[object, ...], bool] = {}
         for key, pairs in result.table.groupby(groups, sort=False) if groups else [((), result.table)]:
             if (pairs["across"] == "").all():
                 continue

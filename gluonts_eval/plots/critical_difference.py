@@ -34,7 +34,7 @@ def diagram(
     first_row = BAR_GAP * len(runs) + 0.9
     depth = first_row + on_left - 0.4
     ax = canvas(ax, 1.1 + 0.26 * depth)
-    low, high = 1, len(ranks) if len(shown) == len(ranks) else int(shown.max()) + 1
+    low, high = (1, len(ranks)) if len(shown) == len(ranks) else (int(shown.min()), int(shown.max()) + 1)
     margin = 0.04 * (high - low)
 
     for position, (model, rank) in enumerate(shown.items()):
@@ -43,7 +43,7 @@ def diagram(
         edge = low - margin if is_left else high + margin
         ax.plot([rank, rank, edge], [0, row, row], color=GREY, lw=0.8)
         name = plain(model, 200)
-        text, side = (f"{name}  {rank:.2f} ", "right") if is_left else (f" {rank:.2f}  {name}", "left")
+        text, side = (f"{name} ({rank:.2f}) ", "right") if is_left else (f" {name} ({rank:.2f})", "left")
         ax.text(edge, row, text, ha=side, va="center", fontsize=9, weight="bold" if model in bold else "normal")
     for level, (first, last) in enumerate(runs, 1):
         members = shown.iloc[first : last + 1]
@@ -51,7 +51,7 @@ def diagram(
 
     ax.set(xlim=(low - margin, high + margin), ylim=(depth, 0), yticks=[])
     ticks = MaxNLocator(12, integer=True).tick_values(low, high)
-    ax.set_xticks([low, *(tick for tick in ticks if low < tick <= high)])
+    ax.set_xticks([tick for tick in ticks if low <= tick <= high])
     ax.xaxis.tick_top()
     ax.grid(False)
     ax.spines[["left", "bottom"]].set_visible(False)

@@ -178,9 +178,9 @@ def test_a_bar_joins_only_models_that_all_tie():
 def test_the_diagram_names_each_model_at_its_rank():
     figure = ge.benchmark(table_of().replace({"c": "$c^$"}), baseline="a").plot()
     assert [text.get_text().split() for text in figure.axes[0].texts] == [
-        ["b", "1.83"],
-        ["a", "2.08"],
-        ["2.08", r"\$c^\$"],
+        ["b", "(1.83)"],
+        ["a", "(2.08)"],
+        [r"\$c^\$", "(2.08)"],
     ]
     assert figure._repr_png_()
 
