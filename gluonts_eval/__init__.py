@@ -24,6 +24,7 @@ from gluonts_eval.dropin import (
     make_evaluation_predictions,
 )
 from gluonts_eval.errors import InputError
+from gluonts_eval.forecasting import Outlook, forecast
 from gluonts_eval.io import bar_covariates, datasets, log_returns, read_bars, read_prices
 from gluonts_eval.metrics import Metric
 from gluonts_eval.panel import Panel, load
@@ -43,6 +44,7 @@ __all__ = [
     "InputError",
     "Metric",
     "MultivariateEvaluator",
+    "Outlook",
     "Panel",
     "Pit",
     "Recommendation",
@@ -63,6 +65,7 @@ __all__ = [
     "evaluate",
     "evaluate_forecasts",
     "evaluate_model",
+    "forecast",
     "load",
     "log_returns",
     "make_evaluation_predictions",

@@ -19,6 +19,7 @@ from gluonts_eval.panel import (
     combining,
     frames,
     gluonts_input,
+    journal,
     store,
     subsets,
     sums,
@@ -693,7 +694,7 @@ def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> P
     """Open a run folder. Forecasts stay on disk until a verb streams through them, and nothing is executed.
 
     Args:
-        path: A folder made by `Panel.save` or `backtest`.
+        path: A folder made by `Panel.save` or `backtest`, or the `journal` folder that `forecast` keeps in a run.
         models: Some of its models. For a run that was extended for only some, this opens the cases that all
             of these reach.
 
@@ -708,4 +709,6 @@ def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> P
         >>> ge.load("run", models=["good"]).models
         ('good',)
     """
+    if (Path(path) / journal.INDEX).exists():
+        return Panel(journal.open_journal(Path(path), models))
     return Panel(store.open_run(Path(path), models))

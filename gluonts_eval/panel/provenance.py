@@ -36,6 +36,10 @@ class Provenance(TypedDict, total=False):
     libraries: dict[str, str]
     reading: str
     """How the files or the table were read."""
+    command: str
+    """The command line that made the run, and on a second line the one that made the report, if that is another."""
+    read_with: dict[str, Any]
+    """The command's options for reading files, which later downloads are read with too."""
     data: DataSummary
     revised: int
     """How many stored outcomes later downloads have changed."""
