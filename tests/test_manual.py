@@ -34,8 +34,11 @@ def test_the_code_on_a_page_runs(page, tmp_path):
         prices.loc[month].to_csv(tmp_path / f"BTCUSDT-1h-{month}.csv")
     for name in ("ETH", "load"):
         prices.to_csv(tmp_path / f"{name}.csv")
+    ge.datasets.example_panel().rename({"good": "naive"}).to_frame().to_csv(
+        tmp_path / "cross_validation.csv", index=False
+    )
     for command in commands(page):
-        quick = command if " report " in command else f"{command} --epochs 1"
+        quick = f"{command} --epochs 1" if command.split()[1] in ("backtest", "demo") else command
         subprocess.run(quick, shell=True, cwd=tmp_path, env=ENVIRONMENT, check=True)
     subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=tmp_path, check=True)
 

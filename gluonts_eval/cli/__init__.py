@@ -1,5 +1,5 @@
 """The `gluonts-eval` command."""
 
-from gluonts_eval.cli.commands import main
+from gluonts_eval.cli.app import main
 
 __all__ = ["main"]

@@ -12,8 +12,9 @@ from gluonts_eval import models
 from gluonts_eval.errors import InputError
 from gluonts_eval.metrics import Metric
 
-FOR_RETURNS, FOR_LEVELS = ("deepar", "garch", "ewma"), ("deepar", "seasonal-naive", "random-walk")
-BASELINES = ("garch", "garch-seasonal", "seasonal-naive", "random-walk", "ewma", "bootstrap")
+FOR_RETURNS, FOR_LEVELS = ("deepar", "har", "garch", "ewma"), ("deepar", "seasonal-naive", "random-walk")
+# The strongest first.
+BASELINES = ("har", "garch", "garch-seasonal", "seasonal-naive", "random-walk", "ewma", "bootstrap")
 Network = Callable[..., Any]
 # Each takes the horizon, and a maker of DeepAR that is set up for the data.
 BUILT_IN: dict[str, Callable[[int, int | None, Network], Any]] = {
@@ -23,6 +24,7 @@ BUILT_IN: dict[str, Callable[[int, int | None, Network], Any]] = {
     "deepar-ensemble": lambda horizon, epochs, deepar: models.Ensemble(deepar()),
     "deepar-dropout": lambda horizon, epochs, deepar: models.MonteCarloDropout(deepar()),
     "quantile-network": lambda horizon, epochs, deepar: models.QuantileNetwork(horizon, epochs=epochs),
+    "har": lambda horizon, epochs, deepar: models.Har(horizon),
     "garch": lambda horizon, epochs, deepar: models.Garch(horizon),
     "garch-seasonal": lambda horizon, epochs, deepar: models.Garch(horizon, seasonal=True),
     "ewma": lambda horizon, epochs, deepar: models.Ewma(horizon),
@@ -33,7 +35,7 @@ BUILT_IN: dict[str, Callable[[int, int | None, Network], Any]] = {
 
 
 def build(names: Sequence[str], horizon: int, freq: str, epochs: int | None, is_return: bool) -> dict[str, Any]:
-    if not is_return and (unfit := [name for name in names if name.startswith(("garch", "ewma"))]):
+    if not is_return and (unfit := [name for name in names if name.startswith(("har", "garch", "ewma"))]):
         raise InputError(
             f"{unfit[0]} models returns around zero, so it does not fit --as-is. Use seasonal-naive or random-walk."
         )
@@ -54,6 +56,19 @@ def build(names: Sequence[str], horizon: int, freq: str, epochs: int | None, is_
             _own_model(name, horizon, freq) if ":" in name else BUILT_IN[name](horizon, epochs, deepar)
         )
     return built
+
+
+def own_models(given: Sequence[str], horizon: int, freq: str) -> dict[str, Any]:
+    """From "package.module:name", perhaps after the name that the model has in a run and "="."""
+    built = {}
+    for text in given:
+        name, _, place = text.rpartition("=")
+        built[name or place.rpartition(":")[2]] = _own_model(place, horizon, freq)
+    return built
+
+
+def baseline_among(names: Sequence[str]) -> str | None:
+    return next((name for name in BASELINES if name in names), None)
 
 
 def metric(text: str) -> Metric:

@@ -2,17 +2,18 @@
 
 import shutil
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import typer
 
 from gluonts_eval.analysis.evaluate import Evaluation, evaluate
 from gluonts_eval.analysis.pairs import WORSE
-from gluonts_eval.cli.catalogue import BASELINES
-from gluonts_eval.errors import InputError, require_choice
+from gluonts_eval.cli import catalogue, options
+from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.metrics import Metric
 from gluonts_eval.panel import Panel
 from gluonts_eval.recalibration.methods import METHODS
@@ -32,18 +33,36 @@ class Judging:
     scaled: bool | None = None
     method: str | None = None
     checks: Sequence[str] = ()
+    weights: Mapping[str, float] | None = None
+    var_levels: Sequence[float] = ()
 
-    def checked(self, models: Sequence[str]) -> "Judging":
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Judging":
+        """From a command's options, by name."""
+        return cls(
+            given["baseline"],
+            [catalogue.metric(text) for text in given["metrics"] or []],
+            given["scaled"],
+            given["recalibrate"],
+            options.listed(given["fail_on"]),
+            options.amounts("--portfolio", given["portfolio"], "BTC=0.6,ETH=0.4") or None,
+            options.var_levels(given["var_levels"]),
+        )
+
+    def checked(self, models: Sequence[str], items: Sequence[str], is_return: bool) -> "Judging":
         """With its defaults filled in. Called before any training, so that a typo costs nothing."""
-        checks = [check.strip() for given in self.checks for check in given.split(",")]
-        for check in checks:
+        if not is_return and (self.weights or self.var_levels):
+            raise InputError("--portfolio and --var-level are for returns, and these values are not. Leave them out.")
+        if unknown := [name for name in self.weights or () if name not in items]:
+            raise InputError(f"--portfolio names {name_some(unknown)}. Choose from {name_some(items, 20)}.")
+        for check in self.checks:
             require_choice("--fail-on", check, CHECKS)
         require_choice("--recalibrate", self.method, (None, *METHODS))
         require_choice("--baseline", self.baseline, (None, *models))
-        baseline = self.baseline or next((name for name in BASELINES if name in models), None)
-        if "worse" in checks and (baseline is None or len(models) < 2):
+        baseline = self.baseline or catalogue.baseline_among(models)
+        if "worse" in self.checks and (baseline is None or len(models) < 2):
             raise InputError("--fail-on worse needs a baseline and another model. Name one with --baseline.")
-        return replace(self, baseline=baseline, checks=checks)
+        return replace(self, baseline=baseline)
 
 
 def conclude(panel: Panel, page: Path, judging: Judging, executor: Executor | None) -> None:
@@ -56,6 +75,8 @@ def conclude(panel: Panel, page: Path, judging: Judging, executor: Executor | No
         metrics=judging.metrics,
         scaled=judging.scaled,
         recalibrate=judging.method,
+        weights=judging.weights,
+        var_levels=judging.var_levels or None,
         executor=executor,
     )
     written = report(result, page)

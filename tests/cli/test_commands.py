@@ -3,60 +3,27 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from gluonts_eval.cli import main
 from gluonts_eval.cli.defaults import Windows, choose_windows
 from tests.helpers import assert_same_forecasts, returns
-
-OWN_MODELS = """
-import gluonts_eval as ge
-
-class Narrow(ge.models.Ewma):
-    def paths(self, *arguments):
-        return 0.2 * super().paths(*arguments)[0], ""
-
-miss = ge.Metric("miss", lambda f: abs(f.median - f.observed))
-
-class Broken(ge.models.Ewma):
-    def paths(self, *arguments):
-        raise RuntimeError("boom")
-"""
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs the command in a folder with prices.csv, and gives its status and all that it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    np.exp(returns(700).cumsum()).to_csv("prices.csv")
-    (tmp_path / "own_models.py").write_text(OWN_MODELS)
-
-    def run(line, report=False):
-        monkeypatch.setattr(sys, "argv", ["gluonts-eval", *line.split()])
-        if not report:
-            monkeypatch.setattr("gluonts_eval.cli.conclusion.report", lambda result, page: page)
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, " ".join("".join(capsys.readouterr()).split())
-
-    return run
 
 
 def test_from_a_file_to_a_report_and_again_without_torch(command, tmp_path):
     status, said = command(
         "backtest prices.csv --out run --epochs 1 --samples 100 --horizon 3 --windows 25", report=True
     )
-    assert (status, ge.load("run").models) == (0, ("deepar", "garch", "ewma"))
+    assert (status, ge.load("run").models) == (0, ("deepar", "har", "garch", "ewma"))
     assert all(phrase in said for phrase in ("Bars of 1 hour", "What should I do? Use", "bps", "report.html"))
     code = "import sys; from gluonts_eval.cli import main\ntry: main()\nfinally: print('torch' in sys.modules)"
     assert subprocess.check_output(
         [sys.executable, "-c", code, "report", "run", "--out", "again.html"], text=True
     ).endswith("False\n")
     first, again = (json.loads((tmp_path / name).read_text()) for name in ("run/report.json", "again.json"))
+    made, reported = again["provenance"].pop("command").splitlines()
+    assert (made, reported) == (first["provenance"].pop("command"), "gluonts-eval report run --out again.html")
     assert first == again
 
 

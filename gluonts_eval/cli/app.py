@@ -1,0 +1,45 @@
+"""The list of commands, and how an error becomes a message and an exit status."""
+
+import io
+import sys
+import warnings
+from concurrent.futures import BrokenExecutor
+
+import typer
+
+from gluonts_eval.cli import backtest, daily, report
+from gluonts_eval.cli.conclusion import BAD_INPUT, MODEL_FAILED
+from gluonts_eval.cli.options import as_flag
+from gluonts_eval.errors import SPELLING, InputError
+
+app = typer.Typer(
+    help="Can a forecast be trusted, and does one model really beat another?",
+    epilog="Exit status: 0 done, 1 a model failed, 2 bad input, 3 an alarm or a failed --fail-on check.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("demo")(backtest.demo_command)
+app.command("backtest")(backtest.backtest_command)
+app.command("report")(report.report_command)
+app.command("forecast")(daily.forecast_command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    warnings.filterwarnings("ignore", "Model .* failed and is left out")
+    spelling = SPELLING.set(as_flag)
+    try:
+        app(prog_name="gluonts-eval")
+    except Exception as error:
+        model_failed = hasattr(error, "panel")
+        if not model_failed and not isinstance(error, InputError | OSError | MemoryError | BrokenExecutor):
+            raise
+        message = " ".join([*getattr(error, "__notes__", []), str(error) or type(error).__name__])
+        typer.echo(f"Error: {message}", err=True)
+        sys.exit(MODEL_FAILED if model_failed else BAD_INPUT)
+    finally:
+        SPELLING.reset(spelling)

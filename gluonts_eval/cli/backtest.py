@@ -1,0 +1,186 @@
+"""`gluonts-eval backtest` and `demo`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+from typer import Option
+
+from gluonts_eval.backtesting import backtest
+from gluonts_eval.backtesting.folder import claim
+from gluonts_eval.backtesting.recipes import model_names, require_restored, restore_models
+from gluonts_eval.cli import catalogue, options
+from gluonts_eval.cli.conclusion import Judging, conclude, say
+from gluonts_eval.cli.defaults import Windows, choose_windows
+from gluonts_eval.cli.downloads import Download, read_download, stored_run
+from gluonts_eval.cli.workers import executor_for
+from gluonts_eval.engine.wording import listing, some
+from gluonts_eval.io import datasets, log_returns
+from gluonts_eval.panel import Panel, store
+from gluonts_eval.panel.periods import to_periods
+from gluonts_eval.panel.provenance import Manifest, Provenance
+from gluonts_eval.panel.target import looks_like_prices
+
+SAMPLES = 500
+
+Out = Annotated[Path, Option(help="Folder for the run and its report. The same command resumes or extends it.")]
+WindowCount = Annotated[
+    int | None, Option("--windows", min=1, help="Forecasts per series. [default: the last two thirds of the data]")
+]
+Samples = Annotated[int | None, Option(min=1, help=f"Sample paths per forecast. [default: {SAMPLES}]")]
+Epochs = Annotated[int | None, Option(min=1, help="Of the built-in networks. [default: 4 to 30, by the data's size]")]
+Seed = Annotated[int | None, Option(min=0, help="The same seed gives the same forecasts. [default: 0]")]
+MODELS_HELP = (
+    f"Comma-separated, from: {', '.join(catalogue.BUILT_IN)}. "
+    f"[default: a stored run's own, or {','.join(catalogue.FOR_RETURNS)}]"
+)
+
+
+class Run(NamedTuple):
+    """The options that shape the forecasts. What is None is the stored run's, or the default."""
+
+    out: Path
+    models: list[str] | None
+    own_models: list[str]
+    windows: Windows
+    epochs: int | None
+    settings: dict[str, Any]
+    unit: str = ""
+
+
+def demo_command(
+    out: Out = Path("runs/demo"),
+    windows: WindowCount = None,
+    samples: Samples = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    jobs: options.Jobs = 1,
+) -> None:
+    """Backtest DeepAR and the baselines on the bundled hourly Bitcoin prices."""
+    prices = datasets.btc_hourly()
+    run = Run(out, None, [], Windows(windows=windows), epochs, {"num_samples": samples, "seed": seed})
+    _backtest(Download(log_returns(prices), prices, None, {}), run, Judging(), jobs)
+
+
+def backtest_command(
+    context: typer.Context,
+    files: options.Files,
+    out: Out = Path("runs/backtest"),
+    models: Annotated[str | None, Option(help=MODELS_HELP)] = None,
+    model: Annotated[
+        list[str] | None, Option(metavar="MODULE:NAME", help="Add your own estimator or predictor. Repeatable.")
+    ] = None,
+    as_is: Annotated[
+        bool, Option("--as-is", help="Model the values themselves (demand, load), not their log returns.")
+    ] = False,
+    unit: Annotated[str, Option(help="The unit to print with --as-is, such as MW.")] = "",
+    past: Annotated[
+        str | None, Option(metavar="volume,range", help="Let the networks read these, up to the last known bar.")
+    ] = None,
+    horizon: Annotated[
+        int | None, Option(min=1, help="Steps per forecast. [default: a day, week or year of bars, at most 24]")
+    ] = None,
+    windows: WindowCount = None,
+    stride: Annotated[
+        int | None, Option(min=1, help="Steps between forecasts. [default: the least without overlap]")
+    ] = None,
+    refit_every: Annotated[
+        int | None, Option(min=0, help="Train again after this many windows; 0 for never. [default: up to 4 fits]")
+    ] = None,
+    own_cutoffs: Annotated[
+        bool, Option("--own-cutoffs", help="Train unrelated series up to their own origins.")
+    ] = False,
+    season: Annotated[int | None, Option(min=1, help="The lag of MASE's scale. [default: GluonTS's]")] = None,
+    samples: Samples = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    seeds: Annotated[int | None, Option(min=1, help="Train each network this many times, as one model.")] = None,
+    baseline: options.Baseline = None,
+    metrics: options.Metrics = None,
+    scaled: options.Scaled = None,
+    recalibrate: options.Recalibrate = None,
+    portfolio: options.Portfolio = None,
+    var_levels: options.VarLevels = None,
+    fail_on: options.FailOn = None,
+    jobs: options.Jobs = 1,
+    scheduler: options.Scheduler = None,
+    time_column: options.TimeColumn = None,
+    price_column: options.PriceColumn = None,
+    asset_column: options.AssetColumn = None,
+    volume_column: options.VolumeColumn = None,
+    dayfirst: options.DayFirst = None,
+    timezone: options.Timezone = None,
+    decimal: options.Decimal = None,
+    duplicates: options.Duplicates = None,
+    bar: options.Bar = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Backtest models on your own price files, and write a report.
+
+    Example: gluonts-eval backtest BTCUSDT-1h-*.csv ETH.csv --out run
+    """
+    judging = Judging.of(context.params)
+    download = read_download(files, context.params, out)
+    if as_is and (prices := [str(name) for name, own in download.data.items() if looks_like_prices(own.to_numpy())]):
+        say(f"Note: {some(prices)} may be prices. Without --as-is, their returns are judged, with VaR.")
+    settings = {"num_samples": samples, "seed": seed, "seeds": seeds, "season": season}
+    settings["own_cutoffs"] = own_cutoffs or None
+    names = None if models is None else options.listed(models)
+    run = Run(out, names, model or [], Windows(horizon, windows, stride, refit_every), epochs, settings, unit)
+    _backtest(download, run, judging, jobs, scheduler)
+
+
+def _backtest(download: Download, run: Run, judging: Judging, jobs: int, scheduler: str | None = None) -> None:
+    data, is_return, stored = download.data, download.prices is not None, stored_run(run.out)
+    given = run.windows._asdict() | run.settings
+    if stored:
+        # Defaults follow the data's length, and must not move when a run is extended with more.
+        kept = stored["backtest"]["settings"] | {"refit_every": stored["backtest"]["settings"]["refit_every"] or 0}
+        given = {name: kept.get(name) if value is None else value for name, value in given.items()}
+        given["threads"] = kept["threads"]
+    periods, length = to_periods(data.index), int(data.notna().cummax().sum().max())
+    plan = Windows(*map(given.pop, Windows._fields))
+    if not stored:
+        plan = choose_windows(length, data.shape[1], periods.freq, is_return, plan)
+    settings: dict[str, Any] = {"num_samples": SAMPLES, "is_return": is_return, "unit": run.unit}
+    settings |= {name: value for name, value in (given | plan._asdict()).items() if value}
+
+    horizon, windows = settings["prediction_length"], settings["windows"]
+    models = _models(run, stored, horizon, periods.freqstr, is_return)
+    judging = judging.checked(list(models), [str(name) for name in data], is_return)
+    typer.echo(
+        f"Backtesting {listing(models)} on {data.shape[1]} series: {windows} windows of {horizon} steps.", err=True
+    )
+    with executor_for(jobs, scheduler) as executor:
+        panel = backtest(models, data, out=run.out, executor=executor, past=download.past, **settings)
+        made = Provenance(command=options.command_line(), read_with=download.read_with)
+        _record(run.out, made)
+        about = replace(panel.about, provenance=panel.about.provenance | made)
+        conclude(Panel(panel.contents._replace(about=about)), run.out / "report.html", judging, executor)
+
+
+def _models(run: Run, stored: Manifest | None, horizon: int, freq: str, is_return: bool) -> dict[str, Any]:
+    """Those that were named, or else the stored run's, or else the usual ones; and the user's own."""
+
+    def build(names: list[str]) -> dict[str, Any]:
+        return catalogue.build(names + run.own_models, horizon, freq, run.epochs, is_return)
+
+    if run.models is not None:
+        return build(run.models)
+    if not stored:
+        return build(list(catalogue.FOR_RETURNS if is_return else catalogue.FOR_LEVELS))
+    # A crash may have left some of them unfinished. With --epochs, the networks are made anew and checked.
+    begun = [name for name, model in stored["models"].items() if not model["parts"] and "error" not in model]
+    anew = [*begun, *(model_names(stored) if run.epochs else ())]
+    built = build([name for name in anew if name in catalogue.BUILT_IN])
+    models = restore_models(run.out, stored, built) | built
+    require_restored(run.out, stored, [name for name in model_names(stored) if name not in models])
+    return models
+
+
+def _record(folder: Path, facts: Provenance) -> None:
+    with claim(folder) as manifest:
+        assert manifest is not None
+        manifest["about"]["provenance"] |= facts
+        store.write_manifest(folder, manifest)

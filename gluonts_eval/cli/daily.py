@@ -1,0 +1,109 @@
+"""`gluonts-eval forecast` and `monitor`: the two commands of the daily routine."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from gluonts_eval.cli import catalogue, options
+from gluonts_eval.cli.conclusion import MODEL_FAILED, say
+from gluonts_eval.cli.downloads import read_download
+from gluonts_eval.errors import InputError
+from gluonts_eval.forecasting import Outlook, forecast
+from gluonts_eval.forecasting.routine import VAR_LEVELS
+from gluonts_eval.panel import journal, store
+
+MOST_ROWS = 60
+Json = Annotated[
+    Path | None, Option("--json", metavar="FILE", help='Also write it all as JSON. With "-", print only that.')
+]
+
+
+def forecast_command(
+    context: typer.Context,
+    run: options.RunFolder,
+    files: options.Files,
+    hold: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ASSET=MONEY", help="Give VaR and expected shortfall for this. A short is negative. Repeatable."
+        ),
+    ] = None,
+    level: Annotated[float, Option(help="The share of outcomes that a band should hold.")] = 0.9,
+    var_levels: options.VarLevels = None,
+    recalibrate: options.Recalibrate = None,
+    models: Annotated[str | None, Option(help="Comma-separated names of the run's models. [default: all]")] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]MODULE:NAME", help="A model of your own that the run cannot make again. Repeatable."),
+    ] = None,
+    as_json: Json = None,
+    time_column: options.TimeColumn = None,
+    price_column: options.PriceColumn = None,
+    asset_column: options.AssetColumn = None,
+    volume_column: options.VolumeColumn = None,
+    dayfirst: options.DayFirst = None,
+    timezone: options.Timezone = None,
+    decimal: options.Decimal = None,
+    duplicates: options.Duplicates = None,
+    bar: options.Bar = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Forecast the window after the files with a run's models, and write it in the run's journal.
+
+    The files are read with the options of the backtest, and need only overlap the run.
+
+    Example: gluonts-eval forecast run BTCUSDT-1h-*.csv --hold BTCUSDT=500000
+    """
+    held, tails = options.amounts("--hold", hold, "BTC=500000,ETH=-200000"), options.var_levels(var_levels)
+    _require_own_file(as_json)
+    manifest = store.read_manifest(run)
+    download = read_download(files, context.params, run)
+    own = catalogue.own_models(model or [], len(manifest["about"]["steps"]), manifest["freq"])
+    outlook = forecast(
+        run,
+        download.data,
+        prices=download.prices,
+        hold=held,
+        level=level,
+        var_levels=tails or VAR_LEVELS,
+        recalibrate=recalibrate,
+        past=download.past,
+        models=own,
+        only=options.listed(models),
+    )
+    if _write_json(as_json, outlook.to_json()):
+        _show(outlook)
+        typer.echo(f"\nJournal: {run / journal.FOLDER}")
+    if outlook.failures:
+        raise typer.Exit(MODEL_FAILED)
+
+
+def _show(outlook: Outlook) -> None:
+    typer.secho(f"\n{outlook.title}", bold=True)
+    say(outlook.summary[0])
+    typer.echo("\n" + outlook.bands_as_text().to_string(index=False, max_rows=MOST_ROWS))
+    if len(outlook.risk):
+        typer.secho("\nWhat the holdings could lose", bold=True)
+        say("In money, by the end of so many steps. After +/- are two standard errors from sampling.")
+        typer.echo("\n" + outlook.risk_as_text().to_string(index=False))
+    if outlook.notes:
+        typer.echo()
+    for note in outlook.notes:
+        say(f"Note: {note}")
+
+
+def _require_own_file(path: Path | None) -> None:
+    if path and path != Path("-") and (path.suffix.lower() != ".json" or path.name in (store.MANIFEST, journal.INDEX)):
+        raise InputError(f'--json {path} could overwrite data. Give it a file of its own that ends in .json, or "-".')
+
+
+def _write_json(path: Path | None, text: str) -> bool:
+    """Returns whether the terminal is still free for text."""
+    if path == Path("-"):
+        typer.echo(text)
+        return False
+    if path:
+        store.write_atomically(path, text.encode())
+    return True

@@ -1,0 +1,58 @@
+"""Price files as a run's data. A stored run's files are read as they were before."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from gluonts_eval.backtesting.editions import read_series
+from gluonts_eval.backtesting.folder import has_forecasts
+from gluonts_eval.backtesting.series import PAST_NAMES
+from gluonts_eval.cli.options import listed
+from gluonts_eval.errors import InputError
+from gluonts_eval.io import bar_covariates, log_returns, read_bars, read_prices
+from gluonts_eval.panel import store
+from gluonts_eval.panel.provenance import Manifest
+
+COLUMNS = ("time_column", "price_column", "asset_column", "volume_column")
+READ_OPTIONS = (*COLUMNS, "dayfirst", "timezone", "decimal", "duplicates", "bar", "sheet")
+
+
+class Download(NamedTuple):
+    data: pd.DataFrame
+    prices: pd.DataFrame | None
+    """None if the data are not returns."""
+    past: dict[str, pd.DataFrame] | None
+    read_with: dict[str, Any]
+
+
+def stored_run(folder: Path) -> Manifest | None:
+    """The manifest of a backtest that has made forecasts. One that has not binds no later call."""
+    manifest = store.read_manifest(folder) if (folder / store.MANIFEST).exists() else None
+    return manifest if manifest and "backtest" in manifest and has_forecasts(folder) else None
+
+
+def read_download(files: Sequence[str], options: Mapping[str, Any], folder: Path) -> Download:
+    """`options` are all of the command's, by name. What they leave open is as in the run in `folder`."""
+    read_with = {name: options[name] for name in READ_OPTIONS if options[name] is not None}
+    is_return, names, unit = not options.get("as_is"), listed(options.get("past")), ""
+    if run := stored_run(folder):
+        read_with = run["about"]["provenance"].get("read_with", {}) | read_with
+        is_return, unit = is_return and run["about"]["is_return"], run["about"]["unit"]
+        if not names and run["version"] > 1:
+            names = next(iter(read_series(folder, run, 0).values())).get(PAST_NAMES, [])
+    if names and not is_return:
+        raise InputError("--past gives the volume and range of price bars, so it does not fit --as-is. Leave it out.")
+    if "volume_column" in read_with and not names:
+        raise InputError("--volume-column is read only for --past volume. Add that, or leave it out.")
+
+    bars = read_bars(files, **read_with) if names else None
+    values = read_prices(files, **read_with, positive=is_return) if bars is None else bars["close"]
+    data = log_returns(values) if is_return else values
+    if not data.count().any():
+        raise InputError("No two prices are one bar apart, so there is no return. Choose a longer --bar.")
+    if is_return and unit == "%":
+        data *= 100
+    past = None if bars is None else bar_covariates(bars, names)
+    return Download(data, values if is_return else None, past, read_with)

@@ -1,0 +1,139 @@
+"""The options that several commands share, and how options are spelt and read."""
+
+import math
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gluonts_eval.errors import InputError
+
+FLAGS: dict[object, str] = {
+    "prediction_length": "--horizon",
+    "num_samples": "--samples",
+    "weights": "--portfolio",
+    "var_levels": "--var-level",
+    "models": "--model",
+    "only": "--models",
+    ("dayfirst", False): "--monthfirst",
+    ("positive", False): "--as-is",
+    ("is_return", False): "--as-is",
+    ("is_return", True): "no --as-is",
+    ("scaled", False): "--no-scaled",
+}
+
+Files = Annotated[
+    list[str], Argument(metavar="FILE...", help="CSV (also .zip, .gz), Parquet, Feather, freqtrade JSON or xlsx.")
+]
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder of a backtest.")]
+Jobs = Annotated[int, Option(min=1, help="Worker processes on this machine.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers share this file system.")
+]
+
+Baseline = Annotated[
+    str | None, Option(help="The model to measure others against. [default: the strongest built-in baseline]")
+]
+Metrics = Annotated[
+    list[str] | None,
+    Option(
+        "--metric",
+        metavar="NAME",
+        help="Such as mase, wql, tail:below=-0.02 or your MODULE:NAME. Repeatable; the first ranks the models.",
+    ),
+]
+Scaled = Annotated[
+    bool | None,
+    Option("--scaled/--no-scaled", help="Give each series an equal say. [default: if --as-is series differ in size]"),
+]
+Recalibrate = Annotated[
+    str | None, Option(metavar="METHOD", help="Repair each model: temperature, isotonic, conformal or aci.")
+]
+Portfolio = Annotated[
+    list[str] | None,
+    Option(metavar="ASSET=WEIGHT", help="Also judge a portfolio, such as BTC=0.6,ETH=0.4. A short is negative."),
+]
+VarLevels = Annotated[
+    list[str] | None,
+    Option("--var-level", metavar="LEVEL", help="A level of VaR and expected shortfall, such as 0.99. Repeatable."),
+]
+FailOn = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CHECK",
+        help=(
+            "Exit with 3 if a model other than the baseline is 'miscalibrated', overall or in recent windows, or is "
+            "'worse' than it. Repeatable."
+        ),
+    ),
+]
+
+TimeColumn = Annotated[str | None, Option(help="Its name, or its number from 1.")]
+PriceColumn = Annotated[str | None, Option(help="Its name, or its number from 1.")]
+AssetColumn = Annotated[str | None, Option(help="The column that names each row's asset.")]
+VolumeColumn = Annotated[str | None, Option(help="For --past volume: its name, or its number from 1.")]
+DayFirst = Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")]
+Timezone = Annotated[str | None, Option(help="The zone of times that state none. [default: UTC]")]
+Decimal = Annotated[str | None, Option(help='The decimal mark, "." or ",".')]
+Duplicates = Annotated[str | None, Option(help='Keep the "first" or "last" of rows with one time.')]
+Bar = Annotated[str | None, Option(help='Take the last price of each bar of this length, such as "1h", "1W" or "1M".')]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
+
+
+def as_flag(name: str, value: object) -> str:
+    """How one of Python's keywords is typed here."""
+    flag = FLAGS.get((name, value) if isinstance(value, bool) else name, "--" + name.replace("_", "-"))
+    return flag if value is None or isinstance(value, bool) else f"{flag} {shlex.quote(str(value))}"
+
+
+def command_line() -> str:
+    """As it was typed, with `~` again wherever the shell has put the home folder."""
+    home, words = str(Path.home()), ["gluonts-eval"]
+    for word in sys.argv[1:]:
+        before, found, after = word.partition(home)
+        if found and len(home) > 1 and before[-1:] in ("", "=") and after[:1] in ("", "/", "\\"):
+            words.append(f"{before}~{after[:1]}{shlex.quote(after[1:]) if after[1:] else ''}")
+        else:
+            words.append(shlex.quote(word))
+    return " ".join(words)
+
+
+def listed(given: Sequence[str] | str | None) -> list[str]:
+    """From an option that may be repeated, or hold several with commas between."""
+    texts = [given] if isinstance(given, str) else given or []
+    return [word.strip() for text in texts for word in text.split(",") if word.strip()]
+
+
+def amounts(flag: str, given: Sequence[str] | None, example: str) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for pair in listed(given):
+        name, _, number = (part.strip() for part in pair.rpartition("="))
+        if (
+            not name
+            or not re.fullmatch(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)(e[-+]?\d+)?", number)
+            or math.isinf(float(number))
+        ):
+            raise InputError(
+                f'{flag} cannot read "{pair}". Write it like {example}, with a decimal point and no thousands marks.'
+            )
+        if name in found:
+            raise InputError(f"{flag} names {name} twice. Give its net amount once.")
+        found[name] = float(number)
+    if found and not any(found.values()):
+        raise InputError(f"{flag} holds nothing but zeros. Write it like {example}.")
+    return found
+
+
+def var_levels(given: Sequence[str] | None) -> list[float]:
+    levels = []
+    for text in listed(given):
+        number = text.removesuffix("%")
+        level = float(number) / (1 if number == text else 100) if re.fullmatch(r"\d*\.?\d+", number) else 0
+        if not 0.5 < level < 1:
+            raise InputError(f"--var-level {text} is not between 0.5 and 1. Write it like 0.99 or 99%.")
+        levels.append(round(level, 9))
+    return sorted(set(levels))

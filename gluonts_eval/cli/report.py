@@ -1,0 +1,109 @@
+"""`gluonts-eval report`, of a stored run or of a table of forecasts made elsewhere."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from gluonts_eval.cli import options
+from gluonts_eval.cli.conclusion import Judging, conclude
+from gluonts_eval.cli.workers import executor_for
+from gluonts_eval.errors import InputError
+from gluonts_eval.panel import Panel, load
+
+ROLES = ("item", "time", "observed", "origin", "cutoff", "model", "value", "quantile", "sample")
+# By the keywords of `Panel.from_frame`.
+TABLE_FLAGS = {role: f"--{role}-column" for role in ROLES} | {
+    "interval": "--interval",
+    "freq": "--freq",
+    "history": "--history",
+    "unit": "--unit",
+    "is_return": "--returns",
+    "lead_time": "--lead-time",
+    "season": "--season",
+}
+
+
+def _column(role: str, text: str) -> Any:
+    return Option(TABLE_FLAGS[role], metavar="NAME", help=f"In a table, the column of {text}.")
+
+
+def report_command(
+    context: typer.Context,
+    source: Annotated[
+        Path, Argument(metavar="RUN|TABLE", help="A run folder, its journal, or a CSV or Parquet table of forecasts.")
+    ],
+    out: Annotated[
+        Path | None, Option(help="A .html file, or a folder for report.html. [default: RUN, or TABLE-report beside it]")
+    ] = None,
+    models: Annotated[str | None, Option(help="Comma-separated. [default: all]")] = None,
+    baseline: options.Baseline = None,
+    metrics: options.Metrics = None,
+    scaled: options.Scaled = None,
+    recalibrate: options.Recalibrate = None,
+    portfolio: options.Portfolio = None,
+    var_levels: options.VarLevels = None,
+    fail_on: options.FailOn = None,
+    jobs: options.Jobs = 1,
+    scheduler: options.Scheduler = None,
+    item: Annotated[list[str] | None, _column("item", "series names. Repeatable")] = None,
+    time: Annotated[str | None, _column("time", "the times forecast")] = None,
+    observed: Annotated[str | None, _column("observed", "outcomes")] = None,
+    origin: Annotated[str | None, _column("origin", "each window's first time")] = None,
+    cutoff: Annotated[str | None, _column("cutoff", "the last time known before each window")] = None,
+    model: Annotated[str | None, _column("model", "model names")] = None,
+    value: Annotated[str | None, _column("value", "forecasts, if each has a row")] = None,
+    quantile: Annotated[str | None, _column("quantile", "quantile levels")] = None,
+    sample: Annotated[str | None, _column("sample", "sample numbers")] = None,
+    interval: Annotated[
+        float | None, Option(help="The level of a table's bounds, if their headings give none.")
+    ] = None,
+    freq: Annotated[str | None, Option(help="The length of a table's step, such as D, if its times hide it.")] = None,
+    history: Annotated[Path | None, Option(help="A table of earlier values, for the scale of MASE.")] = None,
+    unit: Annotated[str | None, Option(help="The unit of a table's values, such as MW.")] = None,
+    is_return: Annotated[bool, Option("--returns", help="The table's values are log returns: add VaR.")] = False,
+    lead_time: Annotated[
+        int | None, Option(min=0, help="A table's steps between the last known and first forecast.")
+    ] = None,
+    season: Annotated[int | None, Option(min=1, help="The lag of a table's MASE scale. [default: GluonTS's]")] = None,
+) -> None:
+    """Write the report of a stored run, or of a table of forecasts and outcomes. No model is loaded.
+
+    Example: gluonts-eval report cross_validation.csv --baseline SeasonalNaive
+    """
+    judging, names = Judging.of(context.params), options.listed(models) or None
+    given = {name: context.params[name] for name in TABLE_FLAGS if context.params[name]}
+    if not source.exists():
+        raise InputError(f"There is no {source}. Give a run folder, or a CSV or Parquet table of forecasts.")
+    if source.is_file():
+        panel, page = _read_table(source, names, given), out or source.with_name(f"{source.stem}-report")
+    elif given:
+        raise InputError(f"{TABLE_FLAGS[next(iter(given))]} is for a table, and {source} is a run. Leave it out.")
+    else:
+        panel, page = load(source, models=names), out or source
+    judging = judging.checked(panel.models, panel.items, panel.about.is_return)
+    provenance = panel.about.provenance.copy()
+    provenance["command"] = "\n".join(filter(None, [provenance.get("command"), options.command_line()]))
+    panel = Panel(panel.contents._replace(about=replace(panel.about, provenance=provenance)))
+    with executor_for(jobs, scheduler) as executor:
+        conclude(panel, page if page.suffix.lower() in (".html", ".htm") else page / "report.html", judging, executor)
+
+
+def _read_table(path: Path, models: list[str] | None, given: dict[str, Any]) -> Panel:
+    try:
+        panel = Panel.from_frame(path, models=models, **given)
+    except InputError as error:
+        raise InputError(_with_flags(str(error))) from error
+    typer.echo(_with_flags(repr(panel)), err=True)
+    return panel
+
+
+def _with_flags(text: str) -> str:
+    """`from_frame` speaks of its keywords, as in `interval=0.8`."""
+    for keyword, flag in (TABLE_FLAGS | {"models": "--models"}).items():
+        text = re.sub(rf'\b{keyword}=(?=[\w"])', f"{flag} ", text)
+        text = re.sub(rf"\b{keyword}=", flag, text)
+    return text
