@@ -20,6 +20,7 @@ NAMES = [
     "seeds",
     "papers",
     "repairs",
+    "monitoring",
     "market",
 ]
 DOCS = Path(__file__).parent.parent / "docs"

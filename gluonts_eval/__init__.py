@@ -8,6 +8,7 @@ from gluonts_eval.analysis.couple import couple
 from gluonts_eval.analysis.coverage import Coverage, coverage
 from gluonts_eval.analysis.direction import Direction, direction
 from gluonts_eval.analysis.evaluate import Evaluation, evaluate
+from gluonts_eval.analysis.monitor import Monitor, monitor
 from gluonts_eval.analysis.nested import compare_nested
 from gluonts_eval.analysis.pit import Pit, pit
 from gluonts_eval.analysis.recommendation import Recommendation
@@ -43,6 +44,7 @@ __all__ = [
     "Evaluator",
     "InputError",
     "Metric",
+    "Monitor",
     "MultivariateEvaluator",
     "Outlook",
     "Panel",
@@ -70,6 +72,7 @@ __all__ = [
     "log_returns",
     "make_evaluation_predictions",
     "models",
+    "monitor",
     "pit",
     "read_bars",
     "read_prices",

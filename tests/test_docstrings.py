@@ -9,7 +9,18 @@ import gluonts_eval as ge
 
 MODULES = (ge, ge.stats, ge.models, ge.ev, ge.datasets)
 PUBLIC = {f"{module.__name__}.{name}": getattr(module, name) for module in MODULES for name in module.__all__}
-RESULTS = (ge.Scores, ge.Coverage, ge.Pit, ge.Comparison, ge.Direction, ge.Risk, ge.Worst, ge.Evaluation, ge.Benchmark)
+RESULTS = (
+    ge.Scores,
+    ge.Coverage,
+    ge.Pit,
+    ge.Comparison,
+    ge.Direction,
+    ge.Risk,
+    ge.Monitor,
+    ge.Worst,
+    ge.Evaluation,
+    ge.Benchmark,
+)
 # These serve the verbs, and docs/api.md does not list them.
 INTERNAL = {"Panel.chunks", "Panel.take", "Panel.column", "Panel.each_training"}
 

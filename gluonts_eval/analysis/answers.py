@@ -10,11 +10,12 @@ from gluonts_eval.analysis import pairs
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR, Checks
 from gluonts_eval.analysis.risk import SHORTFALL_LEVEL, describe_shortfall
-from gluonts_eval.engine.wording import aside, capital, percent, plural, some
+from gluonts_eval.engine.wording import aside, capital, listing, percent, plural, some
 from gluonts_eval.panel import Panel
 from gluonts_eval.verdict import FAULT, INCONCLUSIVE, NOT_JUDGED, PASS, WARNING, in_words
 
 ADVICE, BEST = "What should I do?", "Which model is best?"
+RECENT = "Are recent windows in alarm?"
 PORTFOLIO = "Is the portfolio's risk right?"
 QUESTIONS = {
     INTERVALS: "Can the intervals be trusted?",
@@ -85,6 +86,16 @@ def on_calibration(verdicts: pd.DataFrame, panel: Panel) -> dict[str, str]:
             sums = "For the sums." if topic == INTERVALS else f"{whole}."
             answers[question] = f"{sums} {_grouped(steps)}" if panel.about.cumulative else _grouped(steps)
     return answers
+
+
+def on_alarms(model: str, alarms: pd.DataFrame) -> str:
+    """From the monitor's rows that are in alarm: each model's first, starting with the recommended one's."""
+    firsts = sorted(alarms.drop_duplicates("model").itertuples(), key=lambda row: row.model != model)
+    sentences = [f"Yes, for {some([row.model for row in firsts], MOST_MODELS)}."]
+    for row in firsts[:MOST_FINDINGS]:
+        checks = listing(alarms["check"][alarms["model"] == row.model])
+        sentences.append(f"{row.model} ({checks}): {row.finding}.")
+    return " ".join(sentences)
 
 
 def shortfall_size(model: str, steps: Checks, total: Checks | None) -> str:

@@ -16,10 +16,11 @@ from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.coverage import Coverage
 from gluonts_eval.analysis.headline import SHORTFALL, Checks
 from gluonts_eval.analysis.loss import AnyLoss
+from gluonts_eval.analysis.monitor import Monitor, with_models
 from gluonts_eval.analysis.one_pass import Options, Pass, one_pass
 from gluonts_eval.analysis.pit import Pit
 from gluonts_eval.analysis.portfolio import as_weights
-from gluonts_eval.analysis.recommendation import Recommendation, choose, recommend
+from gluonts_eval.analysis.recommendation import Recommendation, choose, heeding, recommend
 from gluonts_eval.analysis.repairs import method_for, repaired_models
 from gluonts_eval.analysis.result import html_table, paragraphs
 from gluonts_eval.analysis.risk import Risk, tail_shares
@@ -63,6 +64,8 @@ class Evaluation:
     """The quantiles and outcomes of one window."""
     seconds: float
     """How long the scoring took."""
+    monitor: Monitor
+    """Whether each model's recent windows are in alarm, as `monitor` gives it without a baseline."""
     portfolio: Portfolio | None = None
     """With `weights`: the same checks for the portfolio, and each holding's share of its shortfall."""
 
@@ -88,6 +91,7 @@ class Evaluation:
             tables["risk"] = self.risk.table
         if self.total:
             tables |= {f"sum-{name}": part.table for name, part in self.total._asdict().items()}
+        tables["monitor"] = self.monitor.table
         if self.portfolio:
             for prefix, checks in {"portfolio": self.portfolio.steps, "portfolio-sum": self.portfolio.total}.items():
                 if checks:
@@ -187,23 +191,28 @@ def evaluate(
 def _evaluate(panel: Panel, options: Options, method: str | None) -> Evaluation:
     started, found = time.perf_counter(), one_pass(panel, options)
     raw = [model for model in panel.models if model not in repaired_models(panel)]
-    verdicts, repairs = found.verdicts, found.repairs
+    verdicts, repairs, watched = found.verdicts, found.repairs, found.monitor
     if method is not None:
         paired = _with_repairs(panel.select(models=raw), method, options)
         verdicts = pd.concat(
             [verdicts, paired.verdicts[~paired.verdicts["model"].isin(panel.models)]], ignore_index=True
         )
         repairs = pd.concat([table for table in (repairs, paired.repairs) if len(table)], ignore_index=True)
+        watched = with_models(watched, paired.monitor)
 
     rivalry = found.comparison if len(raw) > 1 else None
     ranked = found.steps.scores.table.sort_values("crps_fair") if rivalry is None else rivalry.leaderboard
-    model, tied = choose(found.verdicts, rivalry, [name for name in ranked["model"] if name in raw])
+    alarms = watched.table[watched.table["alarm"]]
+    model, tied = choose(found.verdicts, alarms, rivalry, [name for name in ranked["model"] if name in raw])
     shown = bool(len(repairs))
     if not shown:
         repairs = _try_repair(panel.select(models=model), found, options)
     advice = recommend(model, tied, verdicts, rivalry, repairs, shown, panel.windows)
+    advice = heeding(advice, alarms, verdicts, tied)
 
     headline = {answers.ADVICE: str(advice)}
+    if len(alarms):
+        headline[answers.RECENT] = answers.on_alarms(advice.model, alarms)
     if found.comparison is not None:
         headline[answers.BEST] = answers.best_model(found.comparison)
     headline |= answers.on_calibration(verdicts, panel)
@@ -224,6 +233,7 @@ def _evaluate(panel: Panel, options: Options, method: str | None) -> Evaluation:
         items=_items(found, panel),
         example=found.example,
         seconds=time.perf_counter() - started,
+        monitor=watched,
         portfolio=found.portfolio,
     )
 

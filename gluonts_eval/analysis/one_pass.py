@@ -17,6 +17,7 @@ from gluonts_eval.analysis.couple import with_past
 from gluonts_eval.analysis.coverage import plan_coverage
 from gluonts_eval.analysis.headline import Checks, verdict_table
 from gluonts_eval.analysis.loss import AnyLoss, choose_loss
+from gluonts_eval.analysis.monitor import Monitor, alarms, plan_monitor
 from gluonts_eval.analysis.pairs import pairs_of
 from gluonts_eval.analysis.pit import plan_pit
 from gluonts_eval.analysis.portfolio import hold
@@ -61,6 +62,7 @@ class Pass(NamedTuple):
     example: pd.DataFrame
     notes: list[str]
     portfolio: Portfolio | None
+    monitor: Monitor
 
 
 def one_pass(panel: Panel, options: Options) -> Pass:
@@ -71,8 +73,10 @@ def one_pass(panel: Panel, options: Options) -> Pass:
     comparisons, notes = zip(*(_plan_comparison(scope, models, options) for models in groups), strict=True)
     plans = [*_plan_checks(scope, options), _plan_example(panel), *comparisons]
     sums, sum_notes = _plan_sums(scope, options)
+    watch_steps, watch_sums = plan_monitor(panel, options.var_levels)
 
-    results = run_all(panel, plans, sums, options.executor)
+    watched_steps, *results = run_all(panel, [*watch_steps, *plans], [*sums, *watch_sums], options.executor)
+    watched = [watched_steps, *(results.pop() for _ in watch_sums)]
     steps, example, (comparison, *with_raw) = Checks(*results[:4]), results[4], results[5 : len(plans)]
     total = Checks(*results[len(plans) :]) if sums else None
     verdicts = _verdicts(steps, total, scope, options)
@@ -80,8 +84,9 @@ def one_pass(panel: Panel, options: Options) -> Pass:
     if portfolio is not None:
         verdicts = stacked([verdicts, portfolio.verdicts])
     repairs = repair_table(panel, dict(zip(repaired, with_raw, strict=True)), verdicts, steps.coverage)
+    monitor = alarms(panel, watched, options.var_levels)
     remarks = [*notes[0], *sum_notes, *_schedule_notes(panel)]
-    return Pass(steps, total, comparison, verdicts, repairs, example, remarks, portfolio)
+    return Pass(steps, total, comparison, verdicts, repairs, example, remarks, portfolio, monitor)
 
 
 def _verdicts(steps: Checks, total: Checks | None, scope: Scope, options: Options) -> pd.DataFrame:

@@ -63,15 +63,21 @@ def harms(verdicts: pd.DataFrame) -> dict[str, Harm]:
     return {model: Harm(*own) for model, *own in counts.itertuples()}
 
 
-def choose(verdicts: pd.DataFrame, comparison: Comparison | None, ranking: list[str]) -> tuple[str, list[str]]:
-    """The model to use, and those that tie with the leader, the leader first."""
+def choose(
+    verdicts: pd.DataFrame, alarms: pd.DataFrame, comparison: Comparison | None, ranking: list[str]
+) -> tuple[str, list[str]]:
+    """The model to use, and those that tie with the leader, the leader first. Being in alarm counts as a fault."""
     tied = ranking[:1]
     if comparison is not None:
         board, rivals = comparison.leaderboard.set_index("model"), against_leader(comparison)
         tied += list(rivals.index[rivals["outcome"].isin([pairs.TIE, pairs.EQUIVALENT])])
         lowest = board["loss"].iloc[0]
         close = [model for model in tied if board["loss"][model] <= lowest + MOST_EXTRA_LOSS * abs(lowest)]
-        return min(close, key=harms(verdicts).__getitem__), tied
+        harm = harms(verdicts)
+        for model in alarms["model"].unique().tolist():
+            if model in close:
+                harm[model] = harm[model]._replace(faults=harm[model].faults + 1)
+        return min(close, key=harm.__getitem__), tied
     return tied[0], tied
 
 
@@ -105,6 +111,18 @@ def recommend(
     else:
         step = _more_windows(own, tied, comparison, windows)
     return Recommendation(model, " ".join(reason), step)
+
+
+def heeding(advice: Recommendation, alarms: pd.DataFrame, verdicts: pd.DataFrame, tied: list[str]) -> Recommendation:
+    """The same advice, with what the monitor's rows that are in alarm say of its model."""
+    own, its = alarms[alarms["model"] == advice.model], verdicts[verdicts["model"] == advice.model]
+    if own.empty:
+        return advice
+    reason = f"{advice.reason} But its recent windows are in alarm: {own['finding'].iloc[0]}."
+    step = f"do not rely on its {listing(own['check'][:3])} while the alarm is on."
+    if has_fault := ((its["status"] == FAULT) & ~its["fault"].isin(CAUTIOUS)).any():
+        step = advice.next_step
+    return Recommendation(advice.model, reason, step if has_fault else f"{step} Look for what changed, and refit.")
 
 
 def _accuracy(model: str, tied: list[str], comparison: Comparison | None) -> str:

@@ -1,0 +1,177 @@
+"""What `monitor` bets on in each window, and the detectors that it runs on each series and on all together."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR
+from gluonts_eval.analysis.loss import Loss
+from gluonts_eval.engine.grouping import Arrays
+from gluonts_eval.engine.scope import _steps_a_year
+from gluonts_eval.engine.streaming import Cells
+from gluonts_eval.errors import InputError
+from gluonts_eval.metrics import POWERS, Forecast, measure
+from gluonts_eval.panel import Panel
+from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.panel.periods import ticks
+from gluonts_eval.stats import sequential
+from gluonts_eval.stats.arrays import Array
+
+LEAD = "lead"
+# How a model's yearly risk of a false alarm is shared among its checks, and within each between pool and series.
+SHARES = {INTERVALS: 0.55, VAR: 0.1, SHORTFALL: 0.07, LEAD: 0.13}
+SHARES |= {check + OF_THE_SUM: 0.05 for check in (INTERVALS, VAR, SHORTFALL)}
+POOLED, WINDOWS_A_YEAR = 0.8, 365
+# The tails of the 90% interval, which is reported, and of the 98% one, whose misses grow faster in a storm.
+MAIN_TAIL, FAR_TAIL = 0.05, 0.01
+# Returns this small beside those of the panel's livelier series would only water the pool down.
+NEARLY_STILL = 0.05
+
+
+class Track(NamedTuple):
+    """The detectors of one check on some steps. A record is one window of one series, or of the pool."""
+
+    models: list[str]
+    units: Array
+    """Each record's place among the panel's items. The pool comes after the last."""
+    slots: Array
+    """Its place among the panel's origins."""
+    sums: Array
+    """(record, model, 3), as `measure_windows` gives."""
+    scores: Array
+    bets: sequential.Bets
+    evidence: Array
+    on: Array
+    steps: int
+    """From a window's origin until the outcomes that are bet on are known."""
+
+
+def own_tail(form: Form, share: float, *, both: bool) -> float:
+    """The lower tail nearest `share` of which the forecast makes a claim, on `both` sides or one; NaN if none."""
+    if form.kind != "quantiles":
+        return np.nan if form.kind == "samples" and form.width < 3 else share
+    claimed = [at for at in form.levels if at < 0.5 and not (both and form.lacks(1 - at))]
+    claimed = [at for at in claimed if at not in form.unbounded_levels]
+    return min(claimed, key=lambda at: abs(np.log(at / share)), default=np.nan)
+
+
+def fresh_steps(panel: Panel) -> int:
+    """Where windows overlap, how many of the panel's steps end before the next window starts; otherwise 0."""
+    gaps = np.diff(np.unique(ticks(panel.column("origin")))[:4])
+    count = max(1, int(np.searchsorted(panel.about.steps, np.median(gaps), "right"))) if len(gaps) else 0
+    return count if count < len(panel.about.steps) else 0
+
+
+def measure_windows(
+    cells: Cells, shares: Sequence[float], baseline: str | None, loss: Loss | None, fresh: int
+) -> Arrays:
+    """By (check, model, how many steps): each case's sum of what is bet on and of what is shown, and its cells."""
+    arrays: dict[Hashable, Array] = {}
+    for training in cells.trainings:
+        for model in cells.models:
+            found, counted = _misses(training, model, shares), np.isfinite(cells.observed)
+            each = {check: (*pair, counted) for check, pair in found.items()}
+            if baseline is not None and loss is not None and model != baseline:
+                each[LEAD] = _lead(training, model, baseline, loss)
+            for check, parts in each.items():
+                for steps in {fresh, counted.shape[1]} - {0}:
+                    kept = parts[2][:, :steps]
+                    sums = np.stack([np.where(kept, part[:, :steps], 0).sum(axis=1) for part in parts], axis=-1)
+                    arrays[check, model, steps] = arrays.get((check, model, steps), 0) + sums / len(cells.trainings)
+    return arrays
+
+
+def _misses(cells: Cells, model: str, shares: Sequence[float]) -> dict[str, tuple[Array, Array]]:
+    """Ratios that average 1 if the forecast is right, for each check that its form allows."""
+    form, forecast = cells.forms[model], cells[model]
+
+    def beyond(share: float, upper: bool = False) -> Array:
+        if form.kind == "quantiles":
+            # How much weight a quantile forecast puts on a tie is unknown, so a tie is no miss.
+            end = forecast.quantile(np.array([1 - share if upper else share]))[..., 0]
+            far = np.full(end.shape, np.inf)
+            return ~(forecast.inside(-far, end) if upper else forecast.inside(end, far)) / share
+        low, high = forecast.pit_range
+        return sequential.tail_ratio(*((1 - high, 1 - low) if upper else (low, high)), share)
+
+    found = {}
+    tails = [own_tail(form, share, both=True) for share in (MAIN_TAIL, FAR_TAIL)]
+    if np.isfinite(tails).all():
+        main, far = ((beyond(share) + beyond(share, upper=True)) / 2 for share in tails)
+        found[INTERVALS] = (main + far) / 2, main
+    tails = [own_tail(form, share, both=False) for share in shares]
+    if shares and np.isfinite(tails).all():
+        breaches = np.mean([beyond(share) for share in tails], axis=0)
+        found[VAR] = breaches, breaches
+        if form.kind != "quantiles":
+            losses = np.mean([sequential.shortfall_ratio(forecast, share) for share in tails], axis=0)
+            found[SHORTFALL] = losses, losses
+    return found
+
+
+def _lead(cells: Cells, model: str, baseline: str, loss: Loss) -> tuple[Array, Array, Array]:
+    """The model's loss less the baseline's, the baseline's, and the cells that count."""
+    metric = loss.metric
+    (own, _, counted), (other, _, _) = (measure(metric, Forecast(cells, m, loss.fair)) for m in (model, baseline))
+    if not np.isfinite(own + other).all():
+        raise InputError(f'The {metric} of "{model}" or "{baseline}" is not finite. Choose a loss that always is.')
+    if cells.panel.about.is_return:
+        return own - other, other, counted
+    # Other series may differ widely in size, and the largest would decide.
+    scale = cells.positive("scale") ** (POWERS[metric.unit] * (1 + metric.root))
+    return (own - other) / scale, other / scale, counted & np.isfinite(scale)
+
+
+def watch(panel: Panel, arrays: Mapping[Hashable, Array], suffix: str = "") -> dict[str, list[Track]]:
+    """By check, the detectors on what `measure_windows` gave. All that decides a bet was known before its window."""
+    grouped: dict[tuple[str, int], dict[str, Array]] = {}
+    for key, sums in arrays.items():
+        assert isinstance(key, tuple)
+        check, model, steps = key
+        grouped.setdefault((check, steps), {})[model] = sums
+    items = pd.factorize(panel.column("item"))[0]
+    times, slots = np.unique(ticks(panel.column("origin")), return_inverse=True)
+    usual = panel.column("usual_volatility")
+    pooled = usual != 0
+    if panel.about.is_return:
+        pooled &= ~(usual < NEARLY_STILL * usual.groupby(slots).transform("quantile", 0.9))
+    year, halves = _steps_a_year(panel.origins.freq), len({steps for _, steps in grouped})
+
+    tracks: dict[str, list[Track]] = {}
+    for (check, steps), by_model in sorted(grouped.items(), key=lambda pair: -pair[0][1]):
+        sums = np.stack(list(by_model.values()), axis=1) * (usual != 0).to_numpy()[:, None, None]
+        units, places, sums, weights = _records(items, slots, sums, pooled.to_numpy())
+        length = panel.about.lead_time + panel.about.steps[steps - 1]
+        kept = sequential.apart(units, times[places], length)
+        if not kept.any():
+            continue
+        units, places, sums, weights = units[kept], places[kept], sums[kept], weights[kept]
+        gaps = np.where(np.diff(units, prepend=-1) == 0, np.diff(times[places], prepend=0), length)
+        stakes = SHARES[check + suffix] / halves * weights * np.minimum(gaps / year, 1 / WINDOWS_A_YEAR)
+        with np.errstate(invalid="ignore"):
+            scores, bets = sums[..., 0] / sums[..., 2], sequential.ON_RATIOS
+        if check == LEAD:
+            scores, bets = sequential.standardised(scores, units), sequential.ON_SCORES
+        found = sequential.detect(scores, units, stakes, bets)
+        track = Track(list(by_model), units, places, sums, scores, bets, *found, panel.about.steps[steps - 1])
+        tracks.setdefault(check + suffix, []).append(track)
+    return tracks
+
+
+def _records(items: Array, slots: Array, sums: Array, pooled: Array) -> tuple[Array, Array, Array, Array]:
+    """The cases that have outcomes, and the pool of each origin: their units, slots, sums and shares of the stake."""
+    origins, pool = slots.max() + 1, items.max() + 1
+    together = np.zeros((origins, *sums.shape[1:]))
+    np.add.at(together, slots[pooled], sums[pooled])
+    seen, first = sums[..., 2].any(axis=1), np.full(pool, origins)
+    np.minimum.at(first, items[seen], slots[seen])
+    # Only the series seen so far share the stake, so that one that starts later changes nothing before it.
+    count = np.bincount(first, minlength=origins)[:origins].cumsum()
+    weights = np.r_[np.where(count > 1, (1 - POOLED) / np.maximum(count, 1), 1)[slots], np.where(count > 1, POOLED, 0)]
+    units, places = np.r_[items, np.full(origins, pool)], np.r_[slots, np.arange(origins)]
+    sums = np.concatenate([sums, together])
+    order = np.lexsort([places, units])
+    order = order[(sums[..., 2].any(axis=1) & (weights > 0))[order]]
+    return units[order], places[order], sums[order], weights[order]
