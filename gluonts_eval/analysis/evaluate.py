@@ -16,7 +16,7 @@ from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.coverage import Coverage
 from gluonts_eval.analysis.headline import SHORTFALL, Checks
 from gluonts_eval.analysis.loss import AnyLoss
-from gluonts_eval.analysis.monitor import Monitor, with_models
+from gluonts_eval.analysis.monitor import TIMES, Monitor, with_models
 from gluonts_eval.analysis.one_pass import Options, Pass, one_pass
 from gluonts_eval.analysis.pit import Pit
 from gluonts_eval.analysis.portfolio import as_weights
@@ -91,7 +91,8 @@ class Evaluation:
             tables["risk"] = self.risk.table
         if self.total:
             tables |= {f"sum-{name}": part.table for name, part in self.total._asdict().items()}
-        tables["monitor"] = self.monitor.table
+        times = {name: self.monitor.table[name].astype("string").fillna("") for name in TIMES}
+        tables["monitor"] = self.monitor.table.assign(**times)
         if self.portfolio:
             for prefix, checks in {"portfolio": self.portfolio.steps, "portfolio-sum": self.portfolio.total}.items():
                 if checks:
@@ -208,7 +209,7 @@ def _evaluate(panel: Panel, options: Options, method: str | None) -> Evaluation:
     if not shown:
         repairs = _try_repair(panel.select(models=model), found, options)
     advice = recommend(model, tied, verdicts, rivalry, repairs, shown, panel.windows)
-    advice = heeding(advice, alarms, verdicts, tied)
+    advice = heeding(advice, alarms, verdicts)
 
     headline = {answers.ADVICE: str(advice)}
     if len(alarms):

@@ -52,7 +52,7 @@ class Monitor(Result):
 
     def __repr__(self) -> str:
         table = self.table[["model", "check", "state", "raised", "evidence", "windows"]]
-        return repr(_Printed(table, self.summary, self.style, self.notes))
+        return Result.__repr__(replace(self, table=table))
 
     def plot(self, ax: MaybeAxes = None, *, model: str | None = None) -> Figure:
         """The evidence over time, with alarms shaded: for each model, or for one `model`, which may go on `ax`."""
@@ -61,10 +61,6 @@ class Monitor(Result):
         models = list(self.table["model"].unique())
         require_choice("model", model, (None, *models))
         return evidence_over_time(self.evidence, self.history, models if model is None else [model], ALARM, ax)
-
-
-class _Printed(Result):
-    title = Monitor.title
 
 
 def monitor(
@@ -264,7 +260,7 @@ def _frame(rows: list[dict[str, Any]], origins: pd.PeriodIndex) -> pd.DataFrame:
     return table
 
 
-def when(origin: Any) -> str:
+def _when(origin: Any) -> str:
     """A time of the table in words."""
     return label(origin) if isinstance(origin, pd.Period) else str(origin)
 
@@ -274,12 +270,12 @@ def _summary(table: pd.DataFrame) -> list[str]:
     if (table["state"] == NOT_CHECKED).all():
         return ["Nothing could be checked yet."]
     sentences = [
-        f"{row.model}, {row.check}: ALARM, raised by the window of {when(row.raised)} and still on. "
+        f"{row.model}, {row.check}: ALARM, raised by the window of {_when(row.raised)} and still on. "
         f"{capital(row.finding)}."
         for row in on.itertuples()
     ]
     sentences += [
-        f"{row.model}, {row.check}: an alarm passed with the window of {when(row.cleared)}. {capital(row.finding)}."
+        f"{row.model}, {row.check}: an alarm passed with the window of {_when(row.cleared)}. {capital(row.finding)}."
         for row in passed.itertuples()
     ]
     if len(sentences) > MOST_SENTENCES:

@@ -113,16 +113,17 @@ def recommend(
     return Recommendation(model, " ".join(reason), step)
 
 
-def heeding(advice: Recommendation, alarms: pd.DataFrame, verdicts: pd.DataFrame, tied: list[str]) -> Recommendation:
+def heeding(advice: Recommendation, alarms: pd.DataFrame, verdicts: pd.DataFrame) -> Recommendation:
     """The same advice, with what the monitor's rows that are in alarm say of its model."""
-    own, its = alarms[alarms["model"] == advice.model], verdicts[verdicts["model"] == advice.model]
+    own = alarms[alarms["model"] == advice.model]
     if own.empty:
         return advice
-    reason = f"{advice.reason} But its recent windows are in alarm: {own['finding'].iloc[0]}."
-    step = f"do not rely on its {listing(own['check'][:3])} while the alarm is on."
-    if has_fault := ((its["status"] == FAULT) & ~its["fault"].isin(CAUTIOUS)).any():
-        step = advice.next_step
-    return Recommendation(advice.model, reason, step if has_fault else f"{step} Look for what changed, and refit.")
+    reason = f"{advice.reason} Its recent windows are in alarm: {own['finding'].iloc[0]}."
+    faulty = verdicts[(verdicts["status"] == FAULT) & ~verdicts["fault"].isin(CAUTIOUS)]
+    if advice.model in set(faulty["model"]):
+        return Recommendation(advice.model, reason, advice.next_step)
+    step = f"do not rely on its {listing(own['check'][:3])} while the alarm is on. Look for what changed, and refit."
+    return Recommendation(advice.model, reason, step)
 
 
 def _accuracy(model: str, tied: list[str], comparison: Comparison | None) -> str:

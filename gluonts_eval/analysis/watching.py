@@ -134,7 +134,7 @@ def watch(panel: Panel, arrays: Mapping[Hashable, Array], suffix: str = "") -> d
     items = pd.factorize(panel.column("item"))[0]
     times, slots = np.unique(ticks(panel.column("origin")), return_inverse=True)
     usual = panel.column("usual_volatility")
-    pooled = usual != 0
+    pooled = (usual != 0) & (panel.column("volatility") != 0)
     if panel.about.is_return:
         pooled &= ~(usual < NEARLY_STILL * usual.groupby(slots).transform("quantile", 0.9))
     year, halves = _steps_a_year(panel.origins.freq), len({steps for _, steps in grouped})
