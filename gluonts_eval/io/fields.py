@@ -51,8 +51,8 @@ def read_fields(
 
 def _named_volume(layout: Layout, volume: Column) -> int:
     column = chosen_column("volume_column", volume, layout.names)
-    if column not in layout.numeric or (len(layout.prices) > 1 and any(layout.tickers)):
-        raise InputError(f"{option('volume_column', volume)} does not hold one asset's volumes. Choose another.")
+    if column not in layout.numeric:
+        raise InputError(f"{option('volume_column', volume)} does not hold numbers. Choose another.")
     return column
 
 
@@ -91,7 +91,7 @@ def _by_place(layout: Layout, close: int, numbers: Numbers) -> dict[str, int]:
 
 
 def _by_behaviour(layout: Layout, close: int, numbers: Numbers, times: Array) -> dict[str, int]:
-    """Under headings in any language. Only the values must show that the close is one, or these may be other assets."""
+    """Under headings in any language, where the values show one asset's bars with this very close."""
     latest, sample = np.argsort(times, kind="stable")[-HEAD_ROWS:], {}
     for column in layout.numeric:
         with suppress(InputError):

@@ -203,6 +203,10 @@ def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Pie
     chosen = {n: asset for n, asset in layout.prices.items() if n in values}
     if len(chosen) < len(layout.prices):
         chosen = dict.fromkeys(chosen)  # The close of one asset's bars: its heading names no asset.
+    if len(chosen) > 1 and options.volume_column is not None:
+        raise InputError(
+            f"{option('volume_column')} cannot serve its {len(chosen)} assets. Head each volume as its close is headed."
+        )
     pieces = []
     for column, named in chosen.items():
         table, beside = values[column][:, None], ""

@@ -1,4 +1,4 @@
-"""GARCH(1,1) with Student-t shocks: the baseline that a model of returns has to beat."""
+"""GARCH(1,1) with Student-t shocks: the classic baseline for returns."""
 
 import warnings
 from collections.abc import Iterable

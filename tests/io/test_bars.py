@@ -64,6 +64,9 @@ def test_each_asset_keeps_its_own_bars(layout, path):
     else:
         wide.rename_axis(columns=["Price", "Ticker"]).to_csv(path)
     pd.testing.assert_frame_equal(ge.read_bars(path, quiet=True)[wide.columns], wide)
+    if layout != "long":
+        with pytest.raises(ge.InputError, match="cannot serve its 2 assets"):
+            ge.read_bars(path, volume_column=6)
 
 
 def test_longer_bars_are_those_that_pandas_makes(path):
