@@ -156,7 +156,7 @@ def breaches_of(risk: Risk, model: str) -> tuple[float, pd.DataFrame] | None:
     return max(levels), rows.sort_values("beyond", ascending=False, kind="stable")
 
 
-def breaches(risk: Risk, model: str, level: float, rows: pd.DataFrame, span: str) -> Chart:
+def breaches(risk: Risk, model: str, level: float, rows: pd.DataFrame, name: str) -> Chart:
     style, drawn = risk.style, rows[: MOST_BREACHES // max(len(risk.panel.models), 10)]
     tips = [
         f"{row.item}, {time}\nOutcome {style.amount(row.observed)}\nVaR {style.amount(row.var)}"
@@ -167,7 +167,7 @@ def breaches(risk: Risk, model: str, level: float, rows: pd.DataFrame, span: str
     ends = places(risk.panel.origins[[0, -1]])
     traces = [
         Trace("line", ends, [np.nan, np.nan]),
-        Trace("dots", times, drawn["var"] * style.factor, "VaR then", "#aaaaaa", tips=tips, cases=cases),
+        Trace("dots", times, drawn["var"] * style.factor, "VaR then", "#aaaaaa"),
         Trace("dots", times, drawn["observed"] * style.factor, "Outcome", ORANGE, tips=tips, cases=cases),
     ]
     reading = "Each orange dot is a breach, and the grey one above it the VaR that it broke."
@@ -175,5 +175,6 @@ def breaches(risk: Risk, model: str, level: float, rows: pd.DataFrame, span: str
         reading += f" Only the {len(drawn):,} deepest are drawn."
     if risk.panel.seeds[model] > 1:
         reading += " This is the first training; the table has the mean of all."
-    title = f"{model}: {plural(len(rows), 'breach')} of its {level_name(level)} VaR, {span}"
-    return Chart(title, reading, "Time of the outcome", with_unit("Return", style), traces, 0)
+    title = f"{model}: {plural(len(rows), 'breach')} of its {level_name(level)} {name}"
+    quantity, rule = ("Return", 0) if risk.panel.about.is_return else ("Value", None)
+    return Chart(title, reading, "Time of the outcome", with_unit(quantity, style), traces, rule)

@@ -14,8 +14,8 @@ from gluonts_eval.reporting.charts import BLUE, GREY, Chart, Trace, labels, with
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.wording import level_name, plural
 
-# Values travel as 48-bit whole numbers of each case's last digit. These two stand for NaN and infinity.
-ABSENT, UNBOUNDED = 2**47 - 1, 2**47 - 2
+# Values travel as whole numbers of each case's last digit. These two stand for NaN and infinity.
+ABSENT, UNBOUNDED = 2**45 - 1, 2**45 - 2
 FEWEST_PAST, MOST_PAST = 24, 168
 
 
@@ -38,7 +38,8 @@ def forecasts(views: Mapping[str, Evaluation]) -> tuple[dict[str, Any], Array]:
         fans = np.stack(list(case["fans"].values()))
         decimals = _decimals(fans, values, len(panel.about.steps))
         series[item].append({"origin": origin, "decimals": decimals, "start": start, "models": list(case["fans"])})
-        numbers.append(np.r_[np.round(values * 10.0 ** (decimals + 1)), _from_median(fans, decimals).ravel()])
+        # The past and the outcomes, with a digit more; then each model's five quantiles, one after the other.
+        numbers.append(np.round(np.r_[10 * values, fans.swapaxes(1, 2).ravel()] * 10.0**decimals))
         start += len(numbers[-1])
 
     steps = np.r_[before, panel.about.steps]
@@ -56,7 +57,7 @@ def forecasts(views: Mapping[str, Evaluation]) -> tuple[dict[str, Any], Array]:
         "quantity": _quantity(first),
     }
     whole = np.concatenate(numbers)
-    return index, np.where(np.isnan(whole), ABSENT, np.clip(whole, -UNBOUNDED, UNBOUNDED)).astype("<i8")
+    return index, np.where(np.isnan(whole), ABSENT, np.clip(whole, -UNBOUNDED, UNBOUNDED)).astype(np.int64)
 
 
 def left_out(result: Evaluation) -> str:
@@ -118,13 +119,5 @@ def _decimals(fans: Array, values: Array, steps: int) -> int:
     with np.errstate(invalid="ignore"):
         widths = fans[:, :steps, HIGH] - fans[:, :steps, LOW]
     widths = widths[np.isfinite(widths) & (widths > 0)]
-    width = max(np.median(widths), size * 1e-10) if len(widths) else size / 10
+    width = max(np.median(widths), size * 1e-9) if len(widths) else size / 10
     return 2 - int(np.floor(np.log10(width)))
-
-
-def _from_median(fans: Array, decimals: int) -> Array:
-    """As (model, 5, step). Distances from the median are small numbers, however high the series lies."""
-    whole = np.round(fans * 10.0**decimals)
-    median = whole[..., [MEDIAN]]
-    whole[..., [LOW, INNER_LOW, INNER_HIGH, HIGH]] -= np.where(np.isfinite(median), median, 0)
-    return whole.swapaxes(1, 2)

@@ -1,8 +1,10 @@
 """What the report says of how its figures came about, and how to make them again."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from gluonts_eval.analysis.evaluate import Evaluation
+from gluonts_eval.metrics import Metric
 from gluonts_eval.panel.provenance import Record
 from gluonts_eval.panel.store import library_versions
 from gluonts_eval.wording import plural, some
@@ -18,12 +20,24 @@ def how_to_repeat(result: Evaluation) -> str:
     if settings := provenance.get("settings"):
         given = {key: value for key, value in settings.items() if value is not None and key != "lead_time"}
         lines.append(f"panel = ge.backtest(models, data{_arguments(given)})")
+    for name, model in result.panel.contents.forecasts.items():
+        if model.repair:
+            lines.append(f"# {name!r} came from ge.recalibrate(panel, method={model.repair!r})")
     lines.append(f'ge.report(panel, "report.html"{_arguments(result.options)})')
     return "\n".join(lines)
 
 
-def _arguments(given: dict[str, object]) -> str:
-    return "".join(f", {key}={value!r}" for key, value in given.items())
+def _arguments(given: Mapping[str, object]) -> str:
+    return "".join(f", {key}={_written(value)}" for key, value in given.items())
+
+
+def _written(value: object) -> str:
+    """A metric or function of the user's own is given by its name."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_written, value))}]"
+    if isinstance(value, Metric):
+        return repr(value.name)
+    return getattr(value, "__name__", None) or repr(value)
 
 
 def _training(record: Record) -> str:

@@ -24,7 +24,7 @@ const planes = new Uint8Array(await unpacked("numbers").arrayBuffer());
 const inert = (text) => text.replace(/[&<>$%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const tipOf = (text) => text.split("\n").map((line) => inert(shortened(line, 44))).join("<br>");
-const rounded = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 4 });
+const rounded = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 4 }) ?? "n/a";
 
 function plotlyTraces({ kind, x, y, top, name, colour, tips, cases }) {
   const place = (at) => String(at).replace("T", " ").replace(/( 00:00)?:00$/, "");
@@ -81,29 +81,28 @@ async function showModel(number) {
 
 // The explorer
 
-const ABSENT = 2 ** 47 - 1, UNBOUNDED = 2 ** 47 - 2, BYTES = 6;
+const ABSENT = 2 ** 45 - 1, UNBOUNDED = 2 ** 45 - 2, BYTES = 6;
 const timeOf = (one, step = 1) => forecasts.times[one.origin + forecasts.stride * (step - 1)];
 const chosenSeries = () => forecasts.series[$("explore-item").value];
 
 // explorer.py and scripts.py say how the numbers are laid out.
-function numbers(start, length) {
-  return Array.from({ length }, (_, at) => {
-    let whole = 0;
-    for (let byte = 0; byte < BYTES; byte++) whole += planes[(byte * planes.length) / BYTES + start + at] * 256 ** byte;
-    return whole > ABSENT ? whole - 256 ** BYTES : whole;
+const wholes = new Float64Array(planes.length / BYTES);
+for (let at = 0, last = 0; at < wholes.length; at++) {
+  let change = 0;
+  for (let byte = BYTES - 1; byte >= 0; byte--) change = 256 * change + planes[byte * wholes.length + at];
+  wholes[at] = last += planes[at] & 1 ? (1 - change) / 2 : change / 2;
+}
+
+function numbers(start, length, decimals) {
+  return Array.from(wholes.subarray(start, start + length), (whole) => {
+    if (whole === ABSENT) return null;
+    return Math.abs(whole) === UNBOUNDED ? whole * Infinity : whole / 10 ** decimals;
   });
 }
 
 function fanOf(one, model) {
   const { past, ahead } = forecasts, nth = one.models.indexOf(model), start = one.start + past + ahead * (1 + 5 * nth);
-  const rows = [0, 1, 2, 3, 4].map((row) => (nth < 0 ? Array(ahead).fill(ABSENT) : numbers(start + row * ahead, ahead)));
-  return rows.map((own, row) => own.map((whole, step) => decoded(whole, one.decimals, row === 2 ? 0 : rows[2][step])));
-}
-
-function decoded(whole, decimals, from = 0) {
-  if (whole === ABSENT) return null;
-  if (Math.abs(whole) === UNBOUNDED) return whole * Infinity;
-  return (whole + (Math.abs(from) < UNBOUNDED ? from : 0)) / 10 ** decimals;
+  return [0, 1, 2, 3, 4].map((row) => (nth < 0 ? Array(ahead).fill(null) : numbers(start + row * ahead, ahead, one.decimals)));
 }
 
 function written(value, decimals) {
@@ -141,7 +140,7 @@ function showForecast() {
   $("earlier").disabled = at === 0;
   $("later").disabled = at === cases.length - 1;
 
-  const values = numbers(one.start, past + forecasts.ahead).map((whole) => decoded(whole, one.decimals + 1));
+  const values = numbers(one.start, past + forecasts.ahead, one.decimals + 1);
   const outcomes = values.slice(past), [low, innerLow, median, innerHigh, high] = fanOf(one, model);
   const level = forecasts.levels[model] && `${Number((100 * forecasts.levels[model]).toFixed(4))}% interval`;
   const text = (value) => written(value, one.decimals), exact = (value) => written(value, one.decimals + 1);

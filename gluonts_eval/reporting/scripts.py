@@ -36,8 +36,11 @@ def scripts() -> Scripts:
 
 def packed_data(charts: Sequence[Chart], forecasts: dict[str, Any], numbers: Array) -> dict[str, str]:
     """In base64, no name can close the element that holds it."""
-    # All the numbers' first bytes, then their second, and so on: the later ones are nearly all alike.
-    planes = numbers.view(np.uint8).reshape(-1, 8)[:, :BYTES].T.tobytes()
+    # Each number as its change from the last, with the sign in the lowest bit, is small. All their first bytes come
+    # first, then all their second, and so on: the later ones are nearly all zero.
+    changes = np.diff(numbers, prepend=0)
+    unsigned = (2 * np.abs(changes) + (changes < 0)).astype("<u8")
+    planes = unsigned.view(np.uint8).reshape(-1, 8)[:, :BYTES].T.tobytes()
     data = orjson.dumps({"charts": charts, "forecasts": forecasts}, default=_plain)
     return {"data": _packed(data), "numbers": _packed(planes), "plotly": scripts().plotly}
 

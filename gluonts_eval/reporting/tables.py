@@ -1,76 +1,34 @@
 """Results as tables of text, in the display unit. Verdicts come early in a row, so that a phone shows them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.answers import against_leader
+from gluonts_eval.analysis.answers import OF_THE_PORTFOLIO, against_leader
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.analysis.pairs import BETTER, TIE, WORSE
+from gluonts_eval.analysis.risk import SHORTFALL_LEVEL
 from gluonts_eval.panel.periods import label
+from gluonts_eval.reporting.blocks import (
+    GRAVITY,
+    MOST_ROWS,
+    Cell,
+    Columns,
+    Table,
+    amount,
+    badge,
+    count,
+    number,
+    share,
+    table,
+)
 from gluonts_eval.reporting.charts import labels, with_unit
-from gluonts_eval.verdict import FAULT, INCONCLUSIVE, NOT_JUDGED, PASS, WARNING, in_words
+from gluonts_eval.verdict import FAULT, NOT_JUDGED, WARNING
 from gluonts_eval.wording import Style, capital, figure, level_name, percent
-
-MOST_ROWS, MOST_SERIES_ROWS = 100, 2000
-GRAVITY = {status: rank for rank, status in enumerate([FAULT, WARNING, INCONCLUSIVE, NOT_JUDGED, PASS])}
-
-
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    value: float | None = None
-    """What the cell is sorted by and, unless it is a verdict, saved as."""
-    status: str = ""
-    note: str = ""
-    case: tuple[str, str, str] | None = None
-    """The series, model and window that it opens."""
-
-
-@dataclass(frozen=True)
-class Table:
-    caption: str
-    headings: list[str]
-    rows: list[list[Cell]]
-    folded: bool = False
-    note: str = ""
-
-
-Columns = dict[str, Callable[[Any], Cell | str]]
-
-
-def table(
-    caption: str, frame: pd.DataFrame, columns: Columns, folded: bool = False, most: int = MOST_ROWS, note: str = ""
-) -> Table:
-    cells = [[read(row) for read in columns.values()] for row in frame[:most].itertuples()]
-    rows = [[cell if isinstance(cell, Cell) else Cell(cell) for cell in row] for row in cells]
-    if len(frame) > most:
-        note = f"The first {most} of {len(frame):,} rows. The files beside the page have all. {note}"
-    return Table(caption, list(columns), rows, folded, note)
-
-
-def number(value: float, text: str) -> Cell:
-    return Cell("n/a") if pd.isna(value) else Cell(text, float(value) if np.isfinite(value) else None)
-
-
-def amount(value: float, style: Style) -> Cell:
-    return number(value * style.factor, style.number(value))
-
-
-def share(value: float) -> Cell:
-    return number(value, percent(value))
-
-
-def count(value: float) -> Cell:
-    return number(value, f"{value:,.0f}")
-
-
-def badge(status: Any, note: str = "") -> Cell:
-    return Cell("n/a") if pd.isna(status) else Cell(in_words(status), GRAVITY[status], status, note)
 
 
 def _verdict(row: Any, prefix: str = "") -> Cell:
@@ -105,7 +63,11 @@ def scorecard(result: Evaluation, questions: Mapping[str, str]) -> Table:
     (loss, style, own), verdicts = losses(result), result.verdicts.set_index(["model", "question"])
     repairs = result.repairs.groupby("model")["repaired"].agg(list)
     ranked = [name for model in own.index for name in (model, *repairs.get(model, ()))]
-    models = [model for model in dict.fromkeys([*ranked, *result.verdicts["model"]]) if model in verdicts.index]
+    models = [
+        model
+        for model in dict.fromkeys([result.recommendation.model, *ranked, *result.verdicts["model"]])
+        if model in verdicts.index
+    ]
 
     def accuracy(model: str) -> Cell:
         if model in own:
@@ -125,7 +87,19 @@ def scorecard(result: Evaluation, questions: Mapping[str, str]) -> Table:
     }
     for question, heading in questions.items():
         columns[heading] = lambda row, question=question: verdict(row.model, question)  # type: ignore[misc]
+    if result.portfolio:
+        columns["Portfolio"] = lambda row: _of_portfolio(result.verdicts[result.verdicts["model"] == row.model])
     return table("Every model's verdicts", pd.DataFrame({"model": models}), columns, most=len(models))
+
+
+def _of_portfolio(verdicts: pd.DataFrame) -> Cell:
+    """The gravest of a model's verdicts on it."""
+    own = verdicts[verdicts["question"].str.startswith(OF_THE_PORTFOLIO)]
+    if own.empty:
+        return badge(NOT_JUDGED, "needs samples")
+    row = own.loc[own["status"].map(GRAVITY).idxmin()]
+    cause = row["finding"] or row["reason"]
+    return badge(row["status"], cause and f"{row['question'].removeprefix(OF_THE_PORTFOLIO)}: {cause}")
 
 
 def _pair_columns(comparison: Comparison) -> Columns:
@@ -195,9 +169,7 @@ def scores(result: Evaluation, folded: bool) -> Table:
     if result.total:
         add("CRPS of the horizon's sum", result.total.scores.table.set_index("model")["crps_fair"], style)
     note = "CRPS is called fair when it does not depend on how many samples a model drew."
-    return replace(
-        table("All scores; lower is better", frame.sort_values("crps_fair"), columns, folded, len(frame)), note=note
-    )
+    return table("All scores; lower is better", frame.sort_values("crps_fair"), columns, folded, note=note)
 
 
 def coverage(rows: pd.DataFrame, model: str, style: Style) -> Table:
@@ -224,6 +196,19 @@ def risk(rows: pd.DataFrame, caption: str, style: Style) -> Table:
     return table(caption, rows, columns)
 
 
+def contributions(rows: pd.DataFrame, span: str, style: Style) -> Table:
+    """At the level nearest the usual one."""
+    level = min(rows["level"], key=lambda level: abs(level - SHORTFALL_LEVEL))
+    columns: Columns = {
+        "Holding": lambda row: row.item,
+        "Share of the shortfall": lambda row: share(row.share),
+        "Weight": lambda row: number(row.weight, f"{row.weight:,.6g}"),
+        with_unit("Part of the shortfall", style): lambda row: amount(row.es, style),
+    }
+    rows = rows[rows["level"] == level].sort_values("share", ascending=False)
+    return table(f"Where the {level_name(level)} shortfall comes from, {span}", rows, columns)
+
+
 def deepest(rows: pd.DataFrame, caption: str, model: str, style: Style) -> Table:
     rows = rows[:10]
     rows = rows.assign(time=labels(rows["time"]), origin=labels(rows["origin"]))
@@ -248,9 +233,8 @@ def items(result: Evaluation, model: str, best: pd.DataFrame, most: int) -> Tabl
         rows.loc[graver, ["status", "fault"]] = shapes.loc[graver, ["status", "fault"]]
     if len(rows) > most:
         statuses = [rows[name].map(GRAVITY) for name in ("status", "var_status", "es_status") if name in rows]
-        rows = rows.assign(
-            gravity=pd.concat(statuses, axis=1).min(axis=1), off=-(rows["coverage_untied"] - rows["level"]).abs()
-        )
+        gap = (rows["coverage_untied"] - rows["level"]).abs()
+        rows = rows.assign(gravity=pd.concat(statuses, axis=1).min(axis=1), off=-gap)
         rows, caption = rows.sort_values(["gravity", "off"]), f"{caption}, the furthest off first"
     columns: Columns = {"Series": lambda row: row.item}
     if model in result.coverage.main_levels:
@@ -268,9 +252,11 @@ def items(result: Evaluation, model: str, best: pd.DataFrame, most: int) -> Tabl
 
         columns["VaR"] = lambda row: _verdict(own(row))
         columns["Breaches"] = lambda row: replace(
-            count(row.var_breaches), note=f"{row.var_expected:,.1f} expected at {level_name(row.var_level)}"
+            count(row.var_breaches), note=f"{row.var_expected:,.1f}\N{NO-BREAK SPACE}expected"
         )
-        columns[with_unit("Mean VaR", style)] = lambda row: amount(own(row).var, style)
+        columns[with_unit("Mean VaR", style)] = lambda row: replace(
+            amount(own(row).var, style), note=f"at {level_name(row.var_level)}"
+        )
         columns["Shortfall"] = lambda row: _verdict(own(row), "es_")
     if "best" in rows:
         leads = {"yes": "by more than luck", "no": "may be luck", "untested": "untested"}
