@@ -9,10 +9,12 @@ import pandas as pd
 
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.coverage import Coverage
+from gluonts_eval.analysis.monitor import Monitor
 from gluonts_eval.analysis.pit import Pit
 from gluonts_eval.analysis.risk import Risk
 from gluonts_eval.panel.periods import shown
 from gluonts_eval.plots.style import COLOURS, GREY
+from gluonts_eval.stats.sequential import ALARM
 from gluonts_eval.wording import Style, level_name, percent, plural
 
 BLUE, ORANGE = COLOURS[:2]
@@ -125,6 +127,17 @@ def coverage_over_time(coverage: Coverage, model: str, level: float) -> Chart:
     reading = f"Each point covers the last {ROLLING} windows. Dips are times when more outcomes surprised it."
     traces = [Trace("line", places(held.index), held)]
     return Chart(title, reading, "Start of the window", "Outcomes inside (%)", traces, 100 * level)
+
+
+def evidence(monitor: Monitor, model: str) -> Chart:
+    """The peaks survive thinning, since they are what raises an alarm."""
+    strongest = monitor.evidence[model].max(axis=1).dropna()
+    stretches = np.arange(len(strongest)) * MOST_POINTS // len(strongest)
+    peaks = strongest[strongest.groupby(stretches).idxmax()]
+    reading = "The line is the strongest of its checks. An alarm is raised when it reaches the dashes."
+    traces = [Trace("line", places(peaks.index), peaks)]
+    title = f"{model}: the evidence that it understates the risk"
+    return Chart(title, reading, "Start of the window", "Evidence", traces, ALARM)
 
 
 def pit_histogram(pit: Pit, model: str, outcomes: str) -> Chart:

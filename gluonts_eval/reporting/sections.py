@@ -10,6 +10,7 @@ from gluonts_eval.analysis import answers, coverage, pairs, risk
 from gluonts_eval.analysis.answers import OF_THE_PORTFOLIO
 from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR, Checks
+from gluonts_eval.analysis.monitor import GUARANTEE
 from gluonts_eval.reporting import charts, tables
 from gluonts_eval.reporting.blocks import MOST_ROWS, ByModel, Findings, Section, Table
 from gluonts_eval.reporting.charts import Chart
@@ -34,6 +35,7 @@ def sections(result: Evaluation, views: Views) -> list[Section]:
             answers.PORTFOLIO,
             [result.portfolio.notes[0], _each(views, _portfolio)] if result.portfolio else [],
         ),
+        Section("drift", "Drift", "Has it gone wrong lately?", _drift(result, views)),
         Section("repair", "Repair", "Did a repair help?", _repairs(result)),
         Section("series", "Each series", "How did each series fare?", _series(result, views)),
         Section("misses", "Worst misses", "Where did it go most wrong?", _misses(result, views)),
@@ -177,6 +179,28 @@ def _portfolio(result: Evaluation, model: str) -> list[Block]:
         span, _ = list(_spans(result, OF_THE_PORTFOLIO).values())[-1]
         blocks.insert(1, tables.contributions(own, span, result.scores.style))
     return blocks
+
+
+def _drift(result: Evaluation, views: Views) -> list[Block]:
+    monitor = result.monitor
+    if result.panel.windows < 3 or monitor.evidence.empty:
+        return []
+
+    def of(_: Evaluation, model: str) -> list[Block]:
+        if model not in monitor.evidence:
+            return [f"{model} is not checked: its forecasts have no interval or tail to watch."]
+        history = monitor.history[monitor.history["model"] == model].sort_values(["alarm", "raised"], ascending=False)
+        picture = [charts.evidence(monitor, model)]
+        if history.empty:
+            return [f"{model} has raised no alarm.", picture]
+        answer = f"{model} is in alarm now." if history["alarm"].any() else f"The alarms of {model} have all ended."
+        return [answer, tables.alarms(history, model), picture]
+
+    return [
+        "A verdict on the whole run can hide a recent change. An alarm is raised when a model has begun to understate "
+        f"the risk. {GUARANTEE}",
+        _each(views, of),
+    ]
 
 
 def _repairs(result: Evaluation) -> list[Block]:

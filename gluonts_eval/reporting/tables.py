@@ -10,6 +10,7 @@ import pandas as pd
 from gluonts_eval.analysis.answers import OF_THE_PORTFOLIO, against_leader
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.evaluate import Evaluation
+from gluonts_eval.analysis.monitor import when
 from gluonts_eval.analysis.pairs import BETTER, TIE, WORSE
 from gluonts_eval.analysis.risk import SHORTFALL_LEVEL
 from gluonts_eval.panel.periods import label
@@ -87,6 +88,8 @@ def scorecard(result: Evaluation, questions: Mapping[str, str]) -> Table:
     }
     for question, heading in questions.items():
         columns[heading] = lambda row, question=question: verdict(row.model, question)  # type: ignore[misc]
+    if alarmed := set(result.monitor.table["model"][result.monitor.table["alarm"]]):
+        columns["Lately"] = lambda row: Cell("in alarm", 0, FAULT) if row.model in alarmed else "no alarm"
     if result.portfolio:
         columns["Portfolio"] = lambda row: _of_portfolio(result.verdicts[result.verdicts["model"] == row.model])
     return table("Every model's verdicts", pd.DataFrame({"model": models}), columns, most=len(models))
@@ -286,6 +289,16 @@ def worst(result: Evaluation, model: str) -> Table:
     if np.isfinite(level := result.fans.levels[model]):
         columns[f"{level_name(level)} interval"] = lambda row: _between(row.low, row.high, style.number)
     return table(f"The worst misses of {model}", rows[rows["model"] == model], columns)
+
+
+def alarms(rows: pd.DataFrame, model: str) -> Table:
+    columns: Columns = {
+        "Check": lambda row: capital(row.check),
+        "Alarm": lambda row: Cell("on", 0, FAULT) if row.alarm else f"ended {when(row.cleared)}",
+        "Raised": lambda row: when(row.raised),
+        "What was seen": lambda row: capital(row.finding),
+    }
+    return table(f"The alarms of {model}", rows, columns, folded=not rows["alarm"].any())
 
 
 def _fault(status: str, finding: str = "") -> Cell:

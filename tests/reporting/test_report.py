@@ -133,6 +133,18 @@ def test_it_says_how_to_repeat_it_and_whether_the_repair_helped(rng, tmp_path):
     assert "gluonts-eval report <run>" in visible(ge.report(ge.Panel(panel.contents._replace(about=about)), tmp_path))
 
 
+def test_it_shows_the_portfolio_and_a_recent_alarm(rng, tmp_path):
+    observed = 0.01 * rng.normal(size=(2, 90, 2))
+    observed[:, -12:] *= 4
+    samples = {"m": 0.01 * rng.normal(size=(2, 90, 100, 2))}
+    result = ge.evaluate(panel_of(observed, samples, is_return=True, joint=True), weights={"0": 0.8, "1": 0.2})
+    text = visible(ge.report(result, tmp_path))
+    shares = result.portfolio.contributions.query("level == 0.975")["share"]
+    assert re.search(rf"shortfall comes from.*{shares.iloc[0]:.1%}.*{shares.iloc[1]:.1%}", text, re.DOTALL)
+    assert text.index("in alarm") < text.index("How accurate") < text.index("m is in alarm now.")
+    assert all(finding[1:] in text for finding in result.monitor.history["finding"])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "repair", "words"),
