@@ -134,7 +134,7 @@ def evidence(monitor: Monitor, model: str) -> Chart:
     strongest = monitor.evidence[model].max(axis=1).dropna()
     stretches = np.arange(len(strongest)) * MOST_POINTS // len(strongest)
     peaks = strongest[strongest.groupby(stretches).idxmax()]
-    reading = "The line is the strongest of its checks. An alarm is raised when it reaches the dashes."
+    reading = "The line is the strongest of its checks. An alarm starts at the dashes, and ends well below them."
     traces = [Trace("line", places(peaks.index), peaks)]
     title = f"{model}: the evidence that it understates the risk"
     return Chart(title, reading, "Start of the window", "Evidence", traces, ALARM)

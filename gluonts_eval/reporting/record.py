@@ -14,10 +14,10 @@ MOST_LINES = 20
 
 def how_to_repeat(result: Evaluation) -> str:
     provenance = result.panel.about.provenance
-    if command := provenance.get("command"):
-        return str(command)
     lines = []
-    if settings := provenance.get("settings"):
+    if command := provenance.get("command"):
+        lines += [command, "", "# This page, from the run's panel in Python:"]
+    elif settings := provenance.get("settings"):
         given = {key: value for key, value in settings.items() if value is not None and key != "lead_time"}
         lines.append(f"panel = ge.backtest(models, data{_arguments(given)})")
     for name, model in result.panel.contents.forecasts.items():
