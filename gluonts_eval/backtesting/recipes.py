@@ -81,16 +81,23 @@ def _place(folder: Path, stored: Model) -> Path:
     return folder / "models" / f"{stored['number']:03d}" / f"given-{stored.get('state')}"
 
 
-def _encoded(model: Any) -> Any:
-    if type(model) not in WRAPPERS.values():
-        return serde.encode(model)
-    settings = {name: _encoded(getattr(model, name)) for name in inspect.signature(type(model)).parameters}
-    return {"__kind__": "instance", "class": f"{type(model).__module__}.{type(model).__name__}", "kwargs": settings}
+def _encoded(estimator: Any) -> Any:
+    """GluonTS does not know the estimators that wrap another."""
+    if type(estimator) not in WRAPPERS.values():
+        return serde.encode(estimator)
+    settings = {name: _encoded(getattr(estimator, name)) for name in inspect.signature(type(estimator)).parameters}
+    return {"wrapper": type(estimator).__name__, "settings": settings}
 
 
-def _decoded(place: Path) -> Any:
+def _decoded(plain: Any) -> Any:
+    if not isinstance(plain, dict) or "wrapper" not in plain:
+        return serde.decode(plain)
+    return WRAPPERS[plain["wrapper"]](**{name: _decoded(value) for name, value in plain["settings"].items()})
+
+
+def _copy_in(place: Path) -> Any:
     if (place / ESTIMATOR).exists():
-        return serde.decode(json.loads((place / ESTIMATOR).read_text()))
+        return _decoded(json.loads((place / ESTIMATOR).read_text()))
     return Predictor.deserialize(place)
 
 
@@ -99,7 +106,7 @@ def _restored(folder: Path, manifest: Manifest, name: str) -> Any:
     place, description = _place(folder, stored), stored["description"]
     # A copy may name a class that cannot be imported here, and a description may fit no constructor.
     with suppress(Exception):
-        if place.exists() and not identify(copy := _decoded(place)).change_from(description):
+        if place.exists() and not identify(copy := _copy_in(place)).change_from(description):
             return copy
     with suppress(Exception):
         for candidate in () if "own code" in description else _described(description, manifest):

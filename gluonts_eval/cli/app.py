@@ -7,7 +7,7 @@ from concurrent.futures import BrokenExecutor
 
 import typer
 
-from gluonts_eval.cli import backtest, daily, report
+from gluonts_eval.cli import backtest, forecast, monitor, report
 from gluonts_eval.cli.conclusion import BAD_INPUT, MODEL_FAILED
 from gluonts_eval.cli.options import as_flag
 from gluonts_eval.errors import SPELLING, InputError
@@ -23,7 +23,8 @@ app = typer.Typer(
 app.command("demo")(backtest.demo_command)
 app.command("backtest")(backtest.backtest_command)
 app.command("report")(report.report_command)
-app.command("forecast")(daily.forecast_command)
+app.command("forecast")(forecast.forecast_command)
+app.command("monitor")(monitor.monitor_command)
 
 
 def main() -> None:

@@ -12,10 +12,11 @@ import typer
 
 from gluonts_eval.analysis.evaluate import Evaluation, evaluate
 from gluonts_eval.analysis.pairs import WORSE
+from gluonts_eval.analysis.watching import LEAD
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.metrics import Metric
-from gluonts_eval.panel import Panel
+from gluonts_eval.panel import Panel, store
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.reporting import report
 from gluonts_eval.verdict import FAULT
@@ -104,12 +105,25 @@ def say(text: str, indent: str = "") -> None:
     typer.echo(textwrap.fill(text, width, initial_indent=indent, subsequent_indent="  ", break_on_hyphens=False))
 
 
+def write_json(path: Path | None, text: str) -> bool:
+    """Returns whether the terminal is still free for text."""
+    if path == Path("-"):
+        typer.echo(text)
+        return False
+    if path:
+        store.write_atomically(path, text.encode())
+    return True
+
+
 def _failed_checks(result: Evaluation, baseline: str | None, checks: Sequence[str]) -> list[str]:
     failed = []
     if "miscalibrated" in checks:
         # The baseline is the yardstick, not what is being shipped, unless it is all there is.
         faults, alone = result.verdicts[result.verdicts["status"] == FAULT], result.verdicts["model"].nunique() == 1
         failed += list(faults["sentence"][(faults["model"] != baseline) | alone])
+        alarms = result.monitor.table[result.monitor.table["alarm"] & (result.monitor.table["check"] != LEAD)]
+        for alarm in alarms[(alarms["model"] != baseline) | alone].itertuples():
+            failed.append(f"{alarm.model}, {alarm.check}: in alarm {alarm.finding}.")
     if "worse" in checks and result.comparison:
         table = result.comparison.table
         worse = table[(table["baseline"] == baseline) & (table["outcome"] == WORSE)]

@@ -11,6 +11,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gluonts_eval.errors import InputError
+from gluonts_eval.panel import journal, store
 
 FLAGS: dict[object, str] = {
     "prediction_length": "--horizon",
@@ -70,6 +71,9 @@ FailOn = Annotated[
             "'worse' than it. Repeatable."
         ),
     ),
+]
+Json = Annotated[
+    Path | None, Option("--json", metavar="FILE", help='Also write it all as JSON. With "-", print only that.')
 ]
 
 TimeColumn = Annotated[str | None, Option(help="Its name, or its number from 1.")]
@@ -137,3 +141,8 @@ def var_levels(given: Sequence[str] | None) -> list[float]:
             raise InputError(f"--var-level {text} is not between 0.5 and 1. Write it like 0.99 or 99%.")
         levels.append(round(level, 9))
     return sorted(set(levels))
+
+
+def require_json_file(path: Path | None) -> None:
+    if path and path != Path("-") and (path.suffix.lower() != ".json" or path.name in (store.MANIFEST, journal.INDEX)):
+        raise InputError(f'--json {path} could overwrite data. Give it a file of its own that ends in .json, or "-".')

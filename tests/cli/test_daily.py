@@ -64,6 +64,8 @@ def test_days_of_downloads_are_journalled_once_and_scored(days, models, command,
         for _ in range(2 if day % 10 == 1 else 1):
             status, said = command("forecast run prices.csv")
             assert (status, "Stale data" in said) == (0, True), said
+        status, said = command("monitor run")
+        assert (status, "in the journal" in said) == (0, day > 0), said
 
     entries = json.loads(Path("run/journal/journal.json").read_text())["entries"]
     origins = prices.index[stops].to_period("h").asi8
@@ -101,3 +103,31 @@ def test_holdings_as_a_table_and_as_json_from_a_model_of_ones_own(command, tmp_p
     }.items():
         status, said = command(f"{line} {wrong}")
         assert (status, message in said) == (2, True)
+
+
+def test_a_late_rise_in_volatility_raises_an_alarm_and_fails_the_check(command):
+    values = returns(2400, items=("a",))
+    values[-48:] *= 3
+    np.exp(values.cumsum()).to_csv("prices.csv")
+    line = "backtest prices.csv --out run --models bootstrap --horizon 4 --stride 4 --windows 450 --samples 100"
+    status, said = command(f"{line} --fail-on miscalibrated")
+    assert (status, "Failed check: bootstrap, intervals: in alarm since" in said) == (3, True)
+    status, said = command("monitor run --plot evidence.png --json alarms.json")
+    written = json.loads(Path("alarms.json").read_text())
+    assert (status, "in the backtest" in said, written["alarm"], Path("evidence.png").exists()) == (3, True, True, True)
+    assert written["checks"][0]["raised"] >= str(values.index[-48])[:16]
+    assert "has no journal yet" in command("monitor run --on journal")[1]
+
+
+@pytest.mark.slow
+def test_a_model_that_joins_the_journal_later_is_watched_too(command):
+    prices = ge.read_prices("prices.csv", quiet=True)
+    for stop, models in {600: "ewma", 610: "ewma,own_models:Narrow", **dict.fromkeys(range(620, 701, 10))}.items():
+        prices[:stop].to_csv("prices.csv")
+        if models:
+            assert command(f"backtest prices.csv --out run --models {models} --horizon 10 --windows 3")[0] == 0
+        assert command(f"forecast run prices.csv {'--model own_models:Narrow' if stop > 600 else ''}")[0] == 0
+    status, said = command("monitor run")
+    assert (status, "Watching Narrow in the journal: 9 windows" in said, "Alarm: Narrow." in said) == (3, True, True)
+    assert command("monitor run --models ewma")[0] == 0
+    assert "only replays" in command("monitor run --on live")[1]

@@ -1,23 +1,18 @@
-"""`gluonts-eval forecast` and `monitor`: the two commands of the daily routine."""
+"""`gluonts-eval forecast`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
 from gluonts_eval.cli import catalogue, options
-from gluonts_eval.cli.conclusion import MODEL_FAILED, say
+from gluonts_eval.cli.conclusion import MODEL_FAILED, say, write_json
 from gluonts_eval.cli.downloads import read_download
-from gluonts_eval.errors import InputError
 from gluonts_eval.forecasting import Outlook, forecast
 from gluonts_eval.forecasting.routine import VAR_LEVELS
 from gluonts_eval.panel import journal, store
 
 MOST_ROWS = 60
-Json = Annotated[
-    Path | None, Option("--json", metavar="FILE", help='Also write it all as JSON. With "-", print only that.')
-]
 
 
 def forecast_command(
@@ -38,7 +33,7 @@ def forecast_command(
         list[str] | None,
         Option(metavar="[NAME=]MODULE:NAME", help="A model of your own that the run cannot make again. Repeatable."),
     ] = None,
-    as_json: Json = None,
+    as_json: options.Json = None,
     time_column: options.TimeColumn = None,
     price_column: options.PriceColumn = None,
     asset_column: options.AssetColumn = None,
@@ -57,7 +52,7 @@ def forecast_command(
     Example: gluonts-eval forecast run BTCUSDT-1h-*.csv --hold BTCUSDT=500000
     """
     held, tails = options.amounts("--hold", hold, "BTC=500000,ETH=-200000"), options.var_levels(var_levels)
-    _require_own_file(as_json)
+    options.require_json_file(as_json)
     manifest = store.read_manifest(run)
     download = read_download(files, context.params, run)
     own = catalogue.own_models(model or [], len(manifest["about"]["steps"]), manifest["freq"])
@@ -73,7 +68,7 @@ def forecast_command(
         models=own,
         only=options.listed(models),
     )
-    if _write_json(as_json, outlook.to_json()):
+    if write_json(as_json, outlook.to_json()):
         _show(outlook)
         typer.echo(f"\nJournal: {run / journal.FOLDER}")
     if outlook.failures:
@@ -92,18 +87,3 @@ def _show(outlook: Outlook) -> None:
         typer.echo()
     for note in outlook.notes:
         say(f"Note: {note}")
-
-
-def _require_own_file(path: Path | None) -> None:
-    if path and path != Path("-") and (path.suffix.lower() != ".json" or path.name in (store.MANIFEST, journal.INDEX)):
-        raise InputError(f'--json {path} could overwrite data. Give it a file of its own that ends in .json, or "-".')
-
-
-def _write_json(path: Path | None, text: str) -> bool:
-    """Returns whether the terminal is still free for text."""
-    if path == Path("-"):
-        typer.echo(text)
-        return False
-    if path:
-        store.write_atomically(path, text.encode())
-    return True
