@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -179,7 +179,8 @@ class Schedule:
         names, left_out = [], dict[str, dict[str, int]]({NO_HISTORY: {}, NO_OUTCOME: {}})
         season, steps = season_of(self.freqstr, about.season), np.arange(self.horizon)
         for name, entry in self.entries.items():
-            every, seen = self.positions(name), self._with_history(name)
+            every = self.positions(name)
+            seen = self._with_history(name, every)
             targets, stop = np.atleast_2d(entry["target"]), observed_until(entry)
             if not np.isfinite(targets[:, every[seen, None] + steps]).any():
                 stop = 0
@@ -214,11 +215,11 @@ class Schedule:
         excluded = {f"{why} ({name_some(lost)})": sum(lost.values()) for why, lost in left_out.items() if lost}
         return table, joined["observed"], excluded
 
-    def _with_history(self, name: str) -> Array:
+    def _with_history(self, name: str, positions: Array | None = None) -> Array:
         """The numbers of a series' windows before which each of its dimensions was observed."""
-        known = self.positions(name) - self.lead_time
-        blind = [lacks_history(target, known) for target in np.atleast_2d(self.entries[name]["target"])]
-        return np.flatnonzero(~np.any(blind, axis=0))
+        known = (self.positions(name) if positions is None else positions) - self.lead_time
+        blind = (lacks_history(target, known) for target in np.atleast_2d(self.entries[name]["target"]))
+        return (~reduce(np.logical_or, blind)).nonzero()[0]
 
 
 def assign_parts(cases: pd.DataFrame, values_per_case: int, first_part: int) -> Array:

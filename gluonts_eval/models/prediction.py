@@ -12,10 +12,12 @@ from gluonts.model.predictor import Predictor
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.models.baselines import Entry, PathPredictor
+from gluonts_eval.models.batches import read_in_batches
 from gluonts_eval.models.covariates import COVARIATES
 from gluonts_eval.models.randomness import set_seed
 from gluonts_eval.models.transforms import is_stock, sources_of, steps_of
 from gluonts_eval.panel.forecast_objects import marked, read_forecast
+from gluonts_eval.recalibration.calibrator import CalibratedPredictor
 
 REAL_FIELDS = ("target", "feat_static_real", "feat_dynamic_real", "past_feat_dynamic_real")
 # As a share of a forecast's largest value.
@@ -94,10 +96,11 @@ def _together(predictor: Any, entries: list[Entry], seeds: list[int], num_sample
             return [predictor.pool(part, counts) for part in zip(*parts, strict=True)] if pooling else parts[0]
         if has_sampler(predictor):
             return None
-    if len(entries) == 1:
+    # It reads ahead, so in a batch it would not repair the very draws that its model gives for each entry.
+    if len(entries) == 1 or isinstance(predictor, CalibratedPredictor):
         return None
     if _is_torch_predictor(predictor) and is_stock(predictor):
-        forecasts = _seeded(predictor, entries, seeds[0], num_samples)
+        forecasts = _seeded(read_in_batches(predictor), entries, seeds[0], num_samples)
         return forecasts if len(forecasts) == len(entries) else None
 
     feed, forecasts, in_step = _Feed(_copies(predictor, entries), seeds), [], True

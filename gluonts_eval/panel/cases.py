@@ -83,16 +83,17 @@ def describe_past(values: Array, known: Array, season: int, is_return: bool) -> 
     known = np.minimum(np.maximum(known, 0), len(values))
     values = values[: known.max()].astype(np.float64)
     values[np.isinf(values)] = np.nan
-    seasonal, changes = _changes(values, season), _changes(values, 1)
-    moves = _Totals(np.abs(values) if is_return else changes)
-    error, mse = _Totals(seasonal).mean(0, known), _Totals(seasonal**2).mean(0, known)
+    changes = _changes(values, 1)
+    seasonal = _changes(values, season)
+    totals = _Totals(np.array([np.abs(values) if is_return else changes, seasonal, seasonal**2]))
+    # (quantity, span, case): each over all the past, the recent steps and the usual ones.
+    means = totals.mean(np.maximum(known - np.array([[len(values)], [RECENT_STEPS], [USUAL_STEPS]]), 0), known[None])
+    (size, recent, usual), error, mse = means[0], means[1, 0], means[2, 0]
     if (short := known <= season).any():
-        error[short], mse[short] = (_Totals(changes**power).mean(0, known[short]) for power in (1, 2))
-    scale = moves.mean(0, known) if is_return else error
-    recent, usual = (moves.mean(np.maximum(known - steps, 0), known) for steps in (RECENT_STEPS, USUAL_STEPS))
-    seen = np.flatnonzero(~np.isnan(values))
-    last = np.append(np.nan, values[seen])[np.searchsorted(seen, known)]
-    return np.array([scale, recent, usual, last, error, mse]).T
+        error[short], mse[short] = _Totals(np.array([changes, changes**2])).mean(0 * known[short], known[short])
+    seen = np.flatnonzero(values == values)
+    last = np.concatenate([[np.nan], values[seen]])[seen.searchsorted(known)]
+    return np.array([size if is_return else error, recent, usual, last, error, mse]).T
 
 
 def lacks_history(values: Array, known: Array | int) -> Array:
@@ -156,14 +157,14 @@ def _changes(values: Array, lag: int) -> Array:
 
 
 class _Totals:
-    """Running sums and counts of the values that are not NaN."""
+    """Running sums and counts, along each row, of the values that are not NaN."""
 
-    def __init__(self, values: Array) -> None:
-        seen = values == values
-        self.sums, self.counts = np.zeros(len(values) + 1), np.zeros(len(values) + 1, int)
-        np.where(seen, values, 0).cumsum(out=self.sums[1:])
-        seen.cumsum(out=self.counts[1:])
+    def __init__(self, rows: Array) -> None:
+        seen, shape = rows == rows, (len(rows), rows.shape[1] + 1)
+        self.sums, self.counts = np.zeros(shape), np.zeros(shape, np.int32)
+        np.where(seen, rows, 0).cumsum(axis=1, out=self.sums[:, 1:])
+        seen.cumsum(axis=1, out=self.counts[:, 1:], dtype=np.int32)
 
-    def mean(self, starts: Array | int, stops: Array) -> Array:
-        counts = self.counts[stops] - self.counts[starts]
-        return (self.sums[stops] - self.sums[starts]) / np.where(counts, counts, np.nan)
+    def mean(self, starts: Array, stops: Array) -> Array:
+        counts = self.counts.take(stops, axis=1) - self.counts.take(starts, axis=1)
+        return (self.sums.take(stops, axis=1) - self.sums.take(starts, axis=1)) / np.where(counts, counts, np.nan)

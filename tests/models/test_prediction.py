@@ -151,3 +151,19 @@ def test_a_network_that_fails_without_context_does_not_end_the_run(estimator):
     data = [BLIND | {"target": np.r_[BLIND["target"], np.full(8, 70.0)]}]
     panel = ge.backtest({"m": predictor}, data, prediction_length=4, windows=2, stride=4, progress=False)
     assert np.isfinite(panel.quantiles("m", [0.5])[-1]).all()
+
+
+@pytest.mark.parametrize("output", ["StudentTOutput", "NormalOutput", "LaplaceOutput"])
+def test_distributions_read_in_a_batch_are_those_that_gluonts_gives(output):
+    from gluonts.torch import SimpleFeedForwardEstimator, distributions
+
+    from gluonts_eval.panel.forecast_objects import read_forecast
+
+    # As many series as steps, so that swapped axes would not show in the shapes.
+    estimator = SimpleFeedForwardEstimator(4, distr_output=getattr(distributions, output)())
+    predictor = estimator.create_predictor(estimator.create_transformation(), estimator.create_lightning_module())
+    data = [WINDOWS[0] | {"target": np.float32(10**power) * np.arange(50, dtype=np.float32)} for power in range(4)]
+    for ours, theirs in zip(forecast_many(predictor, data, range(4), 5), list(predictor.predict(data)), strict=True):
+        assert ours.start_date == theirs.start_date
+        np.testing.assert_equal(ours.reading, read_forecast(theirs))
+        np.testing.assert_equal(read_forecast(ours), read_forecast(theirs))
