@@ -1,5 +1,7 @@
 """Can a GluonTS forecast be trusted, and does one model really beat another?"""
 
+from typing import TYPE_CHECKING, Any
+
 from gluonts_eval import models, stats
 from gluonts_eval.analysis.benchmark import Benchmark, benchmark
 from gluonts_eval.analysis.compare import compare
@@ -33,6 +35,9 @@ from gluonts_eval.recalibration import Calibrator, recalibrate
 from gluonts_eval.reporting import report
 from gluonts_eval.verdict import Verdict
 
+if TYPE_CHECKING:
+    from gluonts_eval.models.validation import ValidationScore
+
 __version__ = "0.2.0"
 __all__ = [
     "Benchmark",
@@ -52,6 +57,7 @@ __all__ = [
     "Recommendation",
     "Risk",
     "Scores",
+    "ValidationScore",
     "Verdict",
     "Worst",
     "backtest",
@@ -83,3 +89,12 @@ __all__ = [
     "stats",
     "worst",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`ValidationScore` loads torch, so it is imported on first use."""
+    if name != "ValidationScore":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from gluonts_eval.models.validation import ValidationScore
+
+    return ValidationScore

@@ -81,7 +81,7 @@ class Ledger:
         return every
 
     def job(self, name: str) -> Job:
-        options = {key: self.settings[key] for key in ("num_samples", "seed", "threads")}
+        options = {key: self.settings[key] for key in ("num_samples", "seed", "threads", "validation_windows")}
         number = self.entry(name)["number"]
         return Job(name, number, self.schedule.horizon, self.folder, self.edition, **options)
 

@@ -16,9 +16,10 @@ import pandas as pd
 from gluonts_eval.backtesting.failures import add_note, is_systemic
 from gluonts_eval.backtesting.series import COVARIATES, Entry, cut, length, position
 from gluonts_eval.errors import InputError
+from gluonts_eval.models.batches import BatchRow
 from gluonts_eval.models.prediction import context_length, fields_read, forecast_many
 from gluonts_eval.models.randomness import derive_seed, isolated
-from gluonts_eval.models.training import train
+from gluonts_eval.models.training import train_to_cutoff
 from gluonts_eval.panel import store
 from gluonts_eval.panel.forecast_objects import notes_of, read_forecast
 from gluonts_eval.panel.forecasts import Forecasts, Form
@@ -26,7 +27,6 @@ from gluonts_eval.panel.gluonts_input import stack_forecasts
 from gluonts_eval.panel.periods import label
 from gluonts_eval.panel.provenance import Fit, Receipt
 from gluonts_eval.panel.validation import checked_forecasts
-from gluonts_eval.recalibration.calibrator import CalibratedPredictor
 
 FIT_RECORD = "fit.json"
 
@@ -43,6 +43,7 @@ class Job:
     num_samples: int
     seed: int
     threads: int
+    validation_windows: int | None
 
     def fit_folder(self, fit: int) -> Path | None:
         return self.folder and self.folder / "models" / f"{self.number:03d}" / f"{fit:06d}"
@@ -80,7 +81,8 @@ def fit_model(job: Job, fit: int, estimator: Any, dataset: Sequence[Entry], afre
         predictor = _restored(folder) if folder and record else None
         if record is None or predictor is None:
             started, own = time.perf_counter(), [cut(entry, length(entry)) for entry in dataset]
-            predictor, notes = train(estimator, own, derive_seed(job.seed, job.name, "fit", fit))
+            seed = derive_seed(job.seed, job.name, "fit", fit)
+            predictor, notes = train_to_cutoff(estimator, own, seed, job.validation_windows or 0, job.horizon)
             record = Fit(notes=notes, seconds=time.perf_counter() - started, edition=job.edition)
             if folder:
                 _store_fit(folder, predictor, record, max(dataset, key=length), job)
@@ -110,8 +112,6 @@ def forecast_cases(
     for row, window in enumerate(zip(cases["series"].tolist(), cases["origin"].array.asi8.tolist(), strict=True)):
         rows_of.setdefault(window, []).append(row)
     windows, asker = sorted(rows_of), _Asker(job, predictor, entries)
-    # It reads ahead, so in a batch it would not repair the very draws that its model gives for each case.
-    batched = batched and not isinstance(predictor, CalibratedPredictor)
     with isolated(job.threads):
         answers = asker.together(windows) if batched and len(windows) > 1 else []
         batched = bool(answers)
@@ -176,7 +176,8 @@ class _Asker:
         seeds = [derive_seed(job.seed, job.name, *window) for window in windows]
         forecasts = forecast_many(self.predictor, known, seeds, job.num_samples)
         for window, forecast, is_blank in zip(windows, forecasts, blank, strict=True):
-            entry, (form, values), start = self.entries[window[0]], read_forecast(forecast), forecast.start_date
+            entry, start = self.entries[window[0]], forecast.start_date
+            form, values = forecast.reading if type(forecast) is BatchRow else read_forecast(forecast)
             shape = (entry["target"].size // length(entry), job.horizon)
             if values.shape[:2] != shape or start.ordinal != window[1] or start.freq != entry["start"].freq:
                 raise InputError(

@@ -45,7 +45,7 @@ class DropoutEstimator(Estimator):
         self.estimator, self.passes, self.prediction_length = estimator, passes, estimator.prediction_length
 
     def train(self, training_data: Iterable[Entry], validation_data: Any = None, **_: Any) -> "DropoutPredictor":
-        trained, notes = train(self.estimator, list(training_data), int(generator().integers(2**62)))
+        trained, notes = train(self.estimator, list(training_data), int(generator().integers(2**62)), validation_data)
         predictor = DropoutPredictor(trained, self.passes)
         predictor.training_notes = notes
         return predictor

@@ -42,7 +42,7 @@ class Ensemble(Estimator):
 
         Args:
             training_data: GluonTS entries.
-            validation_data: Not used.
+            validation_data: Given to each member.
             **_: Not used.
 
         Returns:
@@ -54,7 +54,8 @@ class Ensemble(Estimator):
             2
         """
         entries = list(training_data)
-        fits = [train(self.estimator, entries, int(seed)) for seed in generator().integers(2**62, size=self.members)]
+        seeds = generator().integers(2**62, size=self.members)
+        fits = [train(self.estimator, entries, int(seed), validation_data) for seed in seeds]
         predictor = EnsemblePredictor([member for member, _ in fits])
         predictor.training_notes = [f"Seed {k + 1}: {note}" for k, (_, notes) in enumerate(fits) for note in notes]
         return predictor

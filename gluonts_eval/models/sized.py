@@ -25,6 +25,10 @@ class _SizedToData:
     # Set for one training, on a copy of the estimator.
     covariates: StackCovariates | None = None
 
+    @property
+    def sizes_its_epochs(self) -> bool:
+        return self.trainer_kwargs["max_epochs"] is None
+
     def train_model(self, training_data: Any, *arguments: Any, **options: Any) -> Any:
         # A network that sees each value dozens of times memorises it, and its intervals collapse.
         values = sum(np.isfinite(entry["target"]).sum() for entry in training_data)

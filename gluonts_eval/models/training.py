@@ -1,23 +1,99 @@
 """Training any estimator without side effects, and without losing an error."""
 
 import copy
+import inspect
 import logging
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
+from gluonts_eval.errors import InputError
+from gluonts_eval.models.covariates import COVARIATES, Entry
 from gluonts_eval.models.prediction import in_single_precision
 from gluonts_eval.models.randomness import isolated, set_seed
+from gluonts_eval.panel.periods import label
 
 MOST_CACHED_VALUES = 50_000_000
+# In a backtest, the series that the fit may see. It reaches a callback however deeply its estimator is wrapped.
+_KNOWN: ContextVar[Sequence[Entry]] = ContextVar("known", default=())
 
 
-def train(estimator: Any, dataset: Sequence[dict[str, Any]], seed: int) -> tuple[Any, list[str]]:
+def train_to_cutoff(
+    estimator: Any, known: Sequence[Entry], seed: int, windows: int, horizon: int
+) -> tuple[Any, list[str]]:
+    """A backtest's fit, from all that is `known`. An estimator that can validate does so on the last `windows`."""
+    training, validation = known, None
+    validates = "validation_data" in inspect.signature(estimator.train).parameters
+    if windows and validates and getattr(estimator, "trains_at_random", True):
+        training, validation = hold_out(known, windows, horizon, getattr(estimator, "lead_time", 0))
+        if not validation:
+            raise InputError(
+                f"No series is long enough before the cut-off to hold out validation_windows={windows} of {horizon} "
+                "steps and still train on two more. Hold out fewer."
+            )
+    token = _KNOWN.set(known)
+    try:
+        return train(estimator, training, seed, validation)
+    finally:
+        _KNOWN.reset(token)
+
+
+def hold_out(dataset: Sequence[Entry], windows: int, horizon: int, lead_time: int) -> tuple[list[Entry], list[Entry]]:
+    """The series without their last `windows`, and a copy that ends with each of those that has an outcome.
+
+    A series that would keep too little to learn from is left whole.
+    """
+    training, validation = [], []
+    for entry in dataset:
+        rest = before(entry, windows * horizon)
+        if np.isfinite(np.atleast_2d(rest["target"])[0]).sum() < 2 * horizon + lead_time:
+            training.append(entry)
+            continue
+        training.append(rest)
+        copies = [before(entry, window * horizon) for window in range(windows)]
+        validation += [each for each in copies if np.isfinite(each["target"][..., -horizon:]).any()]
+    return training, validation
+
+
+def before(entry: Entry, steps: int, forecasting: bool = False) -> Entry:
+    """The entry without its last `steps`. For `forecasting` them, it keeps the covariates that are known ahead."""
+    length, result = np.shape(entry["target"])[-1], dict(entry)
+    for field, value in entry.items():
+        is_long = isinstance(value, np.ndarray) and value.shape[-1:] == (length,) and "static" not in field
+        if value is not None and (is_long or field in ("target", *COVARIATES)):
+            stop = length if forecasting and field.startswith("feat_dynamic") else max(length - steps, 0)
+            result[field] = np.asarray(value)[..., :stop]
+    return result
+
+
+def require_known(validation: Sequence[Entry]) -> None:
+    """In a backtest, refuses a callback's own data if it reaches past the cut-off."""
+    known = {str(entry.get("item_id")): entry for entry in _KNOWN.get()}
+    if not known:
+        return
+    latest = max(map(_end, known.values()))
+    remedy = "Leave out the callback's data, and give validation_windows= to backtest."
+    for number, entry in enumerate(validation):
+        name = str(number if entry.get("item_id") is None else entry["item_id"])
+        cutoff = _end(known[name]) if name in known else latest
+        if _end(entry).start_time > cutoff.start_time:
+            raise InputError(
+                f'The validation data of series "{name}" reaches {label(_end(entry) - 1)}, but this training may '
+                f"see nothing from {label(cutoff)} on. {remedy}"
+            )
+
+
+def _end(entry: Entry) -> Any:
+    return entry["start"] + np.shape(entry["target"])[-1]
+
+
+def train(estimator: Any, dataset: Sequence[Entry], seed: int, validation: Any = None) -> tuple[Any, list[str]]:
     """The predictor, and notes on how its training went. The estimator is left as it was."""
     estimator = copy.deepcopy(estimator)
     with isolated():
@@ -25,21 +101,25 @@ def train(estimator: Any, dataset: Sequence[dict[str, Any]], seed: int) -> tuple
         # GluonTS's torch estimators fail on float64, and not all of them train through Lightning.
         if any(base.__module__.startswith("gluonts.torch") for base in type(estimator).__mro__):
             dataset = [in_single_precision(entry) for entry in dataset]
+            validation = validation and [in_single_precision(entry) for entry in validation]
+        options = {} if validation is None else {"validation_data": validation}
         if torch := sys.modules.get("torch"):
             torch.set_grad_enabled(True)
         base = getattr(sys.modules.get("gluonts.torch.model.estimator"), "PyTorchLightningEstimator", ())
         if isinstance(estimator, base):
-            return _train_with_lightning(estimator, dataset)
-        predictor = estimator.train(dataset)
+            return _train_with_lightning(estimator, dataset, options)
+        predictor = estimator.train(dataset, **options)
         return predictor, list(getattr(predictor, "training_notes", ()))
 
 
-def _train_with_lightning(estimator: Any, dataset: Sequence[dict[str, Any]]) -> tuple[Any, list[str]]:
+def _train_with_lightning(estimator: Any, dataset: Sequence[Entry], options: dict[str, Any]) -> tuple[Any, list[str]]:
     from lightning.pytorch.callbacks import LambdaCallback, ProgressBar
 
-    watch, own = Watch(), estimator.trainer_kwargs
+    watch, own = Watch(getattr(estimator, "sizes_its_epochs", False)), estimator.trainer_kwargs
     callbacks = list(own.get("callbacks") or [])
-    watching = LambdaCallback(on_exception=watch.on_exception, on_train_epoch_end=watch.on_train_epoch_end)
+    watching = LambdaCallback(
+        on_exception=watch.on_exception, on_train_epoch_end=watch.on_train_epoch_end, on_train_end=watch.on_train_end
+    )
     with tempfile.TemporaryDirectory() as scratch, _quiet():
         defaults = {
             "default_root_dir": scratch,
@@ -53,9 +133,8 @@ def _train_with_lightning(estimator: Any, dataset: Sequence[dict[str, Any]]) -> 
         estimator.trainer_kwargs = defaults | own | {"callbacks": [*callbacks, watching]}
         try:
             # Without the cache, GluonTS rebuilds a whole series' features for every training window.
-            predictor = estimator.train(
-                dataset, cache_data=sum(entry["target"].size for entry in dataset) < MOST_CACHED_VALUES
-            )
+            fits_in_memory = sum(entry["target"].size for entry in dataset) < MOST_CACHED_VALUES
+            predictor = estimator.train(dataset, cache_data=fits_in_memory, **options)
         finally:
             # After its first checkpoint, GluonTS only logs an error and returns the half-trained network.
             if watch.error is not None:
@@ -83,28 +162,49 @@ def _quiet() -> Iterator[None]:
 class Watch:
     """Remembers how a network's training went."""
 
-    def __init__(self) -> None:
+    def __init__(self, sized_to_data: bool = False) -> None:
+        self.sized_to_data = sized_to_data
         self.error: BaseException | None = None
         self.losses: list[float] = []
+        # Each epoch's figure on held-out data, if that chose the epoch.
+        self.scores: list[float] = []
+        self.stopped_early = False
 
     def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
         self.error = exception
 
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
-        if "train_loss" in trainer.callback_metrics:
-            self.losses.append(float(trainer.callback_metrics["train_loss"]))
+        for name, values in (("train_loss", self.losses), ("val_loss", self.scores)):
+            if name in trainer.callback_metrics:
+                values.append(float(trainer.callback_metrics[name]))
+
+    def on_train_end(self, trainer: Any, module: Any) -> None:
+        self.stopped_early = trainer.should_stop
+        for callback in trainer.callbacks:
+            if getattr(callback, "best_epoch", None) is not None and hasattr(callback, "history"):
+                self.scores = callback.history.iloc[:, 0].tolist()
 
     def notes(self) -> list[str]:
+        epochs = len(self.losses)
         if not np.isfinite(self.losses).all():
             return ["Training did not converge: the loss became infinite or undefined, so an earlier epoch was kept."]
-        if 0 < len(self.losses) < 4:
-            return [f"Training stopped after {len(self.losses)} epoch(s), too few to show that it converged."]
-        late = np.array(self.losses[len(self.losses) // 2 :])
-        if len(late) >= 4:
-            (slope, _), covariance = np.polyfit(np.arange(len(late)), late, 1, cov=True)
-            if slope < -4 * np.sqrt(covariance[0, 0]):
-                return [
-                    f"The training loss was still falling after {len(self.losses)} epochs: it had not converged, or "
-                    "was memorising the data."
-                ]
-        return []
+        if self.scores and self.stopped_early:
+            return []
+        if 0 < epochs < 4:
+            return [f"Training stopped after {epochs} epoch(s), too few to show that it converged."]
+        if _is_falling(self.scores):
+            return [f"The validation score was still improving after {epochs} epochs. More epochs may help."]
+        if self.scores or not _is_falling(self.losses):
+            return []
+        if self.sized_to_data:
+            return ["Training stopped by design before its loss levelled off: the amount of data sets its epochs."]
+        return [f"The training loss was still falling after {epochs} epochs. Validation can show if more would help."]
+
+
+def _is_falling(values: list[float]) -> bool:
+    """Whether their second half has a clear downward slope."""
+    late = np.array(values[len(values) // 2 :])
+    if len(late) < 4 or not np.isfinite(late).all():
+        return False
+    (slope, _), covariance = np.polyfit(np.arange(len(late)), late, 1, cov=True)
+    return bool(slope < -4 * np.sqrt(covariance[0, 0]))

@@ -165,6 +165,16 @@ def test_training_that_did_not_settle_is_noted(slope, last, said, rng):
     assert [said in note for note in watch.notes()] == [True] * bool(said)
 
 
+def test_a_falling_training_loss_is_read_in_the_light_of_validation(rng):
+    watch, noise = Watch(sized_to_data=True), rng.normal(0, 0.02, 30)
+    watch.losses = list(noise - 0.05 * np.arange(30))
+    assert "by design" in watch.notes()[0]
+    watch.scores = watch.losses
+    assert "still improving" in watch.notes()[0]
+    watch.scores = list(noise)
+    assert watch.notes() == []
+
+
 @pytest.mark.parametrize(
     ("length", "epochs", "expected"), [(300, None, 4), (2500, None, 10), (20_000, None, 30), (300, 2, 2)]
 )
