@@ -10,7 +10,6 @@ import pandas as pd
 from gluonts_eval.analysis.answers import OF_THE_PORTFOLIO, against_leader
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.evaluate import Evaluation
-from gluonts_eval.analysis.monitor import when
 from gluonts_eval.analysis.pairs import BETTER, TIE, WORSE
 from gluonts_eval.analysis.risk import SHORTFALL_LEVEL
 from gluonts_eval.panel.periods import label
@@ -294,8 +293,8 @@ def worst(result: Evaluation, model: str) -> Table:
 def alarms(rows: pd.DataFrame, model: str) -> Table:
     columns: Columns = {
         "Check": lambda row: capital(row.check),
-        "Alarm": lambda row: Cell("on", 0, FAULT) if row.alarm else f"ended {when(row.cleared)}",
-        "Raised": lambda row: when(row.raised),
+        "Alarm": lambda row: Cell("on", 0, FAULT) if row.alarm else f"ended {labels([row.cleared])[0]}",
+        "Raised": lambda row: labels([row.raised])[0],
         "What was seen": lambda row: capital(row.finding),
     }
     return table(f"The alarms of {model}", rows, columns, folded=not rows["alarm"].any())
