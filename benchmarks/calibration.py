@@ -23,7 +23,7 @@ from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.engine.tally import Tally
 
-RUNS, SAMPLES, BATCH, PLACES_PER_RANK = 1000, (20, 100, 500), 100, 20
+RUNS, SAMPLES, BATCH, PLACES_PER_RANK = 500, (20, 100, 500), 100, 20
 
 
 @cache
@@ -195,5 +195,5 @@ def run():
         {"Origins, stride": d} | dict(zip(headings, map(cell, false_alarms(d, RUNS).T), strict=True)) for d in DESIGNS
     ]
     yield "calibration", markdown(rows)
-    rates = end_to_end(Design(90, 24), 500, 100)
+    rates = end_to_end(Design(90, 24), 300, 100)
     yield "calibration-paths", markdown([dict(zip((*headings, "95% shortfall"), map(share, rates), strict=True))])

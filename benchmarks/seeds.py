@@ -7,7 +7,7 @@ import gluonts_eval as ge
 from benchmarks.tools import markdown, share
 from gluonts_eval.panel.combining import as_seeds
 
-WINDOWS, STEPS, SEED_SPREAD, RUNS = 60, 12, 0.25, 1000
+WINDOWS, STEPS, SEED_SPREAD, RUNS = 60, 12, 0.25, 600
 
 
 def rates(seeds, handicap, runs):

@@ -125,12 +125,14 @@ def describe(row: Any) -> str:
 
 def _measure(cells: Cells, levels: list[float]) -> Arrays:
     arrays: Arrays = {}
-    for model, level in product(cells.models, {*levels, MILD_LEVEL}):
+    every = sorted({*levels, MILD_LEVEL})
+    for model in cells.models:
         forecast = cells[model]
-        lower, upper = np.moveaxis(forecast.quantile(central(level)), -1, 0)
-        width = upper - lower
-        arrays[model, level] = np.stack([forecast.inside(lower, upper), width, np.isinf(width)], axis=-1)
-        arrays[model, level, "least"], arrays[model, level, "most"] = forecast.misses(lower, upper, level)
+        ends = np.moveaxis(forecast.quantile(np.concatenate([central(level) for level in every])), -1, 0).copy()
+        for level, lower, upper in zip(every, ends[::2], ends[1::2], strict=True):
+            width = upper - lower
+            arrays[model, level] = np.stack([forecast.inside(lower, upper), width, np.isinf(width)], axis=-1)
+            arrays[model, level, "least"], arrays[model, level, "most"] = forecast.misses(lower, upper, level)
     return arrays
 
 

@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,7 +113,7 @@ def plan_pit(
         table = pit_table(panel, tallies[0], edges, tolerance)
         overall = pit_table(panel, tallies[1], edges, tolerance) if by else table
         by_series = [pit_table(panel, tally, edges, tolerance) for tally in tallies[2:]]
-        shapes = [_shapes(tallies[0], model, form, edges, inner_edges) for model, form in panel.forms.items()]
+        shapes = [_shapes(tallies[0], models, form, edges, inner_edges) for form, models in _alike(panel)]
         histogram, reliability = map(stacked, zip(*shapes, strict=True))
         notes = scope.notes(tallies[1], overall["across"])
         summary = (*(f"{row.model}: {describe(row)}." for row in overall.itertuples()), *notes)
@@ -162,96 +163,96 @@ def _first_step(cells: Cells) -> Arrays:
     return {m: np.where(seen, np.add(*cells[m].pit_range)[:, 0] / 2, np.nan) for m in cells.models}
 
 
-def _below(tally: Tally, model: str, form: Form, edges: Array) -> tuple[Array, Array, Array]:
-    """The model's edges, the sums below each of them, and the sums of the moments."""
+def _alike(panel: Panel) -> list[tuple[Form, list[str]]]:
+    """Neighbouring models of one form, which are worked out together."""
+    forms = panel.forms
+    return [(form, list(models)) for form, models in groupby(forms, forms.__getitem__)]
+
+
+def _below(tally: Tally, models: list[str], form: Form, edges: Array) -> tuple[Array, Array, Array]:
+    """The form's edges, and the sums (slot, model, ...) below each of them and of the moments."""
     if form.kind != "quantiles":
-        return edges, tally[model, "below"][:, : -len(WAVES)], tally[model, "below"][:, -len(WAVES) :]
+        sums = tally.stack([(model, "below") for model in models])
+        return edges, sums[..., : -len(WAVES)], sums[..., -len(WAVES) :]
     edges = np.array(form.levels)
-    below = np.maximum.accumulate(tally.nearest(tally[model, "under"], tally[model, "up to"], edges), axis=1)
+    under, up_to = (tally.stack([(model, reading) for model in models]) for reading in ("under", "up to"))
+    below = np.maximum.accumulate(tally.nearest(under, up_to, edges), axis=-1)
     return edges, below, _bin_sums(tally, below) @ cosine_moments(np.r_[0, edges], np.r_[edges, 1])
 
 
-def _shares(tally: Tally, model: str, sums: Array, expected: Array) -> Mean:
+def _shares(tally: Tally, models: list[str], sums: Array, expected: Array) -> Mean:
     """An empty bin has no variance of its own, so none is taken as surer than independent cells allow."""
-    shares = tally.infer(sums, model)
-    floor = np.sqrt(expected * (1 - expected) / np.maximum(tally.cells, 1)[:, None])
+    shares = tally.infer(sums, models)
+    floor = np.sqrt(expected * (1 - expected) / np.maximum(tally.cells, 1)[:, None, None])
     return shares._replace(error=np.maximum(shares.error, floor))
 
 
 def _bin_sums(tally: Tally, below: Array) -> Array:
-    return np.diff(below, prepend=0, append=tally["cells"][:, None])
+    return np.diff(below, prepend=0, append=np.broadcast_to(tally["cells"][:, None, None], (*below.shape[:2], 1)))
 
 
 def pit_table(panel: Panel, tally: Tally, edges: Array, tolerance: float) -> pd.DataFrame:
-    each = [_columns(tally, model, form, edges, tolerance) for model, form in panel.forms.items()]
-    columns = {name: np.stack([own[name] for own in each], axis=1) for name in each[0]}
-    return tally.frame({"model": panel.models}, **columns, n=tally.cells)
+    return stacked(_table(tally, models, form, edges, tolerance) for form, models in _alike(panel))
 
 
-def _columns(tally: Tally, model: str, form: Form, edges: Array, tolerance: float) -> dict[str, Array]:
-    edges, below, moments = _below(tally, model, form, edges)
+def _table(tally: Tally, models: list[str], form: Form, edges: Array, tolerance: float) -> pd.DataFrame:
+    edges, below, moments = _below(tally, models, form, edges)
     levels = edges if form.kind == "quantiles" else READING_LEVELS
-    shares, tests = _shares(tally, model, below[:, np.isin(edges, levels)], levels), tally.infer(moments, model)
-    claimed = np.array([not form.lacks(level) for level in levels])
-    readable = np.where((tally.cells > 0) & (claimed.sum() > 1), 1, np.nan)
+    shares, tests = _shares(tally, models, below[..., np.isin(edges, levels)], levels), tally.infer(moments, models)
+    claimed, scored = np.array([not form.lacks(level) for level in levels]), tally.cells[:, None] > 0
+    readable = np.where(scored & (claimed.sum() > 1), 1, np.nan)
     gaps, p_values = np.abs(shares.estimate - levels), moment_p_values(tests)
-    distance, bound = gaps.max(axis=1) * readable, (gaps + shares.margin()).max(axis=1)
-    p_value = p_values.min(axis=1) * readable
+    distance, bound = gaps.max(axis=-1) * readable, (gaps + shares.margin()).max(axis=-1)
+    p_value = p_values.min(axis=-1) * readable
 
-    names, details, sizes = np.full(len(gaps), "", object), np.full(len(gaps), "", object), np.zeros(len(gaps))
-    for group in np.flatnonzero((p_value < 2 * ALPHA) | (np.isnan(p_value) & (distance > tolerance))):
-        shape = name_shape(
-            levels[claimed],
-            shares.estimate[group, claimed],
-            shares.error[group, claimed],
-            p_values[group] < ALPHA,
-            tolerance,
-        )
-        names[group], details[group], sizes[group] = shape
-    reason = np.select(
-        [tally.cells == 0, np.isnan(readable)], ["every outcome is missing", f"{form} show no shape"], ""
-    )
-    verdicts = judge(
-        np.where(sizes > tolerance, names, ""), p_value, (bound <= tolerance) & (sizes <= tolerance), reason
-    )
+    names, details, sizes = (np.full(distance.shape, blank, kind) for blank, kind in (("", "O"), ("", "O"), (0, "d")))
+    for row in zip(*np.nonzero((p_value < 2 * ALPHA) | (np.isnan(p_value) & (distance > tolerance))), strict=True):
+        observed, errors = shares.estimate[row][claimed], shares.error[row][claimed]
+        shape = name_shape(levels[claimed], observed, errors, p_values[row] < ALPHA, tolerance)
+        names[row], details[row], sizes[row] = shape
+    reason = np.select([~scored, np.isnan(readable)], ["every outcome is missing", f"{form} show no shape"], "")
+    within = (bound <= tolerance) & (sizes <= tolerance)
+    verdicts = judge(np.where(sizes > tolerance, names, ""), p_value, within, reason)
 
     harmless = (names == WIDE_CENTRE) & (p_value < ALPHA) & (distance > tolerance)
     named, judged = (verdicts["fault"] != "") | harmless, verdicts["status"] != NOT_JUDGED
     at_face_value = np.where(~judged & (names != ""), "taken at face value, " + names + ": " + details, "")
-    ratio = spread_ratio(levels[claimed], shares.estimate[:, claimed]) if claimed.sum() > 1 else np.nan
-    return {
-        "distance": distance,
-        "p_value": p_value,
-        "diagnosis": np.select([named, judged], [names, NO_FAULT], NOT_JUDGED),
+    ratio = spread_ratio(levels[claimed], shares.estimate[..., claimed]) if claimed.sum() > 1 else np.nan
+    return tally.frame(
+        {"model": models},
+        distance=distance,
+        p_value=p_value,
+        diagnosis=np.select([named, judged], [names, NO_FAULT], NOT_JUDGED),
         **verdicts,
-        "detail": np.where(named, details, at_face_value),
-        "spread_ratio": ratio * readable,
-        "distance_bound": bound,
-        "beyond_tolerance": sizes - (bound - distance) > tolerance,
-        "across": tested_across(tests)[np.arange(len(gaps)), p_values.argmin(axis=1)],
-    }
+        detail=np.where(named, details, at_face_value),
+        spread_ratio=ratio * readable,
+        distance_bound=bound,
+        beyond_tolerance=sizes - (bound - distance) > tolerance,
+        across=np.take_along_axis(tested_across(tests), p_values.argmin(axis=-1)[..., None], -1)[..., 0],
+        n=tally.cells,
+    )
 
 
-def _shapes(tally: Tally, model: str, form: Form, edges: Array, bins: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _shapes(tally: Tally, models: list[str], form: Form, edges: Array, bins: Array) -> tuple[pd.DataFrame, ...]:
     """The histogram, and the reliability curve."""
-    edges, below, _ = _below(tally, model, form, edges)
+    edges, below, _ = _below(tally, models, form, edges)
     bins, levels = (edges, edges) if form.kind == "quantiles" else (bins, READING_LEVELS)
     left, right = np.r_[0, bins], np.r_[bins, 1]
-    masses = _shares(tally, model, _bin_sums(tally, below[:, np.isin(edges, bins)]), right - left)
+    masses = _shares(tally, models, _bin_sums(tally, below[..., np.isin(edges, bins)]), right - left)
     density, band = masses.estimate / (right - left), masses.margin() / (right - left)
     histogram = {"left": left, "right": right, "share": masses.estimate, "density": density}
     histogram |= {"band_low": np.maximum(1 - band, 0), "band_high": 1 + band}
-    shares = _shares(tally, model, below[:, np.isin(edges, levels)], levels)
+    shares = _shares(tally, models, below[..., np.isin(edges, levels)], levels)
     low, high = (np.clip(shares.estimate + sign * shares.margin(), 0, 1) for sign in (-1, 1))
     curve = {"level": levels, "observed": shares.estimate, "ci_low": low, "ci_high": high}
-    return _long(tally, model, histogram), _long(tally, model, curve)
+    return _long(tally, models, histogram), _long(tally, models, curve)
 
 
-def _long(tally: Tally, model: str, columns: dict[str, Array]) -> pd.DataFrame:
-    """One row for each group and each place along the columns' last axis."""
-    arrays = np.broadcast_arrays(*columns.values())
-    groups = {name: labels.array.repeat(arrays[0].shape[1]) for name, labels in tally.groups.items()}
-    return pd.DataFrame({"model": model} | groups | dict(zip(columns, map(np.ravel, arrays), strict=True)))
+def _long(tally: Tally, models: list[str], columns: dict[str, Array]) -> pd.DataFrame:
+    """One row for each model, group and place along the columns' last axis."""
+    arrays, rows = np.broadcast_arrays(*columns.values()), tally.frame({"model": models})
+    table = rows.loc[rows.index.repeat(arrays[0].shape[-1])]
+    return table.assign(**{name: array.swapaxes(0, 1).ravel() for name, array in zip(columns, arrays, strict=True)})
 
 
 def _memory(panel: Panel, first_steps: Arrays) -> pd.DataFrame:

@@ -1,10 +1,12 @@
 """Reducing cells to one sum for each group and origin, or series, which is all that inference needs."""
 
+import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from gluonts_eval.engine.tally import FEWEST_SERIES, Tally
 from gluonts_eval.errors import InputError, require_choice
@@ -30,6 +32,26 @@ class Placing(NamedTuple):
     slots: Array
     """(way, case): by origin, and perhaps by series. A case that is left out has the slot after the last."""
     by_step: bool
+
+
+class Packed(NamedTuple):
+    """Arrays side by side as one (row, step, column), so that adding them up is one operation."""
+
+    values: Array
+    shapes: dict[Hashable, tuple[int, ...]]
+    """Each array's shape past the step axis."""
+
+    @classmethod
+    def of(cls, arrays: Arrays) -> "Packed":
+        columns = [array.reshape(*array.shape[:2], -1) for array in arrays.values()]
+        return cls(np.concatenate(columns, axis=-1, dtype=float), {key: own.shape[2:] for key, own in arrays.items()})
+
+    def unpacked(self) -> Arrays:
+        """(row and step, ...)"""
+        rows, first, arrays = self.values.reshape(-1, self.values.shape[-1]), 0, Arrays()
+        for key, shape in self.shapes.items():
+            arrays[key] = rows[:, first : (first := first + math.prod(shape))].reshape(-1, *shape)
+        return arrays
 
 
 class Grouping:
@@ -76,8 +98,8 @@ class Grouping:
         groups[self._kept, 0] = self._groups
         return groups * len(steps) + steps if self.by_step else groups + 0 * steps
 
-    def tally(self, sums: Arrays, shocks: Mapping[Hashable, Array]) -> Tally:
-        """From sums shaped (slot, step, ...), where the step axis has length 1 unless grouped by."""
+    def tally(self, sums: Packed, shocks: Mapping[Hashable, Array]) -> Tally:
+        """From sums by slot, whose step axis has length 1 unless grouped by."""
         steps = self.panel.about.steps if self.by_step else (0,)
         rows = np.repeat(self._kept[np.unique(self._groups, return_index=True)[1]], len(steps))
         labels = pd.DataFrame({name: _labels(self.panel, name)[rows] for name in self._columns}, range(len(rows)))
@@ -87,9 +109,8 @@ class Grouping:
         groups = (self._groups[members, None] * len(steps) + np.arange(len(steps))).ravel()
         by_origin = len(self._members[0]) * len(steps)
         order = np.lexsort([groups, np.arange(len(groups)) >= by_origin])
-        flat = {key: array[: self.slot_count].reshape(-1, *array.shape[2:]) for key, array in sums.items()}
-        if self.by_step:
-            flat = {key: array[order] for key, array in flat.items()}
+        values = sums.values[: self.slot_count].reshape(len(order), 1, -1)
+        flat = sums._replace(values=values[order] if self.by_step else values).unpacked()
         times = ticks(self.panel.column("origin"))[self._kept[members]].repeat(len(steps))[order[:by_origin]]
         correlations = self._correlations(shocks, len(steps)) if self.needs_shocks else {}
         if self._past is not None:
@@ -146,28 +167,30 @@ def _past_shocks(panel: Panel) -> Array | None:
     return found if np.median(counts) > max(len(panel.about.steps), 4) else None
 
 
-def sum_by_slot(panel: Panel, arrays: Arrays, placings: Sequence[Placing]) -> list[tuple[Array, Arrays]]:
+def sum_by_slot(panel: Panel, arrays: Arrays, placings: Sequence[Placing]) -> list[tuple[Array, Packed]]:
     """For each placing, the slots present and their sums."""
-    from scipy.sparse import csr_array
-
     counted = np.isfinite(panel.observed) & arrays.get("counted", True)
-    per_step: Arrays = {"cells": counted, "missing": panel.expected & ~counted}
+    cells: Arrays = {"cells": counted, "missing": panel.expected & ~counted}
+    whole, steps = counted.all(), counted.shape[1]
     for key, array in arrays.items():
         if key != "counted":
             mask = counted.reshape(counted.shape + (1,) * (array.ndim - 2))
-            per_step[key] = array if counted.all() or array.shape[1] < counted.shape[1] else np.where(mask, array, 0)
-    per_case = {key: np.einsum("cs...->c...", array, dtype=np.float64)[:, None] for key, array in per_step.items()}
+            cells[key] = array if whole or array.shape[1] < steps else np.where(mask, array, 0)
+    by_case = {key: np.einsum("cs...->c...", own, dtype=float)[:, None] for key, own in cells.items()}
+    packed = {False: Packed.of(by_case)}
+    if any(placing.by_step for placing in placings):
+        packed[True] = Packed.of({key: own for key, own in cells.items() if own.shape[1] == steps})
 
     results = []
     for slots, by_step in placings:
-        present, places = np.unique(slots.ravel(), return_inverse=True)
-        adder = csr_array((np.ones(slots.size), (places, np.tile(np.arange(len(panel)), len(slots)))))
-        sums: Arrays = {}
-        for key, array in (per_step if by_step else per_case).items():
-            if by_step and array.shape[1] < counted.shape[1]:
-                continue
-            sums[key] = (adder @ array.reshape(len(array), -1)).reshape(-1, *array.shape[1:])
-        results.append((present, sums))
+        values, shapes = packed[by_step]
+        order = np.argsort(slots, axis=None, kind="stable")
+        present, starts = np.unique(slots.ravel()[order], return_index=True)
+        adder = csr_array(
+            (np.ones(slots.size), order % len(panel), np.append(starts, slots.size)), (len(present), len(panel))
+        )
+        sums = adder @ values.reshape(len(panel), -1)
+        results.append((present, Packed(sums.reshape(-1, *values.shape[1:]), shapes)))
     return results
 
 

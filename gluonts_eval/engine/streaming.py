@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from gluonts_eval.engine.grouping import Arrays, Grouping, Placing, sum_by_slot
+from gluonts_eval.engine.grouping import Arrays, Grouping, Packed, Placing, sum_by_slot
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array
@@ -167,11 +167,11 @@ def _measure_chunk(chunk: Panel, jobs: list[tuple[Callable[[Cells], Arrays], Any
             continue
         # Missing outcomes and unbounded forecasts make NaN here, which is masked or counted below.
         with np.errstate(invalid="ignore", divide="ignore"):
-            arrays = measure(views[on_total])
+            cells = views[on_total]
             if isinstance(task, list):
-                answers.append(sum_by_slot(views[on_total].panel, arrays, task))
+                answers.append(sum_by_slot(cells.panel, measure(cells), task))
             else:
-                answers.append({key: array[task] for key, array in arrays.items()})
+                answers.append(measure(cells if len(task) == len(chunk) else Cells(cells.panel.take(task))))
     return answers
 
 
@@ -196,21 +196,20 @@ class _Summer:
     def __init__(self, request: Sums, shocks: Arrays) -> None:
         self.request, self.shocks = request, shocks
         self.measure = partial(_over_seeds, request.measure, request.by_seed)
-        self.totals: list[Arrays] = [{} for _ in request.groupings]
+        self.totals: dict[int, Packed] = {}
 
     def task(self, rows: Array) -> list[Placing]:
         return [grouping.placing(rows) for grouping in self.request.groupings]
 
-    def add(self, rows: Array, answer: list[tuple[Array, Arrays]]) -> None:
-        for grouping, totals, (slots, sums) in zip(self.request.groupings, self.totals, answer, strict=True):
-            for key, part in sums.items():
-                if key not in totals:
-                    totals[key] = np.zeros((grouping.slot_count + 1, *part.shape[1:]))
-                totals[key][slots] += part
+    def add(self, rows: Array, answer: list[tuple[Array, Packed]]) -> None:
+        for number, (slots, sums) in enumerate(answer):
+            if number not in self.totals:
+                shape = (self.request.groupings[number].slot_count + 1, *sums.values.shape[1:])
+                self.totals[number] = sums._replace(values=np.zeros(shape))
+            self.totals[number].values[slots] += sums.values
 
     def finish(self) -> list[Any]:
-        pairs = zip(self.request.groupings, self.totals, strict=True)
-        return [grouping.tally(totals, self.shocks) for grouping, totals in pairs]
+        return [each.tally(self.totals[number], self.shocks) for number, each in enumerate(self.request.groupings)]
 
 
 class _Gatherer:

@@ -15,6 +15,12 @@ ALPHA = 0.05
 ALTERNATIVES = ("two-sided", "less", "greater")
 
 
+def _t_quantile(df: Array, level: float) -> Array:
+    """SciPy's is slow, and a large table has few distinct degrees of freedom."""
+    distinct, places = np.unique(df, return_inverse=True)
+    return stdtrit(distinct, level)[places].reshape(np.shape(df))
+
+
 class Mean(NamedTuple):
     """Estimates with their standard errors and degrees of freedom, which are NaN where no test is possible."""
 
@@ -24,7 +30,7 @@ class Mean(NamedTuple):
     across_series: Array | bool = False
 
     def margin(self, alpha: float = ALPHA) -> Array:
-        return stdtrit(self.df, 1 - alpha / 2) * self.error
+        return _t_quantile(self.df, 1 - alpha / 2) * self.error
 
     def statistic(self, null: float = 0.0) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -46,7 +52,7 @@ class Mean(NamedTuple):
 
     def detectable(self, alpha: float = ALPHA) -> Array:
         """The true difference that a test at `alpha` would find in four runs out of five."""
-        return self.margin(alpha) + stdtrit(self.df, 0.8) * self.error
+        return self.margin(alpha) + _t_quantile(self.df, 0.8) * self.error
 
 
 def clustered_mean(sums: Array, counts: Array, terms: int) -> Mean:
@@ -75,7 +81,7 @@ class Rate(NamedTuple):
     def interval(self) -> tuple[Array, Array]:
         rate, n, m, df, _ = self
         # The size is itself an estimate, so normal tail areas are replaced by Student's.
-        tail = ndtr(stdtrit(df, ALPHA / 2))
+        tail = ndtr(_t_quantile(df, ALPHA / 2))
         low = np.where(rate > 0, betaincinv(rate * n, (1 - rate) * n + 1, tail), 0 * tail)
         high = np.where(rate < 1, betaincinv(rate * m + 1, (1 - rate) * m, 1 - tail), 1 + 0 * tail)
         return low, high

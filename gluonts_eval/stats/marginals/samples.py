@@ -1,7 +1,7 @@
 """Forecasts given as samples."""
 
 import math
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri
@@ -75,11 +75,11 @@ class SortedSamples(Marginals):
 
     def quantile(self, levels: Array) -> Array:
         """At position level * (S + 1), where a calibrated forecast covers exactly its level."""
-        position = np.clip(np.round(levels * (self.size + 1), 9) - 1, 0, self.size - 1)
-        ends = self.order_statistics(np.r_[np.floor(position), np.ceil(position)].astype(int))
+        positions, shares = _neighbours(self.size, tuple(levels.tolist()))
+        ends = self.order_statistics(positions)
         low, high = ends[..., : len(levels)], ends[..., len(levels) :]
         with np.errstate(invalid="ignore"):
-            return low + (position % 1) * (high - low)
+            return low + shares * (high - low)
 
     def probability_above(self, threshold: Array) -> Array:
         return (self.ensemble > threshold[..., None]).mean(axis=-1)
@@ -115,6 +115,13 @@ class SortedSamples(Marginals):
         weights = np.clip(tail * (self.size + 1) - np.arange(1, count + 1), 1e-9, 1)
         outer = self.order_statistics(self.size - 1 - np.arange(count) if upper else np.arange(count))
         return outer @ weights / weights.sum()
+
+
+@lru_cache(maxsize=256)
+def _neighbours(size: int, levels: tuple[float, ...]) -> tuple[Array, Array]:
+    """The order statistics below all levels and then those above, and how far each level is from one to the other."""
+    position = np.clip(np.round(np.array(levels) * (size + 1), 9) - 1, 0, size - 1)
+    return np.r_[np.floor(position), np.ceil(position)].astype(int), position % 1
 
 
 @cache
