@@ -8,10 +8,12 @@ from gluonts.core.component import validated
 from gluonts.transform import MapTransformation
 
 from gluonts_eval.errors import InputError
+from gluonts_eval.panel.periods import default_stride
 from gluonts_eval.stats.arrays import Array
 
 Entry = dict[str, Any]
-COVARIATES = ("feat_dynamic_real", "feat_dynamic_cat", "past_feat_dynamic_real", "past_feat_dynamic_cat")
+PAST = "past_feat_dynamic_real"
+COVARIATES = ("feat_dynamic_real", "feat_dynamic_cat", PAST, "past_feat_dynamic_cat")
 # One wild value must not throw a network far outside what it was trained on.
 MOST_DEVIATIONS, MOST_CATEGORIES = 10.0, 50
 
@@ -21,14 +23,18 @@ class StackCovariates(MapTransformation):
 
     A covariate known only afterwards is delayed by the horizon, so that it is known at every step of a forecast.
     `rows` has, for each row of each field, its mean and deviation in training, or else its categories.
+
+    That delay leaves the first step of a forecast with news a whole horizon old. So `latest` adds what was known
+    at the origin. Only a network that reads step by step may have it: in training, one that reads a whole window at
+    once would see its outcomes there.
     """
 
     @validated()
-    def __init__(self, prediction_length: int, rows: dict) -> None:
-        self.prediction_length, self.rows = prediction_length, rows
+    def __init__(self, prediction_length: int, rows: dict, latest: bool = False) -> None:
+        self.prediction_length, self.rows, self.latest = prediction_length, rows, latest
 
     @classmethod
-    def fit(cls, prediction_length: int, dataset: Iterable[Entry]) -> "StackCovariates":
+    def fit(cls, prediction_length: int, dataset: Iterable[Entry], latest: bool = False) -> "StackCovariates":
         entries, rows = list(dataset), {}
         for field in COVARIATES:
             holder = next((entry for entry in entries if entry.get(field) is not None), None)
@@ -36,11 +42,12 @@ class StackCovariates(MapTransformation):
                 count = len(np.atleast_2d(holder[field]))
                 values = np.hstack([_read(entry, field, count, np.shape(entry["target"])[-1]) for entry in entries])
                 rows[field] = [_summary(field, row[np.isfinite(row)]) for row in values]
-        return cls(prediction_length, rows)
+        return cls(prediction_length, rows, latest and PAST in rows)
 
     @property
     def width(self) -> int:
-        return sum(len(row) if field.endswith("cat") else 1 for field, rows in self.rows.items() for row in rows)
+        own = sum(len(row) if field.endswith("cat") else 1 for field, rows in self.rows.items() for row in rows)
+        return own + (2 * len(self.rows[PAST]) + 1 if self.latest else 0)
 
     def map_transform(self, data: Entry, is_train: bool) -> Entry:
         length = np.shape(data["target"])[-1] + (0 if is_train else self.prediction_length)
@@ -52,8 +59,28 @@ class StackCovariates(MapTransformation):
                 if field.endswith("cat"):
                     stacked += [values == category for category in row]
                 else:
-                    stacked.append(np.nan_to_num((values - row[0]) / row[1]).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS))
+                    stacked.append(_standardised(values, row))
+        if self.latest:
+            stacked += self._as_of_origins(data, length)
         return data | {"feat_dynamic_real": np.array(stacked, np.float32)}
+
+    def _as_of_origins(self, data: Entry, length: int) -> list[Array]:
+        """Each past covariate's last value and recent mean at each step's origin, and the time since that origin.
+
+        Origins are counted back from the end of the history, so that training meets what a forecast does.
+        """
+        end, horizon, rows = np.shape(data["target"])[-1], self.prediction_length, self.rows[PAST]
+        stride, steps = default_stride(horizon, data["start"].freq), np.arange(length)
+        age = (steps - end) % stride
+        origins, features = np.maximum(steps - age, 0), [age / stride - 0.5]
+        for values, row in zip(_read(data, PAST, len(rows), end), rows, strict=True):
+            before = np.r_[0, _standardised(values, row)]
+            features += [before[origins], np.convolve(before, np.full(horizon, 1 / horizon))[origins]]
+        return features
+
+
+def _standardised(values: Array, summary: list[float]) -> Array:
+    return np.nan_to_num((values - summary[0]) / summary[1]).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
 
 
 def _read(entry: Entry, field: str, rows: int, length: int) -> Array:

@@ -35,7 +35,8 @@ class _SizedToData:
         deserved = int(np.clip(round(values / VALUES_PER_EPOCH), FEWEST_EPOCHS, MOST_EPOCHS))
         sized: Any = copy.copy(self)
         sized.trainer_kwargs = self.trainer_kwargs | {"max_epochs": self.trainer_kwargs["max_epochs"] or deserved}
-        if self.finds_covariates and (found := StackCovariates.fit(self.prediction_length, training_data)).width:
+        horizon, latest = self.prediction_length, isinstance(self, DeepAREstimator)
+        if self.finds_covariates and (found := StackCovariates.fit(horizon, training_data, latest)).width:
             sized.covariates, sized.num_feat_dynamic_real = found, found.width
         return super(_SizedToData, sized).train_model(training_data, *arguments, **options)  # type: ignore[misc]
 

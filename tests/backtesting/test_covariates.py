@@ -38,7 +38,8 @@ def test_the_last_known_covariate_changes_the_forecast_and_nothing_later_does():
     later, last = (np.where(rows, 3, 1)[:, None] for rows in (np.arange(400) >= origin, np.arange(400) == origin - 1))
     plain = forecasts(data, volume)
     np.testing.assert_equal(forecasts(data * later, volume * later), plain)
-    assert (forecasts(data, volume * last)["deepar"] != plain["deepar"]).any(axis=1).all()
+    changed = forecasts(data, volume * last)["deepar"] != plain["deepar"]
+    assert changed.reshape(2, -1, 4).any(axis=1).all()
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,19 @@ def test_a_covariate_known_afterwards_is_never_read_ahead():
     assert not constant.any()
 
 
+def test_training_meets_the_latest_values_as_a_forecast_does(rng):
+    values = rng.normal(size=(1, 40))
+
+    def known(stop):
+        return {"start": START, "target": np.zeros(stop), "past_feat_dynamic_real": values[:, :stop]}
+
+    stack = StackCovariates.fit(4, [known(40)], latest=True)
+    trained = stack.map_transform(known(40), is_train=True)["feat_dynamic_real"]
+    asked = stack.map_transform(known(30), is_train=False)["feat_dynamic_real"]
+    np.testing.assert_allclose(asked, trained[:, :34], rtol=1e-6)
+    assert asked[2, 30:] == pytest.approx([(values[0, 29] - values.mean()) / values.std()] * 4)
+
+
 def test_a_count_of_zero_keeps_deepar_from_the_covariates():
     data = [entry | {"feat_dynamic_real": np.arange(400.0)[None]} for entry in entries()]
     assert fields_read(train(tiny_deepar(num_feat_dynamic_real=0), data, 0)[0]) == set()
