@@ -55,8 +55,8 @@ class Benchmark(Result):
         caption = "Untested: the order may be chance."
         if self.across:
             caption = (
-                f"A bar joins models whose skill cannot be told apart {SCOPES[self.across]}.\n"
-                f"With {level_name(self.confidence)} confidence the best is among those in bold."
+                "A bar joins models whose skill cannot be told apart.\n"
+                f"With {level_name(self.confidence)} confidence the best {SCOPES[self.across]} is among those in bold."
             )
         kept = set(self.table["model"][self.table["in_confidence_set"].fillna(False)])
         label = f"Mean rank by {self.loss} over {plural(len(self.scores), 'data set')}"
