@@ -47,9 +47,9 @@ def read_in_batches(stock: Any) -> Any:
     if type(generator) is not DistributionForecastGenerator or type(generator.distr_output).__name__ not in OUTPUTS:
         return stock
     output, network = generator.distr_output, stock.prediction_net
-    if os.environ.get(SWITCH) == "0" or not all(
-        map(is_stock, (generator, output, network, getattr(network, "model", network)))
-    ):
+    # The network itself still runs, so only the shapes that it gives must be GluonTS's.
+    known_shapes = type(getattr(network, "model", None)).__module__.startswith("gluonts.")
+    if os.environ.get(SWITCH) == "0" or not (known_shapes and is_stock(generator) and is_stock(output)):
         return stock
 
     def rows(inference_data_loader: Any, input_names: list[str], **_: Any) -> Iterator[BatchRow]:
