@@ -64,6 +64,11 @@ def run():
             lambda: ge.score(panel),
         )
     )
+    small = designs.Design(60, 24)
+    models = {str(n): rng.standard_normal((designs.ASSETS, 60, 100, 24), np.float32) for n in range(100)}
+    many = designs.panel_of(small, rng.standard_normal((designs.ASSETS, 60, 24)), models)
+    name = "`evaluate`, 100 models of 5 assets' returns, 60 origins"
+    rows.append(row(name, lambda: ge.evaluate(many), "`score`", lambda: ge.score(many)))
     labels, scores = rng.random(10**6) < 0.5, rng.standard_normal((2, 10**6))
     rows.append(
         row(
