@@ -28,6 +28,8 @@ POINTWISE = (
 STOCK = {"gluonts", "gluonts_eval", "torch"}
 # These write or decorate some of the stock methods.
 WRAPPING = {"pydantic", "typing_extensions", *sys.stdlib_module_names}
+# transformers adds this to every torch module when it loads a model. No forecast calls it.
+HARMLESS = {"smart_apply"}
 SKIPPED = "gluonts_eval.skipped"
 
 
@@ -38,7 +40,8 @@ def is_stock(thing: Any) -> bool:
         return False
     if thing is not kind and any(callable(getattr(kind, name, None)) for name in getattr(thing, "__dict__", ())):
         return False
-    members = [member for base in kind.__mro__ if _package(base.__module__) in STOCK for member in vars(base).values()]
+    bases = [base for base in kind.__mro__ if _package(base.__module__) in STOCK]
+    members = [member for base in bases for name, member in vars(base).items() if name not in HARMLESS]
     methods = [member.__func__ if isinstance(member, classmethod | staticmethod) else member for member in members]
     # A function's globals show where it was written, whatever name functools.wraps gave it.
     homes = {_package(method.__globals__.get("__name__", "")) for method in methods if inspect.isfunction(method)}
