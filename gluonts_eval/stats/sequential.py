@@ -9,18 +9,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.marginals import Marginals, SortedSamples
 
 ALARM = 1 / ALPHA
-# Wealth is capped, so that an old fault is forgotten. An alarm stays on until the wealth is well below the line.
-MOST_EVIDENCE, ALL_CLEAR = 10 * ALARM, ALARM / 10
+# An alarm stays on until the wealth is well below the line. It is capped and fades, so that it can get there.
+MOST_EVIDENCE, ALL_CLEAR, FADING = 10 * ALARM, ALARM / 10, 0.15
 # A window with up to this many times the promised misses is no evidence, however many series it has.
 TOLERATED = 1.3
-FEWEST_DIFFERENCES, MOST_SCORE, MOST_PERSISTENCE, RECENT_WINDOWS = 10, 2.5, 0.8, 10
+FEWEST_DIFFERENCES, MOST_SCORE = 10, 2.5
+FAR_LAG, MOST_PERSISTENCE, DECAY = 5, 0.8, 0.8
 
 
 class Bets(NamedTuple):
@@ -54,25 +54,23 @@ def detect(scores: Array, units: Array, stakes: Array, bets: Bets) -> tuple[Arra
     firsts = np.flatnonzero(np.diff(units, prepend=-1))
     counts = np.diff(firsts, append=len(units))
     wealth = np.zeros((len(firsts), scores.shape[1], len(bets.sizes)))
-    evidence = np.empty(scores.shape)
+    evidence, on = np.empty(scores.shape), np.empty(scores.shape, bool)
+    alarmed, fading = np.zeros(wealth.shape[:2], bool), 1 - FADING * np.array(bets.sizes)
     # With the longest first, the units that still have records are a slice.
     firsts, counts = firsts[np.argsort(-counts)], np.sort(counts)
-    for turn, ended in enumerate(np.searchsorted(counts, np.arange(counts[-1]), "right").tolist()):
-        rows, wealth = firsts[: len(firsts) - ended] + turn, wealth[: len(firsts) - ended]
-        wealth = (wealth + stakes[rows, None, None] * bets.shares) * bets.factors(scores[rows])
+    for turn, left in enumerate(len(counts) - np.searchsorted(counts, np.arange(counts[-1]), "right")):
+        rows = firsts[:left] + turn
+        wealth = (wealth[:left] + stakes[rows, None, None] * bets.shares) * bets.factors(scores[rows])
         evidence[rows] = total = wealth.sum(axis=-1)
-        wealth *= (MOST_EVIDENCE / np.maximum(total, MOST_EVIDENCE))[..., None]
-
-    position, quiet = np.arange(len(units))[:, None], evidence < ALL_CLEAR
-    quiet[firsts] = evidence[firsts] < ALARM
-    last_high, last_low = (np.maximum.accumulate(np.where(own, position, -1)) for own in (evidence >= ALARM, quiet))
-    return np.minimum(evidence, MOST_EVIDENCE), last_high > last_low
+        on[rows] = alarmed = total >= np.where(alarmed[:left], ALL_CLEAR, ALARM)
+        wealth[alarmed] *= np.minimum(MOST_EVIDENCE / total[alarmed, None], 1) * fading
+    return np.minimum(evidence, MOST_EVIDENCE), on
 
 
 def change_point(scores: Array, bets: Bets) -> int:
-    """Of one detector's `scores` up to an alarm, the one from which betting would have won most."""
-    gains = np.log(bets.factors(scores[::-1]) + 1e-300).cumsum(axis=0)
-    return len(scores) - 1 - int(gains.max(axis=1).argmax())
+    """Of one detector's `scores` up to an alarm, the last from which betting would have won half the most it could."""
+    gains = np.log(bets.factors(scores[::-1]) + 1e-300).cumsum(axis=0).max(axis=1)
+    return len(scores) - 1 - int(np.argmax(gains >= gains.max() - np.log(2)))
 
 
 def apart(units: Array, times: Array, length: int) -> Array:
@@ -85,25 +83,33 @@ def apart(units: Array, times: Array, length: int) -> Array:
 
 
 def standardised(differences: Array, units: Array) -> Array:
-    """Differences (record, model) over their long-run deviation in earlier records, and NaN until that is known."""
+    """Differences (record, model) over their long-run deviation in earlier records, and NaN until that is known.
 
-    def earlier(values: pd.DataFrame) -> pd.DataFrame:
-        return values.groupby(units).shift()
+    The deviation comes from changes between nearby records, so that a lasting shift does not hide itself in it.
+    """
+    scores = np.full(differences.shape, np.nan)
+    for rows in np.split(np.arange(len(units)), np.flatnonzero(np.diff(units)) + 1):
+        if len(rows) > FEWEST_DIFFERENCES:
+            own = differences[rows]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                found = own[FEWEST_DIFFERENCES:] / np.sqrt(_long_run_variance(own)[:-1])
+            # One wild window is no lasting change.
+            scores[rows[FEWEST_DIFFERENCES:]] = np.minimum(found, MOST_SCORE)
+    return scores
 
-    def running_mean(values: pd.DataFrame) -> pd.DataFrame:
-        return values.fillna(0).groupby(units).cumsum() / values.notna().groupby(units).cumsum()
 
-    own = pd.DataFrame(differences)
-    known = own.groupby(units).cumcount().to_numpy()[:, None]
-    surprises = own - earlier(running_mean(own))
-    variance = running_mean(surprises**2)
-    persistence = (running_mean(surprises * earlier(surprises)) / variance).clip(0, MOST_PERSISTENCE)
-    recent = (surprises**2).groupby(units).ewm(span=RECENT_WINDOWS).mean().droplevel(0)
-    long_run = earlier(np.maximum(variance, recent) * (1 + persistence) / (1 - persistence)).to_numpy()
-    # A deviation from few windows is often too small, and one wild window is no lasting change.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        scores = np.minimum(differences / np.sqrt(long_run * (1 + FEWEST_DIFFERENCES / known)), MOST_SCORE)
-    return np.where(known >= FEWEST_DIFFERENCES, scores, np.nan)
+def _long_run_variance(series: Array) -> Array:
+    """As of an AR(1), after each row from the FEWEST_DIFFERENCES-th on."""
+    from scipy.signal import lfilter
+
+    seen = np.arange(FEWEST_DIFFERENCES, len(series) + 1)
+    near, far = (np.nan_to_num(series[lag:] - series[:-lag]) ** 2 / 2 for lag in (1, FAR_LAG))
+    recent = lfilter([1 - DECAY], [1, -DECAY], near, axis=0)[seen - 2]
+    near, far = (own.cumsum(axis=0)[seen - lag - 1] / (seen - lag)[:, None] for own, lag in ((near, 1), (far, FAR_LAG)))
+    persistence = np.nan_to_num(1 - near / far).clip(0, MOST_PERSISTENCE)
+    variance = np.maximum(near, recent) / (1 - persistence)
+    # A variance from few windows is often too small.
+    return variance * (1 + persistence) / (1 - persistence) * (1 + FEWEST_DIFFERENCES / seen[:, None])
 
 
 def tail_ratio(low: Array, high: Array, share: float) -> Array:
