@@ -7,14 +7,15 @@ import gluonts_eval as ge
 from benchmarks import designs
 from benchmarks.tools import markdown, share
 
-CALM_DAYS, STORM_DAYS, SAMPLES = 60, 60, 50
-CASES = {"Daily windows": (24, 200), "Windows every 6 hours": (6, 50)}
+CALM_DAYS, STORM_DAYS, SAMPLES, STORMS = 60, 60, 50, 21
+# The stride, and the number of runs. A year's run holds two models.
+CASES = {"Daily windows": (24, 75), "Overlapping, every 12 hours": (12, 30)}
 
 
 class Forecaster:
     """Knows the law of the simulated market, and reuses its draws, which are slow to make, across runs."""
 
-    def __init__(self, rng, samples=SAMPLES, spare=4000):
+    def __init__(self, rng, samples=SAMPLES, spare=2000):
         self.rng, self.draws = rng, designs.true_paths(rng, np.zeros(spare), samples)
 
     def paths(self, state):
@@ -55,7 +56,7 @@ def run():
     for name, (stride, years) in CASES.items():
         found = false_alarms(rng, stride, years)
         row = {"Schedule": name, "Years": len(found), "With any false alarm (%)": share(np.mean([*map(bool, found)]))}
-        for factor in (2, 1.5, 1.25):
-            row[f"Days to an alarm, volatility x {factor}"] = f"{np.median(delays(rng, stride, years // 2, factor)):g}"
+        for factor in (2, 1.5):
+            row[f"Days to an alarm, volatility x {factor}"] = f"{np.median(delays(rng, stride, STORMS, factor)):g}"
         rows.append(row)
     yield "monitoring", markdown(rows)

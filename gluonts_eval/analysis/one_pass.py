@@ -215,9 +215,15 @@ def _plan_example(panel: Panel) -> Plan[pd.DataFrame]:
         table = stacked(pd.DataFrame({"model": model, **shared, **fan}) for model, fan in fans.items())
         return table[table["horizon"] <= case.column("length")[0]]
 
-    return Plan([PerCase(partial(_fan, summed=summed), np.array([row]))], finish)
+    return Plan(
+        [PerCase(partial(_fan, item=case.items[0], origin=case.origins[0], summed=summed), np.array([row]))], finish
+    )
 
 
-def _fan(cells: Cells, summed: bool) -> Arrays:
-    cells = Cells(cells.panel.cumulative()) if summed else cells
-    return {model: cells[model].quantile(FAN_LEVELS) for model in cells.models}
+def _fan(cells: Cells, item: str, origin: pd.Period, summed: bool) -> Arrays:
+    """One case's quantiles. They stand in every row, of which the pass keeps that case's."""
+    chunk = cells.panel
+    case = chunk.take(np.flatnonzero((chunk.column("item") == item) & (chunk.column("origin") == origin)))
+    own = Cells(case.cumulative() if summed else case)
+    shape = (*chunk.observed.shape, len(FAN_LEVELS))
+    return {model: np.broadcast_to(own[model].quantile(FAN_LEVELS), shape) for model in own.models}

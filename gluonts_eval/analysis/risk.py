@@ -210,8 +210,9 @@ def _sentence(row: Any, style: Style) -> str:
     return text + (f" Expected shortfall: {describe_depth(row)}; {row.es_verdict}." if row.es_fault else "")
 
 
-def _var(forecast: Marginals, share: float, upper: bool) -> Array:
-    return forecast.quantile(np.array([1 - share if upper else share]))[..., 0]
+def _var(forecast: Marginals, shares: Sequence[float], upper: bool) -> Array:
+    """(share, case, step)"""
+    return np.moveaxis(forecast.quantile(1 - np.array(shares) if upper else np.array(shares)), -1, 0)
 
 
 def _measure(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
@@ -219,9 +220,10 @@ def _measure(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
     sign = 1 if upper else -1
     for model in cells.models:
         forecast = cells[model]
-        arrays[model, "mild"] = sign * (forecast.observed - _var(forecast, MILD_TAIL, upper)) > 0
-        for level, share in shares.items():
-            var, shortfall = _var(forecast, share, upper), forecast.shortfall(share, upper=upper)
+        mild, *limits = _var(forecast, [MILD_TAIL, *shares.values()], upper)
+        arrays[model, "mild"] = sign * (forecast.observed - mild) > 0
+        for (level, share), var in zip(shares.items(), limits, strict=True):
+            shortfall = forecast.shortfall(share, upper=upper)
             excess = sign * (forecast.observed - var)
             ends = cells.observed, forecast.depth_of_breach(var, shortfall, upper=upper)
             # In units of the way from median to VaR, so that prices and returns, calm and wild, count alike.
@@ -234,10 +236,10 @@ def _measure(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
 
 def _limits(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
     limits: Arrays = {}
-    for (model, form), (level, share) in product(cells.forms.items(), shares.items()):
-        if not form.lacks(1 - share if upper else share):
-            var = _var(cells[model], share, upper)
-            limits[model, level] = np.where(var == cells[model].observed, cells.observed, var)
+    for model, form in cells.forms.items():
+        for (level, share), var in zip(shares.items(), _var(cells[model], [*shares.values()], upper), strict=True):
+            if not form.lacks(1 - share if upper else share):
+                limits[model, level] = np.where(var == cells[model].observed, cells.observed, var)
     return limits
 
 

@@ -18,6 +18,7 @@ from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.periods import ticks
 from gluonts_eval.stats import sequential
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.marginals.base import Marginals, in_single_precision
 
 LEAD = "lead"
 # How a model's yearly risk of a false alarm is shared among its checks, and within each between pool and series.
@@ -76,39 +77,36 @@ def measure_windows(
             if baseline is not None and loss is not None and model != baseline:
                 each[LEAD] = _lead(training, model, baseline, loss)
             for check, parts in each.items():
+                kept = np.where(parts[2], parts, 0) / len(cells.trainings)
                 for steps in {fresh, counted.shape[1]} - {0}:
-                    kept = parts[2][:, :steps]
-                    sums = np.stack([np.where(kept, part[:, :steps], 0).sum(axis=1) for part in parts], axis=-1)
-                    arrays[check, model, steps] = arrays.get((check, model, steps), 0) + sums / len(cells.trainings)
+                    arrays[check, model, steps] = arrays.get((check, model, steps), 0) + kept[..., :steps].sum(axis=2).T
     return arrays
 
 
 def _misses(cells: Cells, model: str, shares: Sequence[float]) -> dict[str, tuple[Array, Array]]:
     """Ratios that average 1 if the forecast is right, for each check that its form allows."""
-    form, forecast = cells.forms[model], cells[model]
-
-    def beyond(share: float, upper: bool = False) -> Array:
-        if form.kind == "quantiles":
-            # How much weight a quantile forecast puts on a tie is unknown, so a tie is no miss.
-            end = forecast.quantile(np.array([1 - share if upper else share]))[..., 0]
-            far = np.full(end.shape, np.inf)
-            return ~(forecast.inside(-far, end) if upper else forecast.inside(end, far)) / share
-        low, high = forecast.pit_range
-        return sequential.tail_ratio(*((1 - high, 1 - low) if upper else (low, high)), share)
-
-    found = {}
-    tails = [own_tail(form, share, both=True) for share in (MAIN_TAIL, FAR_TAIL)]
-    if np.isfinite(tails).all():
-        main, far = ((beyond(share) + beyond(share, upper=True)) / 2 for share in tails)
-        found[INTERVALS] = (main + far) / 2, main
-    tails = [own_tail(form, share, both=False) for share in shares]
+    form, forecast, found = cells.forms[model], cells[model], {}
+    main, far = (own_tail(form, share, both=True) for share in (MAIN_TAIL, FAR_TAIL))
+    if np.isfinite(main):
+        ratios = _beyond(form, forecast, np.array([main, -main, far, -far]))
+        found[INTERVALS] = ratios @ np.full(4, 1 / 4), (ratios[..., 0] + ratios[..., 1]) / 2
+    tails = np.array([own_tail(form, share, both=False) for share in shares])
     if shares and np.isfinite(tails).all():
-        breaches = np.mean([beyond(share) for share in tails], axis=0)
+        breaches = _beyond(form, forecast, tails) @ np.full(len(tails), 1 / len(tails))
         found[VAR] = breaches, breaches
         if form.kind != "quantiles":
-            losses = np.mean([sequential.shortfall_ratio(forecast, share) for share in tails], axis=0)
+            losses = sequential.shortfall_ratio(forecast, tails)
             found[SHORTFALL] = losses, losses
     return found
+
+
+def _beyond(form: Form, forecast: Marginals, shares: Array) -> Array:
+    """As `tail_ratios`. How much weight a quantile forecast puts on a tie is unknown, so there a tie is no miss."""
+    if form.kind != "quantiles":
+        return sequential.tail_ratios(forecast, shares)
+    ends, outcomes = forecast.quantile(np.round(shares % 1, 12)), forecast.observed[..., None]
+    missed = np.where(shares < 0, outcomes > ends, outcomes < ends) & (in_single_precision(outcomes) != ends)
+    return missed / np.abs(shares)
 
 
 def _lead(cells: Cells, model: str, baseline: str, loss: Loss) -> tuple[Array, Array, Array]:

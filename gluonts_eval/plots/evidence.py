@@ -36,7 +36,7 @@ def evidence_over_time(
         state = "in alarm" if own["alarm"].any() else "alarm has passed" if len(own) else "no alarm"
         axes.set_title(plain(f"{model}: {state}", 60 if len(models) <= 4 else 26), fontsize=10, loc="left")
 
-    handles = [Line2D([], [], color=colour, label=check) for check, colour in colours.items()]
+    handles: list[Line2D | Patch] = [Line2D([], [], color=colour, label=check) for check, colour in colours.items()]
     handles += [Line2D([], [], color=GREY, ls="--", label="alarm line"), Patch(color=SHADE, label="in alarm")]
     figure = label_panels(grid, "Forecast origin", "Evidence of a fault")
     if ax is None:

@@ -112,22 +112,43 @@ def _long_run_variance(series: Array) -> Array:
     return variance * (1 + persistence) / (1 - persistence) * (1 + FEWEST_DIFFERENCES / seen[:, None])
 
 
-def tail_ratio(low: Array, high: Array, share: float) -> Array:
-    """How much of each PIT range lies below `share`, over `share`. It averages 1 with ties and few samples too."""
-    inside = np.where(high > low, (share - low) / np.maximum(high - low, 1e-300), low < share)
-    return inside.clip(0, 1) / share
+def tail_ratios(forecast: Marginals, shares: Array) -> Array:
+    """Whether each outcome is in each of these tails (a new last axis), over its share. A negative one is upper.
+
+    The outcome is spread over its PIT range, so that the ratio averages 1 with ties and with few samples too.
+    """
+    sizes = np.abs(shares)
+
+    def below(level: Array) -> Array:
+        return (level[..., None] - np.where(shares < 0, 1 - sizes, 0)).clip(0, sizes) / sizes
+
+    if isinstance(forecast, SortedSamples):
+        # There are few ranks, so the usual case is looked up.
+        table = (forecast.size + 1) * below(np.linspace(0, 1, forecast.size + 2))
+        ratios, tied = np.diff(table, axis=0).take(forecast.below, axis=0), forecast.ties > 0
+        first, count = forecast.below[tied], forecast.ties[tied] + 1
+        ratios[tied] = (table[first + count] - table[first]) / count[:, None]
+        return ratios
+    low, high = forecast.pit_range
+    width = (high - low)[..., None]
+    inside = np.where(shares < 0, high[..., None] > 1 - sizes, low[..., None] < sizes)
+    return np.where(width > 1e-9, (below(high) - below(low)) / np.maximum(width, 1e-9), inside / sizes)
 
 
-def shortfall_ratio(forecast: Marginals, share: float) -> Array:
-    """The loss beyond the VaR, over what the expected shortfall foresaw (Wang, Wang and Ziegel, 2025)."""
+def shortfall_ratio(forecast: Marginals, shares: Array) -> Array:
+    """The loss beyond the VaR over what the expected shortfall foresaw (Wang, Wang and Ziegel), averaged over tails."""
     if not isinstance(forecast, SortedSamples):
-        var = forecast.quantile(np.array([share]))[..., 0]
-        foreseen = share * (var - forecast.shortfall(share, upper=False))
-        return np.where(foreseen > 0, np.maximum(var - forecast.observed, 0) / foreseen, 1)
+        var = forecast.quantile(shares)
+        foreseen = shares * (var - np.stack([forecast.shortfall(share, upper=False) for share in shares], axis=-1))
+        return np.where(foreseen > 0, np.maximum(var - forecast.observed[..., None], 0) / foreseen, 1).mean(axis=-1)
     # The outcome counts as one more draw, so that the noise in a few samples' tail is not taken for a fault.
-    count = min(max(int(share * (forecast.size + 1)), 2), forecast.size - 1)
-    lowest = forecast.order_statistics(np.arange(count + 1))
-    var = lowest[..., count - 1]
-    loss = np.maximum(var - forecast.observed, 0)
-    ratio = (forecast.size + 1) * loss / (loss + (var[..., None] - lowest[..., :count]).sum(axis=-1))
-    return np.where(loss > 0, ratio, lowest[..., 0] == lowest[..., count])
+    counts = np.clip((shares * (forecast.size + 1)).astype(int), 2, forecast.size - 1)
+    breached = forecast.below < counts.max()
+    lowest = forecast.ensemble[..., : counts.max()][breached].astype(float)
+    var = lowest[:, counts - 1]
+    loss = np.maximum(var - forecast.observed[breached, None], 0)
+    others = np.maximum(counts * var - lowest.cumsum(axis=1)[:, counts - 1], 0)
+    # A tail that is one value, as counts have at zero, holds no loss to share out. It is no evidence either way.
+    ratios = (forecast.ensemble.take(counts, axis=-1) == forecast.ensemble[..., :1]).astype(float)
+    ratios[breached] = np.where(loss > 0, (forecast.size + 1) * loss / (loss + others), ratios[breached])
+    return ratios @ np.full(len(shares), 1 / len(shares))

@@ -63,6 +63,7 @@ def test_every_asset_keeps_its_whole_paths(assets, samples, steps, length, still
         assert sorted(before.tolist()) == sorted(after.tolist())
 
 
+@pytest.mark.slow
 def test_steps_and_sums_both_come_out_right(rng):
     y, x = market(rng, 250, 199, 3)
     joint = ge.couple(returns_panel(y, x))
