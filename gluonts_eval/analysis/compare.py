@@ -116,7 +116,7 @@ def plan_comparison(
 
     def finish(tallies: list[Tally]) -> Comparison:
         grouped, pooled, by_step, by_item, lively = tallies
-        overall, losses = tabulate(pooled), _losses(pooled, models, loss)
+        overall, losses = tabulate(pooled), losses_of(pooled, models, loss)
         table = tabulate(grouped) if by else overall
         board = _leaderboard(losses, confidence)
         if loss.scaled:
@@ -137,11 +137,11 @@ def plan_comparison(
         parts = overall, board, _best_by_series(by_item, models, loss), by_origin, panel.overlap, other_winner
         return Comparison(table, summary, style, notes, loss.name, *parts, partial(tabulate, by_step))
 
-    measure = partial(_measure, models=models, loss=loss, pairs=pairs, by_step=groupings[0].by_step)
+    measure = partial(measure_losses, models=models, loss=loss, pairs=pairs, by_step=groupings[0].by_step)
     return Plan([Sums(measure, groupings, ["loss"])], finish)
 
 
-def _measure(cells: Cells, models: Sequence[str], loss: Loss, pairs: Pairs, by_step: bool) -> Arrays:
+def measure_losses(cells: Cells, models: Sequence[str], loss: Loss, pairs: Pairs, by_step: bool) -> Arrays:
     metric = loss.metric
     each = [measure(metric, Forecast(cells, model, loss.fair)) for model in models]
     losses, per, counted = (np.stack(part, axis=-1) for part in zip(*each, strict=True))
@@ -168,7 +168,7 @@ def _measure(cells: Cells, models: Sequence[str], loss: Loss, pairs: Pairs, by_s
     return arrays | {"loss": losses} | contests(losses, arrays["counted"], pairs, by_step)
 
 
-def _losses(tally: Tally, models: Sequence[str], loss: Loss) -> Losses:
+def losses_of(tally: Tally, models: Sequence[str], loss: Loss) -> Losses:
     """A root or a ratio is tested through each slot's first-order influence on it (the delta method)."""
     metric, seeds = loss.metric, None
     if max(counts := [loss.seeds[model] for model in models]) > 1:
@@ -208,7 +208,7 @@ def _table(
     if loss.scaled:
         unscaled, (first, second) = _rescaled(tally, loss), np.array(pairs).T
         more = {"loss_unscaled": unscaled[:, first], "baseline_loss_unscaled": unscaled[:, second]}
-    return pair_table(_losses(tally, models, loss), pairs, adjust, min_effect, **more)
+    return pair_table(losses_of(tally, models, loss), pairs, adjust, min_effect, **more)
 
 
 def _leaderboard(losses: Losses, confidence: float) -> pd.DataFrame:
@@ -230,14 +230,14 @@ def _leaderboard(losses: Losses, confidence: float) -> pd.DataFrame:
 
 
 def _best_by_series(by_item: Tally, models: Sequence[str], loss: Loss) -> pd.DataFrame:
-    losses = _losses(by_item, models, loss)
+    losses = losses_of(by_item, models, loss)
     means, groups = losses.means, np.arange(len(by_item.groups))
     best, second = np.argsort(means, axis=1, kind="stable")[:, :2].T
     own = np.take_along_axis(losses.sums, best[by_item.slot_groups, None], axis=1)
     test = by_item.infer(losses.sums - own, models, losses.weights)
     if losses.seeds is not None:
         variance, df = losses.seeds.variance, np.maximum(losses.seeds.counts - 1, 1)
-        test = test.widened(variance, df).widened(variance[groups, best, None], df[best, None])
+        test = test.with_seeds((variance, df), (variance[groups, best, None], df[best, None]))
     slack = np.broadcast_to(means * losses.noise, means.shape)
     against_each = p_values(test, test.shrunk(slack, slack[groups, best, None]))
     against_each[groups, best] = 0

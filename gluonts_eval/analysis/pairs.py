@@ -51,8 +51,8 @@ class Losses(NamedTuple):
         a, b = self.sums[:, first], self.sums[:, second]
         test = self.tally.infer(a - b, better, self.weights, a + b)
         if self.seeds is not None:
-            for side in (first, second):
-                test = test.widened(self.seeds.variance[:, side], np.maximum(self.seeds.counts[side] - 1, 1))
+            variance, df = self.seeds.variance, np.maximum(self.seeds.counts - 1, 1)
+            test = test.with_seeds((variance[:, first], df[first]), (variance[:, second], df[second]))
         rounding = ROUNDING * np.maximum(np.abs(means[:, first]), np.abs(means[:, second]))
         constant = test.error <= rounding
         identical = constant & (np.abs(test.estimate) <= rounding)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
 
 from gluonts_eval.analysis.tasks import Tasks, name_cells
 from gluonts_eval.engine.wording import plural
@@ -84,12 +83,14 @@ def ratio_tests(tasks: Tasks, logs: pd.DataFrame, baseline: str, across: str) ->
         test = _across_cases(estimate, tasks, owners, groups)
     else:
         test = Mean(estimate, np.full(estimate.shape, np.nan), np.full(estimate.shape, np.nan))
-    test = _with_seeds(test, *_between_seeds(tasks, owners))
+    variance, df = _between_seeds(tasks, owners)
+    others = 1 - np.eye(len(means))
+    test = test.with_seeds((others * variance[:, None], df[:, None]), (others * variance, df))
 
     noise = np.zeros(len(means))
     if tasks.chance:
         noise = np.mean([tasks.chance[dataset].noise[own] for dataset, own in owners.iterrows()], axis=0)
-    return Ratios(test, (1 - np.eye(len(means))) * noise[:, None])
+    return Ratios(test, others * noise[:, None])
 
 
 def _across_groups(estimate: Array, logs: pd.DataFrame, groups: pd.Series) -> Mean:
@@ -112,19 +113,6 @@ def _across_cases(estimate: Array, tasks: Tasks, owners: pd.DataFrame, groups: p
         spread += error**4 / df
     with np.errstate(divide="ignore", invalid="ignore"):
         return Mean(estimate, np.sqrt(variance), np.where(spread == 0, 1, variance**2 / spread))
-
-
-def _with_seeds(test: Mean, variance: Array, df: Array) -> Mean:
-    """Two or three seeds often agree by chance, and Welch's rule would then forget how few they are.
-
-    So the degrees of freedom are those that the upper 80% confidence limit of their variance would give.
-    """
-
-    def widened(each: Array) -> Mean:
-        others = 1 - np.eye(len(each))
-        return test.widened(others * each[:, None], df[:, None]).widened(others * each, df)
-
-    return widened(variance)._replace(df=widened(variance * df / chdtri(df, 0.8)).df)
 
 
 def _between_seeds(tasks: Tasks, owners: pd.DataFrame) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.compare import _losses, _measure
+from gluonts_eval.analysis.compare import losses_of, measure_losses
 from gluonts_eval.analysis.loss import AnyLoss, choose_loss
 from gluonts_eval.engine.scope import Scope, exclusion_notes
 from gluonts_eval.engine.streaming import SEEDS, Plan, Sums, run
@@ -135,10 +135,10 @@ def _from_panel(
     """The losses that `compare` finds, and its variance for their ratios in place of their differences."""
     scope, models = Scope(panel), sorted(panel.models)
     loss = choose_loss(scope, asked, None)
-    measure = partial(_measure, models=models, loss=loss, pairs=[(0, 0)], by_step=False)
+    measure = partial(measure_losses, models=models, loss=loss, pairs=[(0, 0)], by_step=False)
     request = Sums(measure, [scope.grouping(with_flat=not loss.scaled)], ["loss"])
     tally = run(panel, Plan([request], lambda tallies: tallies[0]), executor)
-    losses = _losses(tally, models, loss)
+    losses = losses_of(tally, models, loss)
     means = losses.means[0]
 
     each = means[:, None]

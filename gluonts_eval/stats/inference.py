@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betainc, betaincinv, ndtr, ndtri, stdtr, stdtrit
+from scipy.special import betainc, betaincinv, chdtri, ndtr, ndtri, stdtr, stdtrit
 
 from gluonts_eval.errors import require_choice
 from gluonts_eval.stats.arrays import Array
@@ -43,12 +43,17 @@ class Mean(NamedTuple):
         """The reading nearest zero, of an estimate that may be up to `down` too high or `up` too low."""
         return self._replace(estimate=np.clip(0, self.estimate - down, self.estimate + up))
 
-    def widened(self, variance: Array, df: Array) -> "Mean":
-        """With a further, independent source of error (Welch and Satterthwaite)."""
-        total = self.error**2 + variance
+    def with_seeds(self, *sources: tuple[Array, Array]) -> "Mean":
+        """With the error that comes of training, as a variance and its degrees of freedom for each model.
+
+        Two or three seeds often agree by chance, and Welch's rule would then forget how few they are. So the degrees
+        of freedom are those that the upper 80% confidence limit of their variance would give.
+        """
+        added = sum(variance for variance, _ in sources)
+        limits = [(self.error**2, self.df), *((variance * df / chdtri(df, 0.8), df) for variance, df in sources)]
         with np.errstate(divide="ignore", invalid="ignore"):
-            joint = total**2 / (self.error**4 / self.df + variance**2 / df)
-        return self._replace(error=np.sqrt(total), df=np.where(variance > 0, joint, self.df))
+            joint = sum(limit for limit, _ in limits) ** 2 / sum(limit**2 / df for limit, df in limits)
+        return self._replace(error=np.sqrt(self.error**2 + added), df=np.where(np.greater(added, 0), joint, self.df))
 
     def detectable(self, alpha: float = ALPHA) -> Array:
         """The true difference that a test at `alpha` would find in four runs out of five."""

@@ -51,6 +51,11 @@ def test_methods_that_differ_only_by_their_seeds_are_rarely_told_apart():
     assert study.rates(3, 1, 30)[0] > 0.5
 
 
+@pytest.mark.slow
+def test_two_seeds_that_agree_by_chance_do_not_beat_an_equal_baseline():
+    assert study.rates(2, 0, 300, both=False)[0] <= 0.075
+
+
 def test_seeds_are_stored_extended_saved_and_repaired_each_on_its_own(panel, tmp_path):
     ge.backtest(MODELS, returns(), out=tmp_path / "run", **RUN)
     ge.backtest(MODELS, returns(), out=tmp_path / "run", seeds=3, **RUN)

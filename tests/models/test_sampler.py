@@ -157,6 +157,11 @@ def test_a_changed_network_runs_its_own_code(change, monkeypatch):
     np.testing.assert_array_equal(ours.samples, theirs.samples)
 
 
+def test_loading_a_transformers_model_leaves_the_sampler_on(monkeypatch):
+    monkeypatch.setattr(torch.nn.Module, "smart_apply", lambda self, function: self, raising=False)
+    assert has_sampler(lean(network()))
+
+
 @pytest.mark.parametrize("name", ["lagged_sequence_values", "unsqueeze_expand"])
 def test_the_self_check_notices_a_release_that_works_otherwise(name, monkeypatch):
     # The first changes the stock loop's inputs; the second only the encoder, which the sampler shares.
