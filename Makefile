@@ -4,9 +4,12 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Tests run side by side, so each keeps to one thread.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
+OVERLAY = rm -rf $@ && $(BIN)/python -m pip install --quiet --no-deps --no-compile --target $@
+ON_EVERY_GLUONTS := -m "" tests/test_versions.py tests/dropin tests/models/test_sampler.py
 GLUONTS_TESTS := build/gluonts-0.17.0/test
 
-.PHONY: demo test lint test-full test-slow test-gluonts test-gluonts-0.16 notebooks bench
+.PHONY: demo test lint test-full test-slow test-gluonts test-versions test-oldest test-gluonts-0.15.1 test-gluonts-0.16.2
+.PHONY: notebooks bench
 
 demo: $(VENV)/base.installed
 	$(BIN)/gluonts-eval demo --out runs/demo
@@ -21,7 +24,7 @@ lint: $(VENV)/dev.installed
 	$(BIN)/lint-imports
 
 # What is too slow for `make test`. It needs Chromium on the PATH.
-test-full: test-slow test-gluonts test-gluonts-0.16
+test-full: test-slow test-gluonts test-versions
 
 test-slow: $(VENV)/dev.installed $(VENV)/notebooks.installed
 	$(PYTEST) -n 2 -m slow tests
@@ -31,10 +34,29 @@ test-gluonts: $(VENV)/dev.installed $(GLUONTS_TESTS)
 	$(PYTEST) -c /dev/null -p no:cacheprovider -p tests.swap_in --noconftest -W ignore \
 		$(GLUONTS_TESTS)/evaluation $(GLUONTS_TESTS)/model/test_evaluation.py
 
-test-gluonts-0.16: $(VENV)/dev.installed
-	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/gluonts-0.16 gluonts==0.16.2
-	PYTHONPATH=build/gluonts-0.16 $(BIN)/python -c "import gluonts; assert gluonts.__version__ == '0.16.2'"
-	PYTHONPATH=build/gluonts-0.16 $(PYTEST) -n 2 tests/dropin
+# Older packages are laid over the usual ones, so that torch is installed only once.
+test-versions: test-oldest test-gluonts-0.15.1 test-gluonts-0.16.2
+
+# Left out: tests that themselves need GluonTS 0.15's batch_size or pandas 2.2's names for frequencies.
+test-oldest: build/oldest
+	PYTHONPATH=$< EXPECTED_GLUONTS=0.14.3 $(PYTEST) -n 2 $(ON_EVERY_GLUONTS) tests/io/test_prices.py \
+		-k "not (every_axis_matches or the_same_table or same_arguments or monthly_stamps or no_false_gaps)"
+
+# With GIFT-Eval's NumPy and SciPy, which are the oldest.
+test-gluonts-0.15.1: build/gift-eval
+	PYTHONPATH=$< EXPECTED_GLUONTS=0.15.1 $(PYTEST) -n 2 $(ON_EVERY_GLUONTS)
+
+test-gluonts-0.16.2: build/gluonts-0.16.2
+	PYTHONPATH=$< EXPECTED_GLUONTS=0.16.2 $(PYTEST) -n 2 $(ON_EVERY_GLUONTS)
+
+build/oldest: constraints-oldest.txt | $(VENV)/dev.installed
+	$(OVERLAY) --requirement $<
+
+build/gift-eval: constraints-oldest.txt | $(VENV)/dev.installed
+	$(OVERLAY) gluonts==0.15.1 $$(grep -E '^(numpy|scipy|matplotlib)==' $<)
+
+build/gluonts-0.16.2: | $(VENV)/dev.installed
+	$(OVERLAY) gluonts==0.16.2
 
 notebooks: $(VENV)/notebooks.installed
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute --inplace notebooks/*.ipynb

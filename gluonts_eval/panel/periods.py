@@ -18,7 +18,7 @@ DAY = pd.Timedelta(days=1).as_unit("s")  # in nanoseconds, it could not be added
 COUNTED = "ns"
 MOST_GRID_CELLS = 50_000_000
 _MONTHS = {1: "M", 3: "Q", 12: "Y"}
-_UNITS = {"B": "business day", "W": "week", "M": "month", "Q": "quarter", "Y": "year"}
+_UNITS = {"B": "business day", "W": "week", "M": "month", "Q": "quarter", "Y": "year", "A": "year"}
 
 
 def hush_business_days(freq: object) -> None:
@@ -65,10 +65,13 @@ def period_name(freq: str | pd.DateOffset, times: pd.DatetimeIndex) -> str:
     name = str(getattr(freq, "freqstr", freq))
     if match := re.fullmatch(r"(\d*)C?B?([MQY])[SE](?:-[A-Z]{3})?", name):
         name = match[1] + match[2]
+    elif match := re.fullmatch(r"(\d*)(?:C?B([MQ])|(?:BAS?|AS))(?:-[A-Z]{3})?", name):
+        # As pandas spells them before 2.2.
+        name = match[1] + (match[2] or "Y")
     elif match := re.fullmatch(r"(\d*)[BC]", name):
         # A custom calendar's holidays become gaps, and it may work at weekends.
         name = match[1] + ("B" if times.dayofweek.max() < 5 else "D")
-    elif match := re.fullmatch(r"(\d*)c?bh", name):
+    elif match := re.fullmatch(r"(\d*)c?bh", name.lower()):
         name = match[1] + "h"
     hush_business_days(name)
     try:
