@@ -13,7 +13,7 @@ from gluonts_eval.backtesting.series import Entry, end, length, observed_until, 
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.cases import About, case_table, describe_past, lacks_history, season_of
 from gluonts_eval.panel.closures import closed_marks
-from gluonts_eval.panel.periods import label, steps_needed
+from gluonts_eval.panel.periods import from_ordinals, label, steps_needed
 from gluonts_eval.panel.provenance import Backtest
 from gluonts_eval.panel.validation import NO_HISTORY
 from gluonts_eval.stats.arrays import Array
@@ -209,7 +209,7 @@ class Schedule:
             raise InputError("No window has both an observed history and an observed outcome. Check the data for gaps.")
         items, groups, series = np.repeat(np.array(names, object), list(map(len, columns["fit"])), axis=0).T
         joined = {key: np.concatenate(pieces) for key, pieces in columns.items() if pieces}
-        origins = pd.PeriodIndex.from_ordinals(joined["origin"], freq=self.freq)
+        origins = from_ordinals(joined["origin"], freq=self.freq)
         table = case_table(items, origins, joined["past"], self.horizon, groups)
         table = table.assign(series=series, **{key: joined[key] for key in ("closed", "fit") if key in joined})
         excluded = {f"{why} ({name_some(lost)})": sum(lost.values()) for why, lost in left_out.items() if lost}

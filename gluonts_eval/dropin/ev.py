@@ -100,10 +100,12 @@ def _batch_of(data: Any) -> Batch:
     given = getattr(data, "maps", [None])[-1]
     if isinstance(given, Batch):
         return given
-    if not hasattr(given, "forecasts"):
+    # GluonTS 0.14 hands over one forecast at a time.
+    forecasts = [given.forecast] if hasattr(given, "forecast") else getattr(given, "forecasts", None)
+    if forecasts is None:
         raise InputError(
             "This metric needs the forecasts themselves. Use it through evaluate_model or evaluate_forecasts."
         )
     if _CACHE not in data.maps[0]:
-        data.maps[0][_CACHE] = Batch(given.forecasts, data["label"], given.allow_nan)
+        data.maps[0][_CACHE] = Batch(forecasts, data["label"], given.allow_nan)
     return data.maps[0][_CACHE]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.panel.cases import overlap
-from gluonts_eval.panel.periods import shown
+from gluonts_eval.panel.periods import from_ordinals, shown
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.comovement import Correlation, mean_across_series
 from gluonts_eval.stats.hac import FEWEST_WINDOWS, cosine_terms
@@ -144,9 +144,7 @@ class Tally:
 
     def periods(self, slots: Array, freq: Any) -> pd.Index:
         """The origins of slots by origin."""
-        return pd.Index(
-            shown(pd.PeriodIndex.from_ordinals(np.round(self.times[slots] * freq.n).astype(int), freq=freq))
-        )
+        return pd.Index(shown(from_ordinals(np.round(self.times[slots] * freq.n).astype(int), freq=freq)))
 
     def frame(self, keys: Mapping[str, Sequence[Any]], **columns: Any) -> pd.DataFrame:
         """One row a key and group. Columns are (group, key), or (group,) where all keys share them."""

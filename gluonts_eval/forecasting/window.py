@@ -16,7 +16,7 @@ from gluonts_eval.errors import InputError, option
 from gluonts_eval.panel import store
 from gluonts_eval.panel.closures import closed_steps
 from gluonts_eval.panel.journal import LIVE, REPLAY
-from gluonts_eval.panel.periods import label
+from gluonts_eval.panel.periods import from_ordinals, label
 from gluonts_eval.recalibration.calibrator import _open_ahead
 from gluonts_eval.stats.arrays import Array
 
@@ -78,7 +78,7 @@ class Window:
         """A row for each item, in the order of `history`."""
         rows = [(item, name, end(entry)) for name, entry in self.known.items() for item in items_of(entry)]
         cases = pd.DataFrame(rows, columns=["item", "series", "origin"])
-        origins = pd.PeriodIndex.from_ordinals(cases["origin"], freq=self.freq) + self.lead_time
+        origins = from_ordinals(cases["origin"], freq=self.freq) + self.lead_time
         return cases.assign(origin=origins, group=cases["series"].where(cases["series"] != cases["item"], ""))
 
     @cached_property

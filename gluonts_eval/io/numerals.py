@@ -24,12 +24,17 @@ def looks_like_number(cell: str) -> bool:
     return bool(re.search(r"\d", bare)) and any(re.match(_pattern(mark), bare) for mark in ".,")
 
 
+def blanked(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
+    # Given a lone null, older releases of pyarrow shift the text of a sliced column.
+    return pc.if_else(where, pa.nulls(len(cells), cells.type), cells)
+
+
 def parse_numbers(cells: pa.ChunkedArray, rows: Array, decimal: str | None, shown: set[str], separator: str) -> Array:
     """NaN where a cell is empty. `shown` are the decimal marks that the file's other cells show."""
     text = cells
     if pc.any(pc.match_substring_regex(text, r"[^0-9.,]")).as_py():
         text = pc.replace_substring(pc.replace_substring_regex(text, _DECORATION, ""), "\u2212", "-")
-    text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
+    text = blanked(text, pc.is_in(pc.utf8_lower(text), pa.array(MISSING)))
     fits = {mark: pc.match_substring_regex(text, _pattern(mark)).fill_null(True).to_numpy() for mark in decimal or ".,"}
     mark = max(fits, key=lambda mark: fits[mark].sum())
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gluonts_eval.errors import InputError, option
+from gluonts_eval.io.numerals import blanked
 from gluonts_eval.stats.arrays import Array
 
 CLOCK = r"\d{1,2}(?::\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?|[- ]?[AaPp][Mm])"
@@ -125,7 +126,7 @@ def _from_text(
     cells = pc.utf8_ltrim(pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, r"[\x{a0}\x{202f}]", " ")), "'")
     numeric = pc.match_substring_regex(cells, r"^-?\d+([.,]\d+)?([eE]\+?\d+)?$")
     if pc.sum(numeric).as_py() > pc.sum(pc.not_equal(cells, "")).as_py() / 2:
-        numbers = pc.replace_substring(pc.if_else(numeric, cells, None), ",", ".").cast(pa.float64()).to_numpy()
+        numbers = pc.replace_substring(blanked(cells, pc.invert(numeric)), ",", ".").cast(pa.float64()).to_numpy()
         return _from_numbers(numbers)
 
     # A long file has few distinct dates and clock times, so each is parsed once.

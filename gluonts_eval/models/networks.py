@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gluonts_eval.errors import require_choice, require_count
+from gluonts_eval.errors import InputError, require_choice, require_count
 from gluonts_eval.panel.periods import cycle_length, offset_of
 
 QUANTILES = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.99)
@@ -71,13 +71,16 @@ def QuantileNetwork(
         A GluonTS estimator whose forecasts are quantiles.
 
     Raises:
-        InputError: If `epochs` is not a whole number of at least 1.
+        InputError: If `epochs` is not a whole number of at least 1, or GluonTS is older than 0.15.
 
     Example:
         >>> ge.models.QuantileNetwork(7, quantiles=[0.1, 0.5, 0.9]).distr_output.quantiles
         [0.1, 0.5, 0.9]
     """
-    from gluonts.torch.distributions import QuantileOutput
+    try:
+        from gluonts.torch.distributions import QuantileOutput
+    except ImportError as error:
+        raise InputError("QuantileNetwork needs GluonTS 0.15 or later. Upgrade it, or use DeepAR.") from error
 
     from gluonts_eval.models.sized import SizedFeedForward
 

@@ -3,11 +3,12 @@
 import copy
 import inspect
 import logging
+import os
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -20,6 +21,7 @@ from gluonts_eval.models.randomness import isolated, set_seed
 from gluonts_eval.panel.periods import label
 
 MOST_CACHED_VALUES = 50_000_000
+UNPICKLE = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 # In a backtest, the series that the fit may see. It reaches a callback however deeply its estimator is wrapped.
 _KNOWN: ContextVar[Sequence[Entry]] = ContextVar("known", default=())
 
@@ -120,7 +122,8 @@ def _train_with_lightning(estimator: Any, dataset: Sequence[Entry], options: dic
     watching = LambdaCallback(
         on_exception=watch.on_exception, on_train_epoch_end=watch.on_train_epoch_end, on_train_end=watch.on_train_end
     )
-    with tempfile.TemporaryDirectory() as scratch, _quiet():
+    with tempfile.TemporaryDirectory() as scratch, _quiet(), ExitStack() as after_fit:
+        watching.on_fit_end = lambda *_: _trust_own_checkpoint(after_fit)
         defaults = {
             "default_root_dir": scratch,
             # Callbacks such as LearningRateMonitor refuse to run without a logger.
@@ -140,6 +143,15 @@ def _train_with_lightning(estimator: Any, dataset: Sequence[Entry], options: dic
             if watch.error is not None:
                 raise watch.error
     return predictor, watch.notes()
+
+
+def _trust_own_checkpoint(until: ExitStack) -> None:
+    """Before 0.17, GluonTS reloads objects from the checkpoint it has just written, which Lightning 2.6 refuses."""
+    from gluonts import __version__
+
+    if __version__ < "0.17" and UNPICKLE not in os.environ:
+        os.environ[UNPICKLE] = "1"
+        until.callback(os.environ.pop, UNPICKLE, None)
 
 
 @contextmanager

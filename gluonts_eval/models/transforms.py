@@ -14,6 +14,7 @@ from gluonts.transform.sampler import PredictionSplitSampler
 from gluonts.transform.split import TFTInstanceSplitter
 
 from gluonts_eval.models.covariates import Entry, StackCovariates
+from gluonts_eval.panel.periods import from_ordinals
 
 # For each field, the fields of the entry that it was made from. A field that is not listed is the entry's own.
 Sources = dict[str, set[str]]
@@ -194,7 +195,7 @@ class _Calendar(transform.Transformation):
         starts = [entry[stock.start_field].ordinal for entry in entries]
         ordinals = [start + freq.n * np.arange(length) for start, length in zip(starts, lengths, strict=True)]
         columns, distinct = pd.factorize(np.concatenate(ordinals))
-        dates = pd.PeriodIndex.from_ordinals(distinct, freq=freq)
+        dates = from_ordinals(distinct, freq=freq)
         table = np.vstack([feature(dates) for feature in stock.date_features]).astype(stock.dtype)
         for entry, own in zip(entries, np.split(columns, np.cumsum(lengths)[:-1]), strict=True):
             yield entry | {stock.output_field: table.take(own, axis=1)}

@@ -67,11 +67,13 @@ def name_case(cases: pd.DataFrame, row: int) -> str:
 @cache
 def season_of(freq: str, chosen: int | None = None) -> int:
     """The lag at which scales are measured: the `chosen` one, or else GluonTS's for periods of `freq`."""
-    from gluonts.time_feature import get_seasonality
+    from gluonts.time_feature.seasonality import DEFAULT_SEASONALITIES, get_seasonality
 
     hush_business_days(freq)
+    # GluonTS 0.14 gives 1 for the names that came with pandas 2.2.
+    seasons = {"s": 3600, "min": 1440, "h": 24, "ME": 12, "QE": 4} | DEFAULT_SEASONALITIES
     # pandas wants the offset's name here, not the period's: "ME" for "M".
-    return chosen or get_seasonality(pd.PeriodDtype(freq).freq.freqstr)
+    return chosen or get_seasonality(pd.PeriodDtype(freq).freq.freqstr, seasons)
 
 
 def describe_past(values: Array, known: Array, season: int, is_return: bool) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.panel.cases import Contents
+from gluonts_eval.panel.periods import from_ordinals
 from gluonts_eval.stats.arrays import Array
 
 DAY = pd.Timedelta(days=1)
@@ -109,7 +110,7 @@ def _on_holiday(absent: Array, closed: Array, start: pd.Period, early: int) -> A
     A market's day may begin `early` steps before midnight.
     """
     ordinals = pd.period_range(start, periods=len(absent) + early).asfreq("D", "start").asi8
-    days = pd.PeriodIndex.from_ordinals(np.arange(ordinals[0], ordinals[-1] + 1), freq="D")
+    days = from_ordinals(np.arange(ordinals[0], ordinals[-1] + 1), freq="D")
     today, market_day = ordinals[: len(absent)] - ordinals[0], ordinals[early:] - ordinals[0]
     month, day, weekday = days.month.to_numpy(), days.day.to_numpy(), days.dayofweek.to_numpy()
     holiday = np.isin(days.asi8, [each for year in days.year.unique() for each in _common_holidays(year)])

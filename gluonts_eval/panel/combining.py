@@ -10,6 +10,7 @@ import pandas as pd
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, About, Contents, name_case, season_of
 from gluonts_eval.panel.forecasts import joined
+from gluonts_eval.panel.periods import from_ordinals
 from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.panel.validation import leave_out
 from gluonts_eval.stats.arrays import Array
@@ -80,10 +81,10 @@ def _on_calendar_of(first: Contents, other: Contents) -> Contents:
     ours, theirs = first.cases["origin"].array.freq, other.cases["origin"].array.freq
     if ours == theirs or type(ours) is not type(theirs) or ours.n != theirs.n or first.about.steps != other.about.steps:
         return other
-    periods = pd.PeriodIndex.from_ordinals(other.cases["origin"].array.asi8, freq=theirs.base)
+    periods = from_ordinals(other.cases["origin"].array.asi8, freq=theirs.base)
     matches = []
     for side in ("start", "end"):
-        origins = pd.PeriodIndex.from_ordinals(periods.asfreq(ours.base, side).asi8, freq=ours)
+        origins = from_ordinals(periods.asfreq(ours.base, side).asi8, freq=ours)
         moved = other._replace(cases=other.cases.assign(origin=origins), about=replace(other.about, recent={}))
         rows = _index(moved).get_indexer(_index(first))
         shared = rows >= 0

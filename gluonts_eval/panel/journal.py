@@ -23,6 +23,7 @@ from gluonts_eval.panel.cases import (
 )
 from gluonts_eval.panel.closures import closed_marks
 from gluonts_eval.panel.forecasts import Forecasts, Form
+from gluonts_eval.panel.periods import from_ordinals
 from gluonts_eval.panel.provenance import Manifest, Part, Record
 from gluonts_eval.stats.arrays import Array
 
@@ -166,7 +167,7 @@ def _open(folder: Path, index: Mapping[str, Any], models: Sequence[str] | None) 
 
 def _cases(keys: pd.DataFrame, series: RecentPast, freq: str, about: About) -> tuple[pd.DataFrame, Array, RecentPast]:
     """`keys` are sorted by item."""
-    origins, horizon = pd.PeriodIndex.from_ordinals(keys["origin"], freq=freq), len(about.steps)
+    origins, horizon = from_ordinals(keys["origin"], freq=freq), len(about.steps)
     past, observed, closed, recent = [], [], [], {}
     items = keys.groupby("item", sort=False).indices
     for item, rows in items.items():

@@ -23,6 +23,7 @@ import pyarrow as pa
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import About, Contents, RecentPast
 from gluonts_eval.panel.forecasts import Forecasts, Form, folded, take_rows, unfolded
+from gluonts_eval.panel.periods import from_ordinals
 from gluonts_eval.panel.provenance import File, Manifest, Part, record_in
 from gluonts_eval.panel.validation import NO_HISTORY, leave_out
 from gluonts_eval.stats.arrays import Array
@@ -128,7 +129,7 @@ def read_cases(folder: Path, manifest: Manifest) -> tuple[pd.DataFrame, Array]:
         # Version 1 kept only the scale, which is the seasonal error unless the data are returns.
         cases["seasonal_error"] = np.nan if manifest["about"]["is_return"] else cases["scale"]
         cases["seasonal_mse"] = np.nan
-    return cases.assign(origin=pd.PeriodIndex.from_ordinals(cases["origin"], freq=manifest["freq"])), observed
+    return cases.assign(origin=from_ordinals(cases["origin"], freq=manifest["freq"])), observed
 
 
 def write_recent(folder: Path, number: int, recent: RecentPast) -> File:

@@ -12,7 +12,7 @@ import pandas as pd
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.cases import LABEL, Contents, name_case
 from gluonts_eval.panel.forecasts import Derived
-from gluonts_eval.panel.periods import is_counted, label, to_periods
+from gluonts_eval.panel.periods import from_ordinals, is_counted, label, to_periods
 from gluonts_eval.stats.arrays import Array
 
 CHUNK_VALUES_PER_MODEL, CHUNK_VALUES = 2**21, 2**24
@@ -129,7 +129,7 @@ def labels_for(cases: pd.DataFrame, labels: Any) -> Array:
         index, keys = labels.index, pd.Index(cases["origin"])
         times = index.get_level_values(-1)
         counted = is_counted(keys.freq) and times.dtype.kind == "i"
-        times = pd.PeriodIndex.from_ordinals(times, freq=freq) if counted else to_periods(times, freq)
+        times = from_ordinals(times, freq=freq) if counted else to_periods(times, freq)
         if index.nlevels == 2:
             times = pd.MultiIndex.from_arrays([index.get_level_values(0).astype(str), times])
             keys = pd.MultiIndex.from_frame(cases[["item", "origin"]])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.periods import COUNTED, infer_step, is_counted, label, period_name, to_periods
+from gluonts_eval.panel.periods import COUNTED, from_ordinals, infer_step, is_counted, label, period_name, to_periods
 from gluonts_eval.panel.table_cells import Clock, as_numbers, as_times
 from gluonts_eval.stats.arrays import Array
 
@@ -42,7 +42,7 @@ def window_keys(
     else:
         origin = _origins(role, stamps, periods, first, lead_time)
     step, off_grid = np.divmod(time - origin, size)
-    origins = pd.PeriodIndex.from_ordinals(origin, freq=periods[0].freq)
+    origins = from_ordinals(origin, freq=periods[0].freq)
     if off_grid.any():
         row = int(off_grid.argmax())
         raise InputError(
@@ -62,7 +62,7 @@ def on_calendar(column: pd.Series, like: pd.PeriodIndex) -> pd.PeriodIndex:
     if isinstance(times, Clock) == is_counted(like.freq):
         raise InputError("Either the history or the forecasts count steps, and the other has dates. Use one kind.")
     if not isinstance(times, Clock):
-        return pd.PeriodIndex.from_ordinals(times, freq=like.freq)
+        return from_ordinals(times, freq=like.freq)
     local = _names_days(times) and not _is_within_day(like.freq)
     return to_periods(times.local if local else times.utc, like.freqstr)
 
@@ -82,7 +82,7 @@ def _place_counts(
     if not len(gaps):
         gaps = np.diff(np.unique(np.concatenate(counts)))
     size = int(freq or np.gcd.reduce(gaps)) or 1
-    return counts, [pd.PeriodIndex.from_ordinals(each, freq=f"{size}{COUNTED}") for each in counts]
+    return counts, [from_ordinals(each, freq=f"{size}{COUNTED}") for each in counts]
 
 
 def _place_times(

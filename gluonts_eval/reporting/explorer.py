@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.analysis.fans import HIGH, INNER_HIGH, INNER_LOW, LOW, MEDIAN
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.periods import label
+from gluonts_eval.panel.periods import from_ordinals, label
 from gluonts_eval.reporting.charts import BLUE, GREY, Chart, Trace, labels, with_unit
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.wording import level_name, plural
@@ -52,7 +51,7 @@ def forecasts(views: Mapping[str, Evaluation]) -> tuple[dict[str, Any], Array]:
         "past": len(before),
         "ahead": first.fans.outcomes.shape[1],
         "stride": freq.n,
-        "times": dict(zip(map(str, ordinals), labels(pd.PeriodIndex.from_ordinals(ordinals, freq=freq)), strict=True)),
+        "times": dict(zip(map(str, ordinals), labels(from_ordinals(ordinals, freq=freq)), strict=True)),
         "unit": style.unit,
         "quantity": _quantity(first),
     }
