@@ -42,7 +42,7 @@ test-oldest: build/oldest
 	PYTHONPATH=$< EXPECTED_GLUONTS=0.14.3 $(PYTEST) -n 2 $(ON_EVERY_GLUONTS) tests/io/test_prices.py \
 		-k "not (every_axis_matches or the_same_table or same_arguments or monthly_stamps or no_false_gaps)"
 
-# With GIFT-Eval's NumPy and SciPy, which are the oldest.
+# With the NumPy, SciPy and matplotlib that GIFT-Eval pins, and a pyarrow for that NumPy.
 test-gluonts-0.15.1: build/gift-eval
 	PYTHONPATH=$< EXPECTED_GLUONTS=0.15.1 $(PYTEST) -n 2 $(ON_EVERY_GLUONTS)
 
@@ -53,7 +53,7 @@ build/oldest: constraints-oldest.txt | $(VENV)/dev.installed
 	$(OVERLAY) --requirement $<
 
 build/gift-eval: constraints-oldest.txt | $(VENV)/dev.installed
-	$(OVERLAY) gluonts==0.15.1 $$(grep -E '^(numpy|scipy|matplotlib)==' $<)
+	$(OVERLAY) gluonts==0.15.1 $$(grep -E '^(numpy|scipy|matplotlib|pyarrow)==' $<)
 
 build/gluonts-0.16.2: | $(VENV)/dev.installed
 	$(OVERLAY) gluonts==0.16.2
