@@ -9,6 +9,7 @@ from gluonts_eval.cli import catalogue, options
 from gluonts_eval.cli.conclusion import MODEL_FAILED, say, write_json
 from gluonts_eval.cli.downloads import read_download
 from gluonts_eval.forecasting import Outlook, forecast
+from gluonts_eval.forecasting.outlook import bands_as_text, risk_as_text
 from gluonts_eval.forecasting.routine import VAR_LEVELS
 from gluonts_eval.panel import journal, store
 
@@ -78,11 +79,11 @@ def forecast_command(
 def _show(outlook: Outlook) -> None:
     typer.secho(f"\n{outlook.title}", bold=True)
     say(outlook.summary[0])
-    typer.echo("\n" + outlook.bands_as_text().to_string(index=False, max_rows=MOST_ROWS))
+    typer.echo("\n" + bands_as_text(outlook).to_string(index=False, max_rows=MOST_ROWS))
     if len(outlook.risk):
         typer.secho("\nWhat the holdings could lose", bold=True)
         say("In money, by the end of so many steps. After +/- are two standard errors from sampling.")
-        typer.echo("\n" + outlook.risk_as_text().to_string(index=False))
+        typer.echo("\n" + risk_as_text(outlook).to_string(index=False))
     if outlook.notes:
         typer.echo()
     for note in outlook.notes:

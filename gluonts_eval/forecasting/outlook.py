@@ -108,30 +108,33 @@ class Outlook(Result):
         return f"<h4>{self.title}</h4>{paragraphs(self.summary)}{''.join(map(html_table, self._shown()))}"
 
     def _shown(self) -> list[pd.DataFrame]:
-        return [table for table in (self.bands_as_text(), self.risk_as_text()) if len(table)]
+        return [table for table in (bands_as_text(self), risk_as_text(self)) if len(table)]
 
-    def bands_as_text(self) -> pd.DataFrame:
-        """The bands at the window's first and last step, rounded for reading."""
-        rows = self.table[self.table["step"].isin([1, self.table["step"].max()])]
-        shown = pd.DataFrame({"model": rows["model"], "item": rows["item"], "until": rows["time"].map(label)})
-        for end in BAND:
-            if f"total_{end}" in rows:
-                percent = rows[f"total_{end}"] * self.style.factor / 100
-                shown[f"log return {end}" if end == "low" else end] = percent.map("{:+.2f}%".format, "ignore")
-            else:
-                shown[end] = rows[end].map(self.style.amount, "ignore")
-        for end in BAND if "price_low" in rows else ():
-            shown[f"price {end}"] = rows[f"price_{end}"].map(lambda price: self.style.without_unit().amount(price, 5))
-        return shown.fillna("n/a")
 
-    def risk_as_text(self) -> pd.DataFrame:
-        """`risk`, rounded for reading, with two standard errors beside each figure."""
-        shown = self.risk[["model", "holding", "steps"]].assign(level=self.risk["level"].map(level_name))
-        decimals = 0 if (self.risk["es"].abs().max() >= 1000) else 2 if self.risk["es"].abs().max() >= 10 else 5
-        for column, heading in {"var": "VaR", "es": "expected shortfall"}.items():
-            pairs = zip(self.risk[column], 2 * self.risk[f"{column}_error"], strict=True)
-            shown[heading] = [f"{value:,.{decimals}f} +/- {error:,.{decimals}f}" for value, error in pairs]
-        return shown
+def bands_as_text(outlook: Outlook) -> pd.DataFrame:
+    """The bands at the window's first and last step, rounded for reading."""
+    rows = outlook.table[outlook.table["step"].isin([1, outlook.table["step"].max()])]
+    shown = pd.DataFrame({"model": rows["model"], "item": rows["item"], "until": rows["time"].map(label)})
+    for end in BAND:
+        if f"total_{end}" in rows:
+            percent = rows[f"total_{end}"] * outlook.style.factor / 100
+            shown[f"log return {end}" if end == "low" else end] = percent.map("{:+.2f}%".format, "ignore")
+        else:
+            shown[end] = rows[end].map(outlook.style.amount, "ignore")
+    for end in BAND if "price_low" in rows else ():
+        shown[f"price {end}"] = rows[f"price_{end}"].map(lambda price: outlook.style.without_unit().amount(price, 5))
+    return shown.fillna("n/a")
+
+
+def risk_as_text(outlook: Outlook) -> pd.DataFrame:
+    """`risk`, rounded for reading, with two standard errors beside each figure."""
+    shown = outlook.risk[["model", "holding", "steps"]].assign(level=outlook.risk["level"].map(level_name))
+    largest = outlook.risk["es"].abs().max()
+    decimals = 0 if largest >= 1000 else 2 if largest >= 10 else 5
+    for column, heading in {"var": "VaR", "es": "expected shortfall"}.items():
+        pairs = zip(outlook.risk[column], 2 * outlook.risk[f"{column}_error"], strict=True)
+        shown[heading] = [f"{value:,.{decimals}f} +/- {error:,.{decimals}f}" for value, error in pairs]
+    return shown
 
 
 def bands(

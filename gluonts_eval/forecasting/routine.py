@@ -85,7 +85,7 @@ def forecast(
         >>> outlook.risk[["holding", "steps", "level"]].to_numpy().tolist()
         [['BTC-USD', 1, 0.99], ['BTC-USD', 7, 0.99]]
     """
-    require_choice(option("recalibrate").rstrip("="), recalibrate, (None, *METHODS))
+    require_choice("recalibrate", recalibrate, (None, *METHODS))
     level, tails = float(as_levels(level, "level")[0]), np.unique(as_levels(var_levels, "var_levels"))
     if tails.min() <= 0.5:
         raise InputError(f"VaR levels are above 0.5, such as 0.99; got {tails.min():g}. Change {option('var_levels')}.")
@@ -98,6 +98,7 @@ def forecast(
     downloaded = entries_of(data)
     given = {name: finished(entry, now) for name, entry in downloaded.items()}
     if hold:
+        # So that a typo is refused before any training.
         Holdings.of(hold, Window(given, *shape), tails, per_unit)
     notes = []
     if unfinished := [entry for name, entry in given.items() if length(entry) < length(downloaded[name])]:
@@ -110,7 +111,7 @@ def forecast(
         stored = read_series(folder, latest)
         window = Window(as_known(stored, given, folder), *shape)
         schedule = Schedule.unplaced(stored, settings).continuing(latest["backtest"], set(stored))
-        fits_for(schedule, window)
+        fits_for(schedule, window)  # Data that is too old is bad input, and no model's failure.
         if skipped := [name for name in given if name not in window.known]:
             notes.append(f"There is no forecast for {some(skipped)}, of which the run has no earlier value.")
         holdings = Holdings.of(hold, window, tails, per_unit) if hold else None
@@ -135,11 +136,7 @@ def forecast(
                     error.panel = panel  # type: ignore[attr-defined]
                     raise
                 continue
-            notes += [f"{shown}: {note}" for note in first.remarks]
-            if lacking := first.form.lacks((1 - level) / 2, (1 + level) / 2):
-                notes.append(f"{shown} has no {level_name(level)} band: it {lacking}.")
-            if panel.seeds[name] > 1:
-                notes.append(f"{name} was trained {panel.seeds[name]} times. This is the forecast of the first.")
+            notes += _remarks(shown, first, level, panel.seeds[name])
             if holdings and first.form.paths and first.form.width > 1:
                 table, remarks = holdings.risk(shown, drawer)
                 risks.append(table)
@@ -208,6 +205,15 @@ def _extend(
         panel = backtest(models, current, out=folder, progress=False, **options)
     notes += [str(warning.message) for warning in caught if warning.filename == __file__]
     return panel
+
+
+def _remarks(name: str, first: Forecasts, level: float, seeds: int) -> list[str]:
+    remarks = [f"{name}: {note}" for note in first.remarks]
+    if lacking := first.form.lacks((1 - level) / 2, (1 + level) / 2):
+        remarks.append(f"{name} has no {level_name(level)} band: it {lacking}.")
+    if seeds > 1:
+        remarks.append(f"{name} was trained {seeds} times. This is the forecast of the first.")
+    return remarks
 
 
 def _calibrator(panel: Panel, name: str, window: Window, method: str) -> Calibrator:
