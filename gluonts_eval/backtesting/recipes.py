@@ -25,7 +25,7 @@ from gluonts_eval.panel import store
 from gluonts_eval.panel.provenance import Manifest, Model
 
 ESTIMATOR = "estimator.json"
-WRAPPERS = {"Ensemble": built_in.Ensemble, "DropoutEstimator": DropoutEstimator}
+WRAPPERS: dict[str, Any] = {"Ensemble": built_in.Ensemble, "DropoutEstimator": DropoutEstimator}
 NETWORKS = ("gluonts_eval.models.sized", "gluonts.torch", "gluonts.torch.distributions", "gluonts_eval.models.mixture")
 
 

@@ -38,7 +38,8 @@ class Drawer:
         options: dict[str, Any] = {field.name: settings.get(field.name) for field in fields(tasks.Job)}
         options |= {"name": name, "number": stored["number"], "horizon": run.horizon, "folder": folder}
         options["edition"] = len(manifest["backtest"]["editions"]) - 1
-        job = tasks.Job(**options | {"num_samples": max(BATCH, settings["num_samples"])})
+        options["num_samples"] = max(BATCH, settings["num_samples"])
+        job = tasks.Job(**options)
         fits, lead_time = fits_for(run, window), getattr(model, "lead_time", 0)
         predictors = dict.fromkeys(fits.tolist(), model)
         for fit in predictors if tasks.is_estimator(model) else ():
