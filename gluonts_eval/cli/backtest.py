@@ -15,12 +15,12 @@ from gluonts_eval.cli.conclusion import Judging, conclude, say
 from gluonts_eval.cli.defaults import Windows, choose_windows
 from gluonts_eval.cli.downloads import Download, read_download, stored_run
 from gluonts_eval.cli.workers import executor_for
-from gluonts_eval.engine.wording import listing, some
 from gluonts_eval.io import datasets, log_returns
 from gluonts_eval.panel import Panel, store
 from gluonts_eval.panel.periods import to_periods
 from gluonts_eval.panel.provenance import Manifest, Provenance
 from gluonts_eval.panel.target import looks_like_prices
+from gluonts_eval.wording import listing, some
 
 SAMPLES = 500
 

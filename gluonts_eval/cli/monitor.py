@@ -13,10 +13,10 @@ from typer import Option
 from gluonts_eval.analysis.monitor import TIMES, monitor
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.cli.conclusion import CHECK_FAILED, say, write_json
-from gluonts_eval.engine.wording import listing, plural
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel, journal, load
 from gluonts_eval.panel.periods import label
+from gluonts_eval.wording import listing, plural
 
 
 def monitor_command(

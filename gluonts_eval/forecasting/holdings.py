@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.engine.wording import percent, some
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.forecasting.drawing import Drawer
 from gluonts_eval.forecasting.window import Window
 from gluonts_eval.models.randomness import derive_seed
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.copula import couple_paths
+from gluonts_eval.wording import percent, some
 
 PORTFOLIO = "portfolio"
 COLUMNS = ["model", "holding", "amount", "steps", "level", "var", "var_error", "es", "es_error", "paths"]

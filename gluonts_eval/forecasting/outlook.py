@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.analysis.result import Figure, MaybeAxes, Result, html_table, paragraphs
-from gluonts_eval.engine.wording import level_name
 from gluonts_eval.errors import require_choice
 from gluonts_eval.forecasting.drawing import Drawer
 from gluonts_eval.panel.forecasts import Forecasts, Form
 from gluonts_eval.panel.periods import label
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.wording import level_name
 
 BAND = ("low", "median", "high")
 MOST_BATCHES, MOST_VALUES = 10, 10**7

@@ -18,7 +18,6 @@ from gluonts_eval.backtesting.folder import claim
 from gluonts_eval.backtesting.recipes import model_names, require_restored, restore_models
 from gluonts_eval.backtesting.schedule import Schedule
 from gluonts_eval.backtesting.series import Entry, end, entries_of, length
-from gluonts_eval.engine.wording import Style, level_name, listing, plural, some
 from gluonts_eval.errors import InputError, name_some, option, require_choice
 from gluonts_eval.forecasting import window as windows
 from gluonts_eval.forecasting.drawing import Drawer, first_samples, fits_for
@@ -32,6 +31,7 @@ from gluonts_eval.panel.provenance import Manifest
 from gluonts_eval.recalibration import Calibrator
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.stats.arrays import as_levels
+from gluonts_eval.wording import Style, level_name, listing, plural, some
 
 VAR_LEVELS = (0.975, 0.99)
 

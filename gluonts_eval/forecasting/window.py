@@ -11,7 +11,6 @@ import pandas as pd
 
 from gluonts_eval.backtesting.editions import merge, with_history
 from gluonts_eval.backtesting.series import Entry, cut, end, length, observed_until, position
-from gluonts_eval.engine.wording import plural, some
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.panel import store
 from gluonts_eval.panel.closures import closed_steps
@@ -19,6 +18,7 @@ from gluonts_eval.panel.journal import LIVE, REPLAY
 from gluonts_eval.panel.periods import from_ordinals, label
 from gluonts_eval.recalibration.calibrator import _open_ahead
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.wording import plural, some
 
 
 def clock() -> pd.Timestamp:

@@ -4,8 +4,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gluonts_eval.engine.wording import Style
 from gluonts_eval.plots.style import canvas, figure_of, legend, line, plain
+from gluonts_eval.wording import Style
 
 
 def plot_bands(rows: pd.DataFrame, level: str, style: Style, ax: Axes | None) -> Figure:
