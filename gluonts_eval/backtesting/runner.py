@@ -13,6 +13,7 @@ from gluonts_eval.backtesting.folder import Earlier, claim, require_same_setting
 from gluonts_eval.backtesting.identity import identify
 from gluonts_eval.backtesting.leaks import refuse_leaks
 from gluonts_eval.backtesting.ledger import Ledger
+from gluonts_eval.backtesting.recipes import keep_model
 from gluonts_eval.backtesting.recognition import recognise
 from gluonts_eval.backtesting.schedule import Schedule
 from gluonts_eval.backtesting.series import COVARIATES, entries_of
@@ -135,6 +136,9 @@ def backtest(
         for remark in filter(None, remarks):
             warnings.warn(remark, stacklevel=2)
         ledger.begin({owner.job.name: owner.identity for owner in owners if owner.error is None})
+        for owner in owners:
+            if folder and owner.error is None and owner.job.name not in ledger.seed_of:
+                keep_model(folder, ledger.entry(owner.job.name), owner.model)
         complete(ledger, owners, progress)
         errors = {owner.job.name: owner.error for owner in owners if owner.error is not None}
         finished = [name for name in models if name not in errors]
