@@ -113,10 +113,11 @@ def _shortfall_row(model: str, table: pd.DataFrame) -> Any:
 
 
 def on_portfolio(model: str, verdicts: pd.DataFrame, portfolio: Portfolio) -> str:
-    sentences = []
+    alike: dict[str, list[str]] = {}
     for question in portfolio.verdicts["question"].unique():
-        title = capital(question.removeprefix(OF_THE_PORTFOLIO))
-        sentences.append(f"{title}. {_grouped(verdicts[verdicts['question'] == question])}")
+        answer = _grouped(verdicts[verdicts["question"] == question])
+        alike.setdefault(answer, []).append(question.removeprefix(OF_THE_PORTFOLIO))
+    sentences = [f"{capital(listing(topics))}. {answer}" for answer, topics in alike.items()]
     parts = portfolio.contributions
     if size := shortfall_size(model, portfolio.steps, portfolio.total):
         sentences.append(size)
