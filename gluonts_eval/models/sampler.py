@@ -41,7 +41,8 @@ def applies(network: Any) -> bool:
     if any([*hooks, nn.modules.module._global_forward_hooks, nn.modules.module._global_forward_pre_hooks]):
         return False
     weight, output = model.rnn.weight_ih_l0, model.distr_output
-    if weight.device.type not in ("cpu", "cuda") or torch.is_autocast_enabled(weight.device.type):
+    is_autocast = (weight[:1] @ weight[:1].T).dtype != weight.dtype
+    if weight.device.type not in ("cpu", "cuda") or is_autocast:
         return False
     if type(output) is StudentTOutput and not (is_stock(output) and is_stock(output.distr_cls)):
         return False

@@ -41,7 +41,7 @@ class WriteError(OSError):
 @cache
 def library_versions() -> dict[str, str]:
     names = ("gluonts-eval", "gluonts", "torch", "lightning", "arch", "numpy", "pandas", "scipy", "pyarrow")
-    return {name: found.version for name in names for found in metadata.distributions(name=name)}
+    return {name: metadata.version(name) for name in names if any(metadata.distributions(name=name))}
 
 
 def write_atomically(path: Path, data: Any) -> None:

@@ -157,6 +157,11 @@ def test_a_changed_network_runs_its_own_code(change, monkeypatch):
     np.testing.assert_array_equal(ours.samples, theirs.samples)
 
 
+def test_mixed_precision_runs_the_stock_network():
+    with torch.autocast("cpu"):
+        assert not has_sampler(lean(network()))
+
+
 def test_loading_a_transformers_model_leaves_the_sampler_on(monkeypatch):
     monkeypatch.setattr(torch.nn.Module, "smart_apply", lambda self, function: self, raising=False)
     assert has_sampler(lean(network()))
