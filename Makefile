@@ -1,7 +1,15 @@
-PYTHON ?= python3
 VENV ?= .venv
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+endif
+# The pinned versions have wheels for Linux from Python 3.11. Elsewhere pip takes the newest that install.
+IS_PINNED := import sys; print('yes' * (sys.platform == 'linux' and sys.version_info >= (3, 11)))
+PINS = $(if $(shell $(BIN)/python -c "$(IS_PINNED)"),--constraint constraints.txt)
+INSTALL = $(BIN)/python -m pip install --quiet --prefer-binary $(PINS)
 # Tests run side by side, so each keeps to one thread.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
 OVERLAY = rm -rf $@ && $(BIN)/python -m pip install --quiet --no-deps --no-compile --target $@
@@ -9,10 +17,10 @@ ON_EVERY_GLUONTS := -m "" tests/test_versions.py tests/dropin tests/models/test_
 GLUONTS_TESTS := build/gluonts-0.17.0/test
 
 .PHONY: demo test lint test-full test-slow test-gluonts test-versions test-oldest test-gluonts-0.15.1 test-gluonts-0.16.2
-.PHONY: notebooks bench
+.PHONY: docs notebooks bench
 
 demo: $(VENV)/base.installed
-	$(BIN)/gluonts-eval demo --out runs/demo
+	$(BIN)/python -m gluonts_eval demo --out runs/demo
 
 test: $(VENV)/dev.installed
 	$(PYTEST) -n 2
@@ -58,6 +66,9 @@ build/gift-eval: constraints-oldest.txt | $(VENV)/dev.installed
 build/gluonts-0.16.2: | $(VENV)/dev.installed
 	$(OVERLAY) gluonts==0.16.2
 
+docs: $(VENV)/docs.installed
+	$(BIN)/python -m mkdocs build --strict
+
 notebooks: $(VENV)/notebooks.installed
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute --inplace notebooks/*.ipynb
 
@@ -69,13 +80,13 @@ $(GLUONTS_TESTS): | $(VENV)/dev.installed
 	$(BIN)/python -m pip download --quiet --no-deps --no-binary gluonts --dest build gluonts==0.17.0
 	tar -xzf build/gluonts-0.17.0.tar.gz -C build gluonts-0.17.0/test/evaluation gluonts-0.17.0/test/model/test_evaluation.py
 
-$(BIN)/python:
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/base.installed: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/base.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/%.installed: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/%.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 	$(INSTALL) --editable ".[$*]"
 	touch $@ $(VENV)/base.installed

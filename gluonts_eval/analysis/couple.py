@@ -1,7 +1,6 @@
 """The `couple` verb: joint paths from separate ones, by how the series had moved together before each origin."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from gluonts_eval.engine.wording import plural
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Derived, Forecasts
-from gluonts_eval.panel.provenance import Record
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.copula import FEWEST_PAST, MOST_PAST, Copula, fit_copula, is_enough, order_by_rank
 
@@ -80,14 +78,14 @@ def couple(panel: Panel) -> Panel:
             form=replace(model.form, joint=False, members=1),
             source=Derived(model.source, _reordered, (counted, loadings, df, origins)),
             notes=tuple(dict.fromkeys([*notes, *model.notes])),
-            record=cast(Record, {**model.record, "coupled": steps[-1] if is_whole else 0}),
+            record={**model.record, "coupled": steps[-1] if is_whole else 0},
         )
     return Panel(panel.contents._replace(forecasts=forecasts))
 
 
 def coupled_steps(model: Forecasts) -> int | None:
     """How many first steps make the sum that `couple` joined; None if it has not seen the model."""
-    return cast(int | None, model.record.get("coupled"))
+    return model.record.get("coupled")
 
 
 def is_joint(panel: Panel, model: str) -> bool:

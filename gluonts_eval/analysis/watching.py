@@ -9,7 +9,7 @@ import pandas as pd
 from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR
 from gluonts_eval.analysis.loss import Loss
 from gluonts_eval.engine.grouping import Arrays
-from gluonts_eval.engine.scope import _steps_a_year
+from gluonts_eval.engine.scope import steps_a_year
 from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.errors import InputError
 from gluonts_eval.metrics import POWERS, Forecast, measure
@@ -135,7 +135,7 @@ def watch(panel: Panel, arrays: Mapping[Hashable, Array], suffix: str = "") -> d
     pooled = (usual != 0) & (panel.column("volatility") != 0)
     if panel.about.is_return:
         pooled &= ~(usual < NEARLY_STILL * usual.groupby(slots).transform("quantile", 0.9))
-    year, halves = _steps_a_year(panel.origins.freq), len({steps for _, steps in grouped})
+    year, halves = steps_a_year(panel.origins.freq), len({steps for _, steps in grouped})
 
     tracks: dict[str, list[Track]] = {}
     for (check, steps), by_model in sorted(grouped.items(), key=lambda pair: -pair[0][1]):

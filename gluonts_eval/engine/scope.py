@@ -29,7 +29,7 @@ class Flat(NamedTuple):
     """Those of them that often do not move at all, and so are not judged one by one either."""
 
 
-def _steps_a_year(freq: pd.DateOffset) -> float:
+def steps_a_year(freq: pd.DateOffset) -> float:
     first = pd.Period("2001-01-01", freq)
     return 1 if is_counted(freq) else pd.Timedelta(days=365) / ((first + 1).start_time - first.start_time)
 
@@ -52,7 +52,7 @@ def flat_series(panel: Panel) -> Flat:
     if not panel.about.is_return:
         movement /= total["size"] / total["outcomes"]
     lively = movement[np.isfinite(movement)].quantile(0.9, interpolation="higher")
-    tiny = (movement * np.sqrt(_steps_a_year(cases["origin"].array.freq)) < YEARLY_MOVEMENT) & (
+    tiny = (movement * np.sqrt(steps_a_year(cases["origin"].array.freq)) < YEARLY_MOVEMENT) & (
         movement < SHARE_OF_OTHERS * lively
     )
 
