@@ -207,7 +207,7 @@ def _reasons(sums: pd.DataFrame) -> Array:
     if "baseline_spread" in sums:
         # A baseline of points has no width to compare with.
         rules.append(((sums["spread"] > 1.25 * sums["baseline_spread"]) & (sums["baseline_spread"] > 0), LESS_SHARP))
-    return np.select(*zip(*rules, strict=True), NO_PATTERN).astype(object)
+    return np.select([holds for holds, _ in rules], [reason for _, reason in rules], NO_PATTERN).astype(object)
 
 
 def _summary(table: pd.DataFrame, ranked: pd.DataFrame, models: list[str], groups: list[str], loss: str) -> list[str]:
