@@ -1,6 +1,6 @@
 """What a report shows of single forecasts: the quantiles of a bounded set of cases, and each model's worst misses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -17,25 +17,27 @@ from gluonts_eval.stats.arrays import Array, central
 
 MOST_VALUES, MOST_CASES, FEWEST_WINDOWS, WORST = 2_400_000, 4_000, 10, 10
 LOW, INNER_LOW, MEDIAN, INNER_HIGH, HIGH = PLACES = range(5)
+OUTCOME = None
 
 
 @dataclass(frozen=True, eq=False)
 class Fans:
     """A fan is (step, 5): the ends of an interval and of the 50% one, around the median, in rising order.
 
-    What a model does not claim is NaN. For returns one more step comes last, the sum over the horizon.
+    What a model does not claim is NaN.
     """
 
+    panel: Panel
     rows: Array
     """The cases that are kept for every model."""
     fans: dict[str, dict[int, Array]]
     """By model and case: those, and the model's own worst misses."""
     levels: dict[str, float]
     """Of each model's outer interval."""
-    outcomes: Array
-    """Of all cases, with the same steps as a fan."""
     worst: pd.DataFrame
     """Each model's worst windows, the worst first, with the step that fell furthest from the median."""
+    sums: Arrays = field(default_factory=dict)
+    """From `plan_sum_fans`, if the sum over the horizon is judged."""
 
 
 def plan_fans(scope: Scope) -> Plan[Fans]:
@@ -49,11 +51,15 @@ def plan_fans(scope: Scope) -> Plan[Fans]:
                 fans[model][row] = misses[model, "fan"][row]
                 records.append((model, row, *_miss(panel, row, fans[model][row]), *misses[model, "scores"][row]))
         columns = ["model", "row", "item", "origin", "horizon", "observed", "low", "median", "high", "crps", "scaled"]
-        outcomes = np.c_[panel.observed, _sum_of_outcomes(panel)] if _has_sum(panel) else panel.observed
         outer = {model: _outer_level(form) for model, form in panel.forms.items()}
-        return Fans(rows, fans, outer, outcomes, pd.DataFrame(records, columns=columns))
+        return Fans(panel, rows, fans, outer, pd.DataFrame(records, columns=columns))
 
     return Plan([PerCase(_fans, rows), PerCase(partial(_misses, sizes=sizes))], finish)
+
+
+def plan_sum_fans() -> Plan[Arrays]:
+    """For `path_totals`: every case's fan of one step, by model, and its outcome under OUTCOME."""
+    return Plan([PerCase(_sum_fans)], dict)
 
 
 def _sizes(scope: Scope) -> dict[str, float]:
@@ -75,14 +81,6 @@ def _bounded(panel: Panel) -> Array:
     return np.flatnonzero((items < series) & (recency <= room // series))
 
 
-def _has_sum(panel: Panel) -> bool:
-    return panel.about.is_return and panel.summable and any(form.paths for form in panel.forms.values())
-
-
-def _sum_of_outcomes(panel: Panel) -> Array:
-    return panel.select(models=[model for model, form in panel.forms.items() if form.paths]).total().observed
-
-
 def _outer_level(form: Form) -> float:
     """90%, or the nearest that the model really forecasts."""
     own = [round(1 - 2 * low, 9) for low in form.levels if low < 0.5] or [0.9, 0.8, 0.5]
@@ -90,7 +88,7 @@ def _outer_level(form: Form) -> float:
     return min(claimed, key=lambda level: abs(level - 0.9), default=np.nan)
 
 
-def _quantiles(cells: Cells, model: str) -> Array:
+def _fan(cells: Cells, model: str) -> Array:
     form = cells.forms[model]
     outer = _outer_level(form)
     low, high = central(0.9 if np.isnan(outer) else outer)
@@ -99,22 +97,16 @@ def _quantiles(cells: Cells, model: str) -> Array:
         fan[..., [LOW, HIGH]] = np.nan
     if not outer > 0.5 or form.lacks(0.25, 0.75):
         fan[..., [INNER_LOW, INNER_HIGH]] = np.nan
+    fan[~cells.panel.expected] = np.nan
     return fan
 
 
-def _fan(cells: Cells, model: str, with_sum: bool) -> Array:
-    fan = _quantiles(cells, model)
-    fan[~cells.panel.expected] = np.nan
-    if not with_sum:
-        return fan
-    total = np.full_like(fan[:, :1], np.nan)
-    if cells.forms[model].paths:
-        total = _quantiles(Cells(cells.panel.select(models=model).total()), model)
-    return np.concatenate([fan, total], axis=1)
-
-
 def _fans(cells: Cells) -> Arrays:
-    return {model: _fan(cells, model, _has_sum(cells.panel)) for model in cells.models}
+    return {model: _fan(cells, model) for model in cells.models}
+
+
+def _sum_fans(cells: Cells) -> Arrays:
+    return _fans(cells) | {OUTCOME: cells.observed}
 
 
 def _misses(cells: Cells, sizes: dict[str, float]) -> Arrays:
@@ -126,10 +118,9 @@ def _misses(cells: Cells, sizes: dict[str, float]) -> Arrays:
         crps = np.where(seen, cells[model].crps_fair, 0).sum(axis=1)
         scores = np.c_[crps, crps / scale] / seen.sum(axis=1, keepdims=True)
         size, fans = crps / scale if sizes else crps, np.full(len(crps), None)
-        if rows := _largest(size):
-            worst = Cells(cells.panel.take(np.array(rows)))
-            for row, fan in zip(rows, _fan(worst, model, _has_sum(cells.panel)), strict=True):
-                fans[row] = fan
+        every = _fan(cells, model)
+        for row in _largest(size):
+            fans[row] = every[row].copy()
         arrays |= {(model, "size"): size, (model, "scores"): scores, (model, "fan"): fans}
     return arrays
 
@@ -141,6 +132,6 @@ def _largest(sizes: Array) -> list[int]:
 
 def _miss(panel: Panel, row: int, fan: Array) -> tuple[object, ...]:
     observed, cases = panel.observed[row], panel.contents.cases
-    step = np.nan_to_num(np.abs(observed - fan[: len(observed), MEDIAN]), nan=-1).argmax()
+    step = np.nan_to_num(np.abs(observed - fan[:, MEDIAN]), nan=-1).argmax()
     place = cases["item"].iloc[row], cases["origin"].iloc[row], panel.about.steps[step]
     return *place, observed[step], *fan[step, [LOW, MEDIAN, HIGH]]

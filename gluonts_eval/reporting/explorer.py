@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gluonts_eval.analysis.evaluate import Evaluation
-from gluonts_eval.analysis.fans import HIGH, INNER_HIGH, INNER_LOW, LOW, MEDIAN
+from gluonts_eval.analysis.fans import HIGH, INNER_HIGH, INNER_LOW, LOW, MEDIAN, OUTCOME
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import from_ordinals, label
 from gluonts_eval.reporting.charts import BLUE, GREY, Chart, Trace, labels, with_unit
@@ -22,11 +22,17 @@ def forecasts(views: Mapping[str, Evaluation]) -> tuple[dict[str, Any], Array]:
     """An index, and the numbers that it points into. `views` gives each model's evaluation."""
     first = next(iter(views.values()))
     panel, style = first.panel, first.scores.style
+    with_sum = any(view.fans.sums for view in views.values())
     cases: dict[tuple[str, int], dict[str, Any]] = {}
     for number, (model, view) in enumerate(views.items()):
         items, origins = view.panel.column("item").to_numpy(), view.panel.column("origin").array.asi8
         for row, fan in view.fans.fans[model].items():
-            case = cases.setdefault((items[row], int(origins[row])), {"outcomes": view.fans.outcomes[row], "fans": {}})
+            outcomes, sums = view.panel.observed[row], view.fans.sums
+            if with_sum:
+                # The sum goes last, as one more step.
+                outcomes = np.r_[outcomes, sums[OUTCOME][row] if sums else np.nan]
+                fan = np.r_[fan, sums[model][row] if model in sums else np.full_like(fan[:1], np.nan)]
+            case = cases.setdefault((items[row], int(origins[row])), {"outcomes": outcomes, "fans": {}})
             case["fans"][number] = fan * style.factor
 
     freq, before = panel.origins.freq, _steps_before(panel)
@@ -49,7 +55,7 @@ def forecasts(views: Mapping[str, Evaluation]) -> tuple[dict[str, Any], Array]:
         "levels": [view.fans.levels[model] for model, view in views.items()],
         "steps": steps,
         "past": len(before),
-        "ahead": first.fans.outcomes.shape[1],
+        "ahead": len(panel.about.steps) + with_sum,
         "stride": freq.n,
         "times": dict(zip(map(str, ordinals), labels(from_ordinals(ordinals, freq=freq)), strict=True)),
         "unit": style.unit,
@@ -75,7 +81,7 @@ def left_out(result: Evaluation) -> str:
 def worst_forecast(result: Evaluation, miss: Any) -> Chart:
     """What stands in for the explorer on paper."""
     panel, factor, steps = result.panel, result.scores.style.factor, result.panel.about.steps
-    fan, level = result.fans.fans[miss.model][miss.row][: len(steps)].T * factor, result.fans.levels[miss.model]
+    fan, level = result.fans.fans[miss.model][miss.row].T * factor, result.fans.levels[miss.model]
     before, ahead, outcomes = _steps_before(panel), np.array(steps), panel.observed[miss.row] * factor
     if len(steps) == 1:
         ahead, fan = ahead + np.array([-0.4, 0.4]), fan.repeat(2, axis=1)

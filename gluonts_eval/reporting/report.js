@@ -20,8 +20,8 @@ const planes = new Uint8Array(await unpacked("numbers").arrayBuffer());
 
 // Charts
 
-// plotly.js reads tags, mathematics and templates in the text that it draws.
-const inert = (text) => text.replace(/[&<>$%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+// plotly.js reads tags and mathematics in the text that it draws.
+const inert = (text) => text.replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const tipOf = (text) => text.split("\n").map((line) => inert(shortened(line, 44))).join("<br>");
 const rounded = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 4 }) ?? "n/a";

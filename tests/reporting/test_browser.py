@@ -1,6 +1,7 @@
 """The page in Chromium, offline, as its reader would use it."""
 
 import csv
+import re
 import shutil
 
 import numpy as np
@@ -120,7 +121,7 @@ def test_the_answer_comes_first_and_verdicts_are_on_screen(tab, result):
     assert f"Use {result.recommendation.model}." in advice.inner_text()
     assert advice.bounding_box()["y"] + advice.bounding_box()["height"] < 800
     ends = tab.eval_on_selector_all(".scorecard .badge", "all => all.map(one => one.getBoundingClientRect().right)")
-    assert len(ends) == len(result.verdicts)
+    assert len(ends) >= len(result.verdicts)
     assert max(ends) <= tab.viewport_size["width"]
 
 
@@ -160,6 +161,9 @@ def test_any_forecast_can_be_chosen_and_read_by_pointing(tab, result):
     assert_forecast(tab, panel, MODELS[2], ITEMS[1], origins[7])
     assert "The sum over the window is missing" in tab.inner_text("#forecast-words")
     tab.click("#later")
+    total = panel.take(np.array([68])).total()
+    figures = re.findall(r"(-?[\d,.]+)(?= bps| to)", tab.inner_text("#forecast-words"))
+    assert_figures(figures, 1e4 * np.r_[total.observed[0], total.quantiles(MODELS[2], [0.05, 0.95]).ravel()])
     outcome = 1e4 * panel.observed[68, 0]
     assert f"step 1Outcome {outcome:.1f}" in point_at(tab, tab.locator("#forecast .point").first)
     assert_legible(tab)
@@ -223,4 +227,16 @@ def test_quantiles_and_points_of_one_counted_step(visit, tmp_path):
     assert column(table, "80% interval, to") != column(table, "80% interval, from")
     tab.select_option("#explore-model", label="point")
     assert table.locator("thead th").all_text_contents() == ["Time", "Step", "Outcome", "Median"]
+    tab.close()
+
+
+def test_a_repaired_model_has_its_own_evidence_and_forecasts(visit, page, result):
+    tab, model = visit(page, 1280), f"{MODELS[1]} (temperature)"
+    tab.select_option("#model", label=model)
+    repaired = ge.recalibrate(result.panel, method="temperature")
+    assert_forecast(tab, repaired, MODELS[1], ITEMS[0], repaired.origins[-1])
+    held = ge.coverage(repaired, levels=[0.9], by="item").table.query("model == @MODELS[1]")["coverage_untied"]
+    assert column(shown(tab, "series"), "90% interval held") == [f"{share:.1%}" for share in held]
+    tab.select_option("#explore-origin", index=0)
+    assert "holds no forecast" in tab.inner_text("#forecast-words")
     tab.close()

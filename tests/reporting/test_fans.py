@@ -33,7 +33,7 @@ def test_a_bounded_set_keeps_the_latest_windows_and_every_worst_miss(rng, monkey
     found = fans_of(panel)
     assert found.rows.tolist() == [*range(20, 30), *range(50, 60)]
     assert set(found.fans["good"]) == {*found.rows, *found.worst["row"]} != set(found.rows)
-    quantiles = np.concatenate([own.quantiles("good", LEVELS) for own in (panel, panel.total())], axis=-1)
+    quantiles = panel.quantiles("good", LEVELS)
     for row, fan in found.fans["good"].items():
         assert fan == close(quantiles[row].T)
 
