@@ -37,9 +37,10 @@ def measure(task, folder):
     work = {
         "read": lambda: sum(len(path.read_bytes()) for path in folder.rglob("*.parquet")),
         "score": lambda: ge.score(ge.load(folder)),
+        "evaluate": lambda: ge.evaluate(ge.load(folder)),
         "report": lambda: ge.report(ge.load(folder), folder),
     }
-    time = min(seconds(work[task]) for _ in range(1 if task == "report" else 2))
+    time = min(seconds(work[task]) for _ in range(2 if task in ("read", "score") else 1))
     return time, int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
@@ -53,7 +54,7 @@ def run():
             write_run(folder := Path(scratch) / "run", series)
             size = sum(path.stat().st_size for path in folder.rglob("*.parquet")) / 1e9
             reading = pool.submit(measure, "read", folder).result()[0]
-            for task in ("score", "report"):
+            for task in ("score", "evaluate", "report"):
                 time, memory = pool.submit(measure, task, folder).result()
                 rows.append(
                     {
@@ -65,4 +66,4 @@ def run():
                         "Throughput, as a share of reading the files alone": f"{reading / time:.0%}",
                     }
                 )
-    yield "out-of-core", markdown(sorted(rows, key=lambda row: row["Call"], reverse=True))
+    yield "out-of-core", markdown(rows)

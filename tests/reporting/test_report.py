@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from tests.helpers import gaussian_panel, gaussian_quantiles, panel_of, returns
+from tests.helpers import ROOT, gaussian_panel, gaussian_quantiles, panel_of, returns
 
 NAMES = ["<script>", "=1+1", "$a_b$"]
 
@@ -155,3 +155,26 @@ def test_large_panels_stay_under_8_mb_and_say_what_is_left_out(shape, repair, wo
     page = ge.report(panel, tmp_path, recalibrate=repair)
     assert page.stat().st_size < 8_000_000
     assert words in visible(page) if words else "To stay small" not in visible(page)
+
+
+def other_kinds_of_panel():
+    rng = np.random.default_rng(0)
+    base = gaussian_panel(rng, (2, 12, 3), options={"is_return": True}, a=(0, 1), b=(0, 0.5))
+    months = pd.period_range("2020-01", periods=12, freq="M")
+    observed, samples = rng.normal(size=(2, 12, 3)), {"m": rng.normal(size=(2, 12, 100, 3))}
+    yield "sums", base.cumulative(), {}
+    yield "some steps", base.select(horizon=[1, 3]), {}
+    yield "months with a lead", ge.Panel.from_arrays(observed, samples, origins=months, lead_time=2), {}
+    yield "VaR of levels", panel_of(observed, samples), {"var_levels": [0.9], "weights": {"0": 2}}
+    yield "another loss", base, {"loss": "mase", "baseline": "b"}
+    yield "many models", gaussian_panel(rng, (1, 4, 1), 20, **{f"m{k}": (0, 1 + k) for k in range(42)}), {}
+    yield "stored by version 1", ge.load(ROOT / "tests" / "panel" / "stored_v1" / "backtest"), {}
+
+
+@pytest.mark.slow
+def test_other_kinds_of_panel_give_a_whole_page(tmp_path):
+    for name, panel, options in other_kinds_of_panel():
+        text = visible(ge.report(panel, tmp_path, **options))
+        assert not re.search(r"\b(nan|NaN|NaT|inf|None)\b", text), name
+        assert "its worst miss" in text, name
+        assert ("also have the other 2" in text) == (name == "many models")
