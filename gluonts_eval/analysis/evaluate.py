@@ -14,6 +14,7 @@ from gluonts_eval.analysis import answers
 from gluonts_eval.analysis.answers import Portfolio
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.coverage import Coverage
+from gluonts_eval.analysis.fans import Fans
 from gluonts_eval.analysis.headline import SHORTFALL, Checks
 from gluonts_eval.analysis.loss import AnyLoss
 from gluonts_eval.analysis.monitor import TIMES, Monitor, with_models
@@ -60,14 +61,18 @@ class Evaluation:
     """What each repair did, against its raw model on the same windows."""
     items: pd.DataFrame
     """For each model and series: its scores, its own verdicts, and the series' best model."""
-    example: pd.DataFrame
-    """The quantiles and outcomes of one window."""
+    fans: Fans
+    """What the report shows of single forecasts."""
+    options: Mapping[str, Any]
+    """The options of `evaluate` that shaped it, where they are not the defaults."""
     seconds: float
     """How long the scoring took."""
     monitor: Monitor
     """Whether each model's recent windows are in alarm, as `monitor` gives it without a baseline."""
     portfolio: Portfolio | None = None
     """With `weights`: the same checks for the portfolio, and each holding's share of its shortfall."""
+    repaired: "Evaluation | None" = None
+    """With `recalibrate`: the verbs' results for raw and repaired models, on the windows that they share."""
 
     @property
     def summary(self) -> tuple[str, ...]:
@@ -221,7 +226,7 @@ def _evaluate(panel: Panel, options: Options, method: str | None) -> Evaluation:
         headline[answers.QUESTIONS[SHORTFALL]] += f" {size}"
     if found.portfolio is not None:
         headline[answers.PORTFOLIO] = answers.on_portfolio(model, verdicts, found.portfolio)
-    return Evaluation(
+    result = Evaluation(
         panel=panel,
         recommendation=advice,
         answers=headline,
@@ -232,11 +237,23 @@ def _evaluate(panel: Panel, options: Options, method: str | None) -> Evaluation:
         comparison=found.comparison,
         repairs=repairs,
         items=_items(found, panel),
-        example=found.example,
+        fans=found.fans,
+        options=_given(options, method),
         seconds=time.perf_counter() - started,
         monitor=watched,
         portfolio=found.portfolio,
     )
+    if method is None:
+        return result
+    both, own = paired.fans.panel, paired.steps._asdict()
+    own |= {name: getattr(paired, name) for name in ("total", "comparison", "verdicts", "fans", "portfolio")}
+    return replace(result, repaired=replace(result, panel=both, items=_items(paired, both), **own))
+
+
+def _given(options: Options, method: str | None) -> dict[str, Any]:
+    usual = {"loss": "crps", "metrics": [], "across": "auto", "min_effect": 0, "executor": options.executor}
+    given = vars(options) | {"metrics": list(options.metrics), "recalibrate": method}
+    return {name: value for name, value in given.items() if value != usual.get(name)}
 
 
 def _with_repairs(panel: Panel, method: str, options: Options) -> Pass:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from gluonts_eval.analysis.compare import plan_comparison
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.couple import with_past
 from gluonts_eval.analysis.coverage import plan_coverage
+from gluonts_eval.analysis.fans import Fans, plan_fans, plan_sum_fans
 from gluonts_eval.analysis.headline import Checks, verdict_table
 from gluonts_eval.analysis.loss import AnyLoss, choose_loss
 from gluonts_eval.analysis.monitor import Monitor, alarms, plan_monitor
@@ -25,17 +25,15 @@ from gluonts_eval.analysis.repairs import repair_table, repaired_models
 from gluonts_eval.analysis.result import stacked
 from gluonts_eval.analysis.risk import LEVELS, SHORTFALL_LEVEL, plan_risk, tail_shares, with_holding
 from gluonts_eval.analysis.score import plan_scores
-from gluonts_eval.engine.grouping import Across, Arrays
+from gluonts_eval.engine.grouping import Across
 from gluonts_eval.engine.scope import Scope
-from gluonts_eval.engine.streaming import Cells, PerCase, Plan, path_totals, run, run_all
+from gluonts_eval.engine.streaming import Plan, path_totals, run, run_all
 from gluonts_eval.engine.wording import listing
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.metrics import Metric
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import cycle_length, ticks
 from gluonts_eval.stats.arrays import INTERVAL_LEVELS, central
-
-FAN_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class Pass(NamedTuple):
     comparison: Comparison | None
     verdicts: pd.DataFrame
     repairs: pd.DataFrame
-    example: pd.DataFrame
+    fans: Fans
     notes: list[str]
     portfolio: Portfolio | None
     monitor: Monitor
@@ -71,14 +69,16 @@ def one_pass(panel: Panel, options: Options) -> Pass:
     # Each repair meets its raw model alone, so that it changes neither the loss nor the p-values of the others.
     groups = [raw if len(raw) > 1 else panel.models, *([name, own] for name, own in repaired.items())]
     comparisons, notes = zip(*(_plan_comparison(scope, models, options) for models in groups), strict=True)
-    plans = [*_plan_checks(scope, options), _plan_example(panel), *comparisons]
+    plans = [*_plan_checks(scope, options), plan_fans(scope), *comparisons]
     sums, sum_notes = _plan_sums(scope, options)
     watch_steps, watch_sums = plan_monitor(panel, options.var_levels)
 
     watched_steps, *results = run_all(panel, [*watch_steps, *plans], [*sums, *watch_sums], options.executor)
     watched = [watched_steps, *(results.pop() for _ in watch_sums)]
-    steps, example, (comparison, *with_raw) = Checks(*results[:4]), results[4], results[5 : len(plans)]
-    total = Checks(*results[len(plans) :]) if sums else None
+    steps, fans, (comparison, *with_raw) = Checks(*results[:4]), results[4], results[5 : len(plans)]
+    total = None
+    if sums:
+        total, fans = Checks(*results[len(plans) : -1]), replace(fans, sums=results[-1])
     verdicts = _verdicts(steps, total, scope, options)
     portfolio = _judge_portfolio(panel, options.weights, options) if options.weights else None
     if portfolio is not None:
@@ -86,7 +86,7 @@ def one_pass(panel: Panel, options: Options) -> Pass:
     repairs = repair_table(panel, dict(zip(repaired, with_raw, strict=True)), verdicts, steps.coverage)
     monitor = alarms(panel, watched, options.var_levels)
     remarks = [*notes[0], *sum_notes, *_schedule_notes(panel)]
-    return Pass(steps, total, comparison, verdicts, repairs, example, remarks, portfolio, monitor)
+    return Pass(steps, total, comparison, verdicts, repairs, fans, remarks, portfolio, monitor)
 
 
 def _verdicts(steps: Checks, total: Checks | None, scope: Scope, options: Options) -> pd.DataFrame:
@@ -155,7 +155,8 @@ def _plan_sums(scope: Scope, options: Options) -> tuple[list[Plan[Any]], list[st
     notes = [f"The sum over the horizon is left out for {listing(pathless)}: {why}."] if pathless else []
     if len(pathless) == len(panel.models):
         return [], notes
-    return _plan_checks(Scope(path_totals(panel), scope.across, scope.flat), replace(options, metrics=())), notes
+    checks = _plan_checks(Scope(path_totals(panel), scope.across, scope.flat), replace(options, metrics=()))
+    return [*checks, plan_sum_fans()], notes
 
 
 def _plan_comparison(scope: Scope, models: Sequence[str], options: Options) -> tuple[Plan[Any], list[str]]:
@@ -197,33 +198,3 @@ def _schedule_notes(panel: Panel) -> list[str]:
     records = [model.record for model in panel.contents.forecasts.values()]
     notes += [record["training_note"] for record in records if record.get("seconds", {}).get("training")]
     return notes
-
-
-def _plan_example(panel: Panel) -> Plan[pd.DataFrame]:
-    """The first item's last window among those with the most outcomes: chosen by rule, not for its looks."""
-    first = np.flatnonzero(panel.column("item") == panel.items[0])
-    outcomes = np.isfinite(panel.observed[first]).sum(axis=1)
-    row = first[np.lexsort([ticks(panel.column("origin"))[first], outcomes])[-1]]
-    summed = panel.about.is_return and panel.summable and all(form.paths for form in panel.forms.values())
-    case = panel.take(np.array([row]))
-    shared = {"item": case.items[0], "origin": case.origins[0], "horizon": panel.about.steps, "summed": summed}
-    shared["observed"] = (case.cumulative() if summed else case).observed[0]
-
-    def finish(quantiles: Arrays) -> pd.DataFrame:
-        names = [f"q{level:g}" for level in FAN_LEVELS]
-        fans = {model: dict(zip(names, own[0].T, strict=True)) for model, own in quantiles.items()}
-        table = stacked(pd.DataFrame({"model": model, **shared, **fan}) for model, fan in fans.items())
-        return table[table["horizon"] <= case.column("length")[0]]
-
-    return Plan(
-        [PerCase(partial(_fan, item=case.items[0], origin=case.origins[0], summed=summed), np.array([row]))], finish
-    )
-
-
-def _fan(cells: Cells, item: str, origin: pd.Period, summed: bool) -> Arrays:
-    """One case's quantiles. They stand in every row, of which the pass keeps that case's."""
-    chunk = cells.panel
-    case = chunk.take(np.flatnonzero((chunk.column("item") == item) & (chunk.column("origin") == origin)))
-    own = Cells(case.cumulative() if summed else case)
-    shape = (*chunk.observed.shape, len(FAN_LEVELS))
-    return {model: np.broadcast_to(own[model].quantile(FAN_LEVELS), shape) for model in own.models}

@@ -7,15 +7,11 @@ import re
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
 from gluonts_eval.analysis.evaluate import Evaluation, evaluate
-from gluonts_eval.analysis.fans import plan_fans
-from gluonts_eval.engine.scope import Scope
-from gluonts_eval.engine.streaming import run
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.store import write_atomically
@@ -69,7 +65,7 @@ def report(
         "notes": result.notes,
     }
     document |= {"provenance": about.provenance, "tables": {name: _records(table) for name, table in tables.items()}}
-    html = render(_with_fans(result), title, data.name)
+    html = render(result, title, data.name)
     write_atomically(data, json.dumps(document, allow_nan=False).encode())
     for name, sheet in sheets.items():
         if name in tables:
@@ -78,13 +74,6 @@ def report(
             sheet.unlink(missing_ok=True)
     write_atomically(page, html.encode())
     return page
-
-
-def _with_fans(result: Evaluation) -> Any:
-    asked = result.repairs[result.repairs["repaired"].isin({*result.verdicts["model"]} - {*result.panel.models})]
-    options = {"recalibrate": asked["method"].iloc[0]} if len(asked) else {}
-    fans = run(result.panel, plan_fans(Scope(result.panel)), None)
-    return SimpleNamespace(**vars(result), fans=fans, repaired=None, options=options)
 
 
 def _tables_of_earlier_report(data: Path) -> list[str]:

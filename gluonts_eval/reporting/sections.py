@@ -232,7 +232,9 @@ def _misses(result: Evaluation, views: Views) -> list[Block]:
     loss = "CRPS"
     if result.fans.worst["scaled"].notna().any():
         loss += ", scaled by each series' usual movement so that large series do not fill the list"
+    seeds = " Of several trainings, this list and the forecasts below show the first."
     return [
-        f"The windows that add most to the model's {loss}. Even a sound model has bad days.",
+        f"The windows that add most to the model's {loss}. Even a sound model has bad days."
+        + (seeds if max(result.panel.seeds.values()) > 1 else ""),
         _each(views, lambda view, model: [tables.worst(view, model)]),
     ]

@@ -40,7 +40,7 @@ def test_loading_reads_no_part_and_a_report_reads_each_once(saved, monkeypatch, 
     panel = ge.load(saved[1])
     assert list(reads) == ["cases/000000.parquet"]
     ge.report(panel, tmp_path / "report.html")
-    assert (len(reads), set(reads.values())) == (20, {1, 2})
+    assert (len(reads), set(reads.values())) == (20, {1})
 
 
 @pytest.mark.parametrize("harm", ["missing", "cut", "flipped", "swapped"])
