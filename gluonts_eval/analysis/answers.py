@@ -10,9 +10,9 @@ from gluonts_eval.analysis import pairs
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR, Checks
 from gluonts_eval.analysis.risk import SHORTFALL_LEVEL, describe_shortfall
-from gluonts_eval.engine.wording import aside, capital, listing, percent, plural, some
 from gluonts_eval.panel import Panel
 from gluonts_eval.verdict import FAULT, INCONCLUSIVE, NOT_JUDGED, PASS, WARNING, in_words
+from gluonts_eval.wording import aside, capital, listing, percent, plural, some
 
 ADVICE, BEST = "What should I do?", "Which model is best?"
 RECENT = "Are recent windows in alarm?"

@@ -17,12 +17,12 @@ from gluonts_eval.analysis.ratios import Ratios
 from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
 from gluonts_eval.analysis.tasks import Tasks, read_tasks
 from gluonts_eval.analysis.typeset import Cell, Sheet
-from gluonts_eval.engine.wording import Style, level_name, p_text, percent, plural, some
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.multiplicity import adjust_p_values, eliminate
+from gluonts_eval.wording import Style, level_name, p_text, percent, plural, some
 
 SCOPES = {"groups": "on data sets like these", "cases": "on these data sets only"}
 

@@ -24,7 +24,6 @@ from gluonts_eval.engine.grouping import Across, Arrays, By, Grouping
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import SEEDS, Cells, Plan, Sums, run
 from gluonts_eval.engine.tally import Tally
-from gluonts_eval.engine.wording import Style, level_name, percent, some
 from gluonts_eval.errors import InputError, option, require_choice
 from gluonts_eval.metrics import POWERS, Forecast, absolute_error, interval_score, mean_pinball, measure, value
 from gluonts_eval.panel import Panel
@@ -32,6 +31,7 @@ from gluonts_eval.panel.cases import name_case
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.multiplicity import ADJUSTMENTS, adjust_p_values, eliminate
+from gluonts_eval.wording import Style, level_name, percent, some
 
 MOST_SENTENCES = 6
 

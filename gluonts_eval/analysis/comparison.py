@@ -12,9 +12,9 @@ from gluonts_eval.analysis import typeset
 from gluonts_eval.analysis.pairs import EQUIVALENT, TIE, UNTESTED
 from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
 from gluonts_eval.analysis.typeset import Cell, Sheet
-from gluonts_eval.engine.wording import aside, capital
 from gluonts_eval.errors import require_choice
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.wording import aside, capital
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.engine.streaming import require_panel
-from gluonts_eval.engine.wording import plural
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Derived, Forecasts
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.copula import FEWEST_PAST, MOST_PAST, Copula, fit_copula, is_enough, order_by_rank
+from gluonts_eval.wording import plural
 
 # With a long past, the dependence is learnt again only once this many more steps are known.
 REFIT_STEPS = 24

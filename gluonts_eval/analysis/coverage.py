@@ -15,10 +15,10 @@ from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, run
 from gluonts_eval.engine.tally import Tally, tested_across
-from gluonts_eval.engine.wording import Style, level_name, percent
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import INTERVAL_LEVELS, Array, as_levels, central
 from gluonts_eval.verdict import FAULT, TOO_NARROW, TOO_WIDE, judge_band, weigh
+from gluonts_eval.wording import Style, level_name, percent
 
 TOLERANCE, MAIN_LEVEL, MILD_LEVEL = 0.03, 0.9, 0.8
 

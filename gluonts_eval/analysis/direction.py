@@ -15,13 +15,13 @@ from gluonts_eval.engine.grouping import Across, Arrays, By, Grouping
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, run, shocks
 from gluonts_eval.engine.tally import Tally, tested_across
-from gluonts_eval.engine.wording import Style
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.auc import auc_contributions, roc_curve
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.multiplicity import adjust_p_values
+from gluonts_eval.wording import Style
 
 MOST_ROC_POINTS = 500
 PAIR_COLUMNS = ["difference", "ci_low", "ci_high", "statistic", "p_value", "p_adjusted", "outcome", "verdict"]

@@ -28,10 +28,10 @@ from gluonts_eval.analysis.risk import Risk, tail_shares
 from gluonts_eval.analysis.score import Metrics, Scores, as_metrics
 from gluonts_eval.engine.grouping import Across
 from gluonts_eval.engine.streaming import require_panel
-from gluonts_eval.engine.wording import some
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.verdict import Verdict
+from gluonts_eval.wording import some
 
 MOST_SENTENCES = 24
 # A repair is tried unasked on a model with up to this many values, which takes some seconds.

@@ -12,7 +12,6 @@ from gluonts_eval.analysis.coverage import Coverage
 from gluonts_eval.analysis.pit import Pit
 from gluonts_eval.analysis.risk import Risk
 from gluonts_eval.analysis.score import Scores
-from gluonts_eval.engine.wording import capital, level_name, percent, plural, some
 from gluonts_eval.verdict import (
     CAUTIOUS,
     FAULT,
@@ -26,6 +25,7 @@ from gluonts_eval.verdict import (
     Verdict,
     weigh,
 )
+from gluonts_eval.wording import capital, level_name, percent, plural, some
 
 INTERVALS, VAR, SHORTFALL = "intervals", "VaR", "expected shortfall"
 OF_THE_SUM = " of the sum"

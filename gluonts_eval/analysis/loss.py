@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.engine.scope import Scope
-from gluonts_eval.engine.wording import figure, level_name, listing, some
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.metrics import DECILES, POWERS, REGISTRY, Forecast, Metric, lack
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.wording import figure, level_name, listing, some
 
 AnyLoss = str | Metric | Callable[[Array, Array], Array]
 WIDELY_DIFFERENT = 5

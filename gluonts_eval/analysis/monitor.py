@@ -17,12 +17,12 @@ from gluonts_eval.analysis.watching import LEAD, MAIN_TAIL, Track, fresh_steps, 
 from gluonts_eval.engine.grouping import Arrays
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import PerCase, Plan, require_panel, run_all
-from gluonts_eval.engine.wording import Style, capital, level_name, percent, plural, some
 from gluonts_eval.errors import require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import label, shown
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.sequential import ALARM, FEWEST_DIFFERENCES, change_point
+from gluonts_eval.wording import Style, capital, level_name, percent, plural, some
 
 ON, PASSED, QUIET, NOT_CHECKED = "on", "passed", "quiet", "not checked"
 TIMES = ["raised", "known", "since", "cleared"]

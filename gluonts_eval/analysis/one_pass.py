@@ -28,12 +28,12 @@ from gluonts_eval.analysis.score import plan_scores
 from gluonts_eval.engine.grouping import Across
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Plan, path_totals, run, run_all
-from gluonts_eval.engine.wording import listing
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.metrics import Metric
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import cycle_length, ticks
 from gluonts_eval.stats.arrays import INTERVAL_LEVELS, central
+from gluonts_eval.wording import listing
 
 
 @dataclass(frozen=True)

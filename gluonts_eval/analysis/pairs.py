@@ -9,12 +9,12 @@ import pandas as pd
 
 from gluonts_eval.engine.grouping import Arrays
 from gluonts_eval.engine.tally import Tally, tested_across
-from gluonts_eval.engine.wording import Style, p_text, percent, plural
 from gluonts_eval.errors import require_choice
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.diebold_mariano import ROUNDING
 from gluonts_eval.stats.inference import ALPHA, Mean
 from gluonts_eval.stats.multiplicity import adjust_p_values
+from gluonts_eval.wording import Style, p_text, percent, plural
 
 Pairs = list[tuple[int, int]]
 BETTER, WORSE, TIE, EQUIVALENT, UNTESTED = "better", "worse", "tie", "equivalent", "untested"

@@ -16,7 +16,6 @@ from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, Sums, run
 from gluonts_eval.engine.tally import Tally, tested_across
-from gluonts_eval.engine.wording import Style, level_name, p_text, percent
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Form
@@ -25,6 +24,7 @@ from gluonts_eval.stats.hac import autocorrelation
 from gluonts_eval.stats.inference import ALPHA, Mean
 from gluonts_eval.stats.uniformity import WAVES, cosine_moments, moment_p_values, share_below
 from gluonts_eval.verdict import NOT_JUDGED, PASS, judge
+from gluonts_eval.wording import Style, level_name, p_text, percent
 
 BINS, MOST_BINS, TOLERANCE, MOST_LAGS = 20, 200, 0.03, 20
 # The distance and the diagnosis are read at these levels, so that they do not depend on `bins`.

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.analysis.couple import TOO_LITTLE_PAST, Dependence, coupled_steps, is_joint, with_past
-from gluonts_eval.engine.wording import some
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, About, Contents, case_table
@@ -17,6 +16,7 @@ from gluonts_eval.panel.forecasts import InMemory, joined, trainings
 from gluonts_eval.panel.subsets import CHUNK_VALUES_PER_MODEL, LEAST_WIDTH
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.copula import MOST_SPAN
+from gluonts_eval.wording import some
 
 # A larger log return would overflow, and a long and a short holding would then add up to NaN.
 MOST_LOG_RETURN = 200

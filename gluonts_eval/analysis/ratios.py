@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.analysis.tasks import Tasks, name_cells
-from gluonts_eval.engine.wording import plural
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.diebold_mariano import ROUNDING
 from gluonts_eval.stats.inference import Mean
+from gluonts_eval.wording import plural
 
 FEWEST_GROUPS, FEWEST_EFFECTIVE_GROUPS = 5, 3
 

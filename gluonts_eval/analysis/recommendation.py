@@ -10,10 +10,10 @@ from gluonts_eval.analysis import pairs
 from gluonts_eval.analysis.answers import against_leader
 from gluonts_eval.analysis.comparison import Comparison
 from gluonts_eval.analysis.headline import INTERVALS
-from gluonts_eval.engine.wording import aside, capital, listing, percent, plural, some
 from gluonts_eval.errors import option
 from gluonts_eval.stats.hac import LONG_RUN
 from gluonts_eval.verdict import CAUTIOUS, FAULT, INCONCLUSIVE, NOT_JUDGED, PASS, UNTESTED, WARNING
+from gluonts_eval.wording import aside, capital, listing, percent, plural, some
 
 # A short run ties with almost anything. A safer model may cost this much accuracy, and no more.
 MOST_EXTRA_LOSS = 0.1

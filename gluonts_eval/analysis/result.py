@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import pandas as pd
 
-from gluonts_eval.engine.wording import Style
+from gluonts_eval.wording import Style
 
 if TYPE_CHECKING:
     import matplotlib.axes

@@ -17,7 +17,6 @@ from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally, tested_across
-from gluonts_eval.engine.wording import Style, level_name, plural
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Form
@@ -26,6 +25,7 @@ from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.marginals import Marginals
 from gluonts_eval.stats.tails import tail_share, var_backtest
 from gluonts_eval.verdict import TOO_DEEP, TOO_FEW, TOO_MANY, judge, judge_band
+from gluonts_eval.wording import Style, level_name, plural
 
 # Banks report the expected shortfall at 97.5%.
 LEVELS, SHORTFALL_LEVEL = (0.95, 0.975, 0.99), 0.975
@@ -83,7 +83,7 @@ class Risk(Result):
     def plot(self, ax: MaybeAxes = None, *, item: object = None, level: float | None = None) -> Figure:
         """One `item`'s outcomes against each model's VaR at `level`, or one model's on `ax`.
 
-        By default it is the first item, at the highest level.
+        By default it is the item with the most breaches, at the highest level.
         """
         from gluonts_eval.plots import calibration as drawing
 

@@ -16,13 +16,13 @@ from gluonts_eval.engine.grouping import Arrays, By, Grouping
 from gluonts_eval.engine.scope import exclusion_notes
 from gluonts_eval.engine.streaming import SEEDS, Cells, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally
-from gluonts_eval.engine.wording import Style, aside, capital, figure, level_name, listing, percent, some
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.metrics import Forecast, Metric, lack, measure, value
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats import crps_samples
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.multiplicity import eliminate
+from gluonts_eval.wording import Style, aside, capital, figure, level_name, listing, percent, some
 
 Metrics = str | Metric | Sequence[str | Metric]
 USUAL = ("crps", "crps_fair", "mae", "too_high", "too_low", "spread", "rmse", "interval_score", "crps_scaled")

@@ -13,10 +13,10 @@ from gluonts_eval.analysis.compare import losses_of, measure_losses
 from gluonts_eval.analysis.loss import AnyLoss, choose_loss
 from gluonts_eval.engine.scope import Scope, exclusion_notes
 from gluonts_eval.engine.streaming import SEEDS, Plan, Sums, run
-from gluonts_eval.engine.wording import listing, plural, some
 from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.metrics import REGISTRY, value
 from gluonts_eval.panel import Panel
+from gluonts_eval.wording import listing, plural, some
 
 KEYS = ["dataset", "model", "seed"]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gluonts_eval.engine.wording import figure, level_name, some
+from gluonts_eval.wording import figure, level_name, some
 
 Mark = Literal["", "best", "tie"]
 BOLD, TIES = "Bold: best.", "Marked: ties"

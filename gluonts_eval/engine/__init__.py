@@ -1,1 +1,1 @@
-"""What all verbs share: one pass over a panel, grouped inference, and how figures are written."""
+"""What all verbs share: one pass over a panel, and grouped inference."""

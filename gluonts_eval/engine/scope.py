@@ -10,11 +10,11 @@ import pandas as pd
 from gluonts_eval.engine.grouping import Across, By, Grouping
 from gluonts_eval.engine.streaming import require_panel
 from gluonts_eval.engine.tally import FEWEST_SERIES, FEWEST_UNRELATED_SERIES, Tally
-from gluonts_eval.engine.wording import plural, some
 from gluonts_eval.errors import require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import is_counted
 from gluonts_eval.stats.hac import LONG_RUN, origins_needed
+from gluonts_eval.wording import plural, some
 
 # Nearly constant is under this much movement a year, and this share of what the panel's livelier series have.
 YEARLY_MOVEMENT, SHARE_OF_OTHERS = 0.05, 0.1
