@@ -16,7 +16,7 @@ from gluonts_eval.panel import store
 from gluonts_eval.panel.closures import closed_steps
 from gluonts_eval.panel.journal import LIVE, REPLAY
 from gluonts_eval.panel.periods import from_ordinals, label
-from gluonts_eval.recalibration.calibrator import _open_ahead
+from gluonts_eval.recalibration.calibrator import open_ahead
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.wording import plural, some
 
@@ -87,7 +87,7 @@ class Window:
         ahead = self.lead_time + np.arange(self.horizon)
         if not self.is_return:
             return np.ones((len(self.cases), self.horizon), bool)
-        return np.array([_open_ahead(values, self.freq, ahead) for values in self.history.values()])
+        return np.array([open_ahead(values, self.freq, ahead) for values in self.history.values()])
 
     @cached_property
     def stale(self) -> dict[str, pd.Period]:

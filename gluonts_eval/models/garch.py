@@ -14,6 +14,7 @@ from gluonts_eval.models.baselines import Entry, PathPredictor, note_if_not_retu
 from gluonts_eval.stats.arrays import Array
 
 FEWEST_RETURNS, FEWEST_PER_PHASE, FILTER_LENGTH, RECENT_RETURNS = 100, 20, 2000, 720
+LEAST_CLUSTERING = 0.01
 # Typical values, in units of the series' variance, for a series that cannot be fitted.
 TYPICAL = {"omega": 0.002, "alpha": 0.06, "beta": 0.938, "nu": 5.0}
 Fit = dict[str, Any]
@@ -118,10 +119,21 @@ def _fit(entry: Entry, seasonal: bool) -> Fit:
             parameters = dict(zip(TYPICAL, map(float, result.params), strict=True))
             if _collapsed(np.asarray(result.std_resid), parameters["nu"]):
                 return collapsed
-            return fit | parameters | {"omega": parameters["omega"] / unit**2, "note": ""}
+            parameters["omega"] /= unit**2
+            variance = float(np.mean(result.conditional_volatility**2)) / unit**2
+            return fit | _without_trend(parameters, variance) | {"note": ""}
     if (returns == 0).mean() > 0.5:
         return collapsed
     return fit | TYPICAL | {"note": f"The GARCH fit for {name} did not converge; typical parameters stood in."}
+
+
+def _without_trend(parameters: dict[str, float], variance: float) -> dict[str, float]:
+    """Where volatility does not cluster, beta fits a chance trend in the variance, which would run on for ever."""
+    omega, alpha, beta, _ = parameters.values()
+    is_steady = abs(omega + (alpha + beta - 1) * variance) <= 0.1 * (1 - beta) * variance
+    if alpha >= LEAST_CLUSTERING or is_steady:
+        return parameters
+    return parameters | {"omega": variance, "alpha": 0.0, "beta": 0.0}
 
 
 def _collapsed(shocks: Array, nu: float) -> bool:

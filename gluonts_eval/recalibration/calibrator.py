@@ -270,7 +270,7 @@ class CalibratedPredictor(Predictor):
             )
         parameters = self._parameters(entry, regimes(past[:, 1], past[:, 2]))
         ahead = self.lead_time + np.arange(self.prediction_length)
-        is_open = np.array([_open_ahead(row, forecast.start_date.freq, ahead) for row in targets])
+        is_open = np.array([open_ahead(row, forecast.start_date.freq, ahead) for row in targets])
         repaired = repair.apply(values, scale, is_open, parameters).T
         repaired = repaired[..., 0] if len(values) == 1 else repaired
         start, item, info = forecast.start_date, forecast.item_id, getattr(forecast, "info", None)
@@ -296,7 +296,7 @@ class CalibratedPredictor(Predictor):
         return np.stack(chosen)
 
 
-def _open_ahead(history: Array, freq: pd.DateOffset, ahead: Array) -> Array:
+def open_ahead(history: Array, freq: pd.DateOffset, ahead: Array) -> Array:
     """Which steps `ahead` of the history count towards its sum: all but those absent in both of the last two weeks."""
     week = pd.Timedelta(weeks=1).value / freq.nanos if isinstance(freq, pd.offsets.Tick | pd.offsets.Day) else 0
     seen = ~np.isnan(history)

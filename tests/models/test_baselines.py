@@ -92,6 +92,13 @@ def test_a_collapsed_garch_fit_is_named_and_replaced(kind, rng):
     assert np.abs(paths(predictor, values)).mean() == pytest.approx(np.abs(values[-700:]).mean(), rel=0.15)
 
 
+def test_garch_fitted_to_plain_noise_keeps_its_spread_long_after(rng):
+    entries = [{"item_id": k, "start": START, "target": v} for k, v in enumerate(rng.normal(0, 0.01, (30, 2300)))]
+    predictor = ge.models.Garch(1).train([entry | {"target": entry["target"][:300]} for entry in entries])
+    spreads = np.array([forecast.samples.std() for forecast in predictor.predict(entries, num_samples=4000)])
+    assert np.abs(spreads / 0.01 - 1).max() < 0.25
+
+
 @pytest.mark.parametrize("degrees", [2, 3, 30])
 def test_heavy_tails_and_a_few_zeros_are_no_collapse(degrees, rng):
     values = rng.standard_t(degrees, (4, 400)) * (rng.random((4, 400)) > 0.1)
