@@ -252,7 +252,14 @@ def _check_labels(given: list[tuple[Any, pd.Period]], expected: list[tuple[Any, 
         found, wanted = [each[part] for each in ours], [each[part] for each in theirs]
         if found != wanted and Counter(found) == Counter(wanted):
             raise InputError(f"{mismatch} Give the forecasts in the order of the test data.")
-    # Wrappers of other libraries often fill in ids and dates loosely, because GluonTS never reads them.
+    # Wrappers of other libraries may make up ids, or give every forecast one date, because GluonTS reads neither.
+    dates, own_dates = [each[1] for each in ours], [each[1] for each in theirs]
+    is_placeholder = len(set(dates)) == 1 < len(set(own_dates))
+    if dates != own_dates and not is_placeholder:
+        raise InputError(
+            f"{mismatch} Forecast from test_data.input. If you did, set each start_date to the first period after its "
+            'input: entry["start"] + len(entry["target"]).'
+        )
     warnings.warn(f"{mismatch} They were paired by position. Check that they come from this test data.", stacklevel=3)
 
 

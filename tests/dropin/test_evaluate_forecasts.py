@@ -181,6 +181,12 @@ def test_forecasts_out_of_step_are_refused(four, order, message):
         evaluate(test_data, (forecasts[number] for number in order), batch_size=2)
 
 
+def test_forecasts_of_another_split_are_refused(four):
+    test_data, forecasts = four
+    with pytest.raises(ge.InputError, match="set each start_date"):
+        evaluate(test_data, [SampleForecast(forecast.samples, forecast.start_date - 2) for forecast in forecasts])
+
+
 def test_loosely_dated_forecasts_pair_by_position_as_in_gluonts(four):
     test_data, forecasts = four
     with pytest.warns(UserWarning, match="paired by position"):
