@@ -101,7 +101,7 @@ class Metric:
         options: Keywords for `function`.
         title: Its name in sentences.
 
-    Example:
+    Examples:
         >>> miss = ge.Metric("miss", lambda f: abs(f.mean - f.observed) / f.scale)
         >>> ge.compare(panel, loss=miss).loss
         'miss'
@@ -139,7 +139,7 @@ class Metric:
         Raises:
             InputError: If there is no such metric, or it has no such option.
 
-        Example:
+        Examples:
             >>> ge.evaluate(panel, loss=ge.Metric.named("tail", below=-0.01)).comparison.loss
             'tail-weighted fair CRPS'
         """

@@ -36,7 +36,7 @@ class Verdict:
         size: For those, the gap in coverage, the PIT's distance, or the ratio of breaches or of their depth.
         reason: Why it was not judged.
 
-    Example:
+    Examples:
         >>> str(ge.Verdict("fault", "too narrow", -0.08))
         'fault: too narrow'
     """

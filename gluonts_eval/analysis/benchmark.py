@@ -137,7 +137,7 @@ def benchmark(
     Raises:
         InputError: For missing or repeated results, a negative loss, or a zero or infinite one without `clip`.
 
-    Example:
+    Examples:
         >>> board = ge.benchmark({"returns": panel}, baseline="narrow")
         >>> board.table[["model", "mean_rank", "in_confidence_set"]]
             model  mean_rank  in_confidence_set

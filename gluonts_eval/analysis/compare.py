@@ -79,7 +79,7 @@ def compare(
     Raises:
         InputError: For one model alone, or a loss that some forecast cannot give or makes infinite.
 
-    Example:
+    Examples:
         >>> ge.compare(panel, baseline="narrow").table[["model", "verdict"]]
           model verdict
         0  good  better

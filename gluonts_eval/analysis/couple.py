@@ -39,7 +39,7 @@ def couple(panel: Panel) -> Panel:
     Raises:
         InputError: If no model gives samples, or no origin has enough of a past.
 
-    Example:
+    Examples:
         >>> joint = ge.couple(panel)
         >>> ge.risk(joint.total(), weights={"A": 0.6, "B": -0.4}).contributions["item"].unique().tolist()
         ['A', 'B']

@@ -82,7 +82,7 @@ def coverage(
     Raises:
         InputError: For a level outside 0 to 1, or a name that is not known.
 
-    Example:
+    Examples:
         >>> ge.coverage(panel, levels=[0.9], by=None).table["verdict"][1]
         'fault: too narrow'
     """

@@ -82,7 +82,7 @@ def direction(
     Raises:
         InputError: If all outcomes lie on one side, or a model gives a single quantile.
 
-    Example:
+    Examples:
         >>> ge.direction(panel).table["verdict"][0]
         'cannot be told from chance'
     """

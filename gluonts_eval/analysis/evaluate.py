@@ -177,7 +177,7 @@ def evaluate(
     Raises:
         InputError: For forecasts that do not fit their series, or a name that is not known.
 
-    Example:
+    Examples:
         >>> result = ge.evaluate(panel)
         >>> result.recommendation.model, result.verdict("narrow").fault
         ('good', 'too narrow')

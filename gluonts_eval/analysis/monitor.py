@@ -90,7 +90,7 @@ def monitor(
     Raises:
         InputError: For a baseline that is not in the panel, or a level or loss that cannot be used.
 
-    Example:
+    Examples:
         >>> table = ge.monitor(panel, baseline="good").table
         >>> table.loc[table["alarm"], "model"].unique().tolist()
         ['narrow']

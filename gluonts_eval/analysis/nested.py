@@ -29,7 +29,7 @@ def compare_nested(panel: Panel, *, model: str, baseline: str, executor: Executo
     Raises:
         InputError: If a model gives no mean, or there are too few windows.
 
-    Example:
+    Examples:
         >>> ge.compare_nested(panel, model="narrow", baseline="good").p_value > 0.05
         True
     """

@@ -91,7 +91,7 @@ def pit(
     Raises:
         InputError: For too many bins, or a name that is not known.
 
-    Example:
+    Examples:
         >>> ge.pit(panel).table["diagnosis"].tolist()
         ['no fault found', 'too narrow']
     """

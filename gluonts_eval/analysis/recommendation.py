@@ -30,7 +30,7 @@ class Recommendation:
         reason: Why, and what is wrong with it.
         next_step: A repair, how many more windows to backtest, or what not to rely on.
 
-    Example:
+    Examples:
         >>> ge.evaluate(panel).recommendation.model
         'good'
     """

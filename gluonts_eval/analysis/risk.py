@@ -123,7 +123,7 @@ def risk(
     Raises:
         InputError: For a level of 0.5 or less, or weights on paths that were drawn apart and not coupled.
 
-    Example:
+    Examples:
         >>> ge.risk(panel, levels=[0.95]).table["verdict"][1]
         'fault: too many breaches'
     """

@@ -155,7 +155,7 @@ def score(
     Raises:
         InputError: For a name that is not known, or a metric that no model's forecasts can give.
 
-    Example:
+    Examples:
         >>> ge.score(panel, metrics=["mase", "wql"]).table[["model", "mase", "wql"]].round(1)
             model  mase  wql
         0    good   0.8  0.8

@@ -54,8 +54,9 @@ def read_tasks(
     executor: Executor | None,
 ) -> Tasks:
     chance: dict[str, Chance] = {}
+    notes: list[str] = []
     if isinstance(results, pd.DataFrame):
-        (name, rows), notes = _from_table(results, loss), []
+        name, rows = _from_table(results, loss)
     elif isinstance(results, Mapping) and results and all(isinstance(each, Panel) for each in results.values()):
         name, rows, chance, notes = _from_panels(results, "crps" if loss is None else loss, executor)
     else:

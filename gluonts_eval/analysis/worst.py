@@ -84,7 +84,7 @@ def worst(
     Raises:
         InputError: If the model is in doubt, a name is not known, or the loss is not finite.
 
-    Example:
+    Examples:
         >>> ge.worst(panel, model="narrow").table["reason"].tolist()
         ['too narrow', 'too narrow']
     """

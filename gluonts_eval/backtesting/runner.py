@@ -95,7 +95,7 @@ def backtest(
         Exception: A model's own error, once the others have finished, if there is no `out` or no other model.
             Their work is in its `.panel`.
 
-    Example:
+    Examples:
         >>> returns = ge.log_returns(ge.datasets.crypto_daily())
         >>> models = {"ewma": ge.models.Ewma(7), "bootstrap": ge.models.Bootstrap(7)}
         >>> panel = ge.backtest(models, returns, prediction_length=7, windows=4, num_samples=50, progress=False)

@@ -27,7 +27,7 @@ class CRPS(BaseMetricDefinition):
     Args:
         fair: Whether to remove the penalty for drawing few samples. Rank models by the fair one.
 
-    Example:
+    Examples:
         >>> from gluonts.dataset.split import split
         >>> from gluonts.model.forecast import SampleForecast
         >>> start = pd.Period("2024-01-01", "D")
@@ -59,7 +59,7 @@ class IntervalCoverage(BaseMetricDefinition):
     Raises:
         InputError: When it is used, if `level` is not between 0 and 1.
 
-    Example:
+    Examples:
         >>> from gluonts.dataset.split import split
         >>> from gluonts.model.forecast import SampleForecast
         >>> start = pd.Period("2024-01-01", "D")

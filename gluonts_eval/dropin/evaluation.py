@@ -55,7 +55,7 @@ def evaluate_model(
     Raises:
         InputError: As `evaluate_forecasts` does.
 
-    Example:
+    Examples:
         >>> from gluonts.dataset.split import split
         >>> from gluonts.ev.metrics import MASE
         >>> dataset = [{"start": pd.Period("2024-01-01", "D"), "target": np.sin(np.arange(60.0))}]
@@ -110,7 +110,7 @@ def evaluate_forecasts(
         InputError: If the forecasts differ from the windows in number, shape or order; if one is NaN or
             infinite; or if the data has no such axis.
 
-    Example:
+    Examples:
         >>> from gluonts.dataset.split import split
         >>> from gluonts.ev.metrics import MAE
         >>> from gluonts.model.forecast import SampleForecast

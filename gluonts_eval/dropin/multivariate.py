@@ -30,7 +30,7 @@ class MultivariateEvaluator(stock.MultivariateEvaluator, Evaluator):
         custom_eval_fn: Your own metrics, as for `Evaluator`.
         num_workers: The most threads to use. 0 or None means one.
 
-    Example:
+    Examples:
         >>> from gluonts.model.forecast import SampleForecast
         >>> frame = pd.DataFrame([[1.0, 5], [2, 7], [3, 6]], pd.period_range("2024-01-01", periods=3, freq="D"))
         >>> forecast = SampleForecast(np.full((10, 1, 2), 4.0), frame.index[-1])

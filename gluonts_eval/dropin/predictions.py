@@ -51,7 +51,7 @@ def make_evaluation_predictions(
         InputError: If `windows` or `stride` is below 1, or comes with a `TestData`; if a `TestData`'s windows are not
             the predictor's length; or, once it is read, if a series is too short.
 
-    Example:
+    Examples:
         >>> dataset = [{"start": pd.Period("2024-01-01", "D"), "target": np.arange(20.0)}]
         >>> forecasts, series = ge.make_evaluation_predictions(dataset, ge.models.RandomWalk(5), windows=2)
         >>> [str(forecast.start_date) for forecast in forecasts]

@@ -40,7 +40,7 @@ class Evaluator(stock.Evaluator):
         ignore_invalid_values: Whether to skip NaN and infinite outcomes and history.
         allow_nan_forecast: Whether a NaN forecast counts as an infinite error, instead of being refused.
 
-    Example:
+    Examples:
         >>> from gluonts.model.forecast import SampleForecast
         >>> series = pd.Series([1.0, 2.0, 3.0], pd.period_range("2024-01-01", periods=3, freq="D"))
         >>> forecast = SampleForecast(np.arange(1.0, 6.0)[:, None], series.index[-1])

@@ -36,7 +36,7 @@ class Outlook(Result):
         made: When it was made, in UTC.
         failures: The models that gave no forecast, and why.
 
-    Example:
+    Examples:
         >>> returns = ge.log_returns(ge.datasets.crypto_daily())
         >>> _ = ge.backtest({"ewma": ge.models.Ewma(7)}, returns, prediction_length=7, windows=3, out="run")
         >>> ge.forecast("run", returns).live  # the bundled prices are old
@@ -63,7 +63,7 @@ class Outlook(Result):
             One object with `origin`, `made`, `live`, `level`, `notes` and `failures`, and the rows of the two
             tables under `bands` and `risk`. A figure that is missing or unbounded is null.
 
-        Example:
+        Examples:
             >>> returns = ge.log_returns(ge.datasets.crypto_daily())
             >>> _ = ge.backtest({"ewma": ge.models.Ewma(7)}, returns, prediction_length=7, windows=3, out="run")
             >>> '"live": false' in ge.forecast("run", returns).to_json()
@@ -89,7 +89,7 @@ class Outlook(Result):
         Raises:
             InputError: If there is no such item.
 
-        Example:
+        Examples:
             >>> returns = ge.log_returns(ge.datasets.crypto_daily())
             >>> _ = ge.backtest({"ewma": ge.models.Ewma(7)}, returns, prediction_length=7, windows=3, out="run")
             >>> figure = ge.forecast("run", returns).plot("BTC-USD")

@@ -77,7 +77,7 @@ def forecast(
             or a holding is not in the data.
         Exception: A model's own error, if no model gave a forecast.
 
-    Example:
+    Examples:
         >>> prices = ge.datasets.crypto_daily()
         >>> returns = ge.log_returns(prices)
         >>> _ = ge.backtest({"ewma": ge.models.Ewma(7)}, returns, prediction_length=7, windows=3, out="run")

@@ -19,7 +19,7 @@ def btc_hourly() -> pd.DataFrame:
     Returns:
         One column of prices, as `read_prices` gives them.
 
-    Example:
+    Examples:
         >>> ge.datasets.btc_hourly().shape
         (20111, 1)
     """
@@ -32,7 +32,7 @@ def btc_hourly_bars() -> pd.DataFrame:
     Returns:
         A column for each field, as `read_bars` gives them.
 
-    Example:
+    Examples:
         >>> ge.datasets.btc_hourly_bars()["volume"].shape
         (20111, 1)
     """
@@ -45,7 +45,7 @@ def crypto_daily() -> pd.DataFrame:
     Returns:
         A column of prices for each coin, as `read_prices` gives them, with NaN before it was listed.
 
-    Example:
+    Examples:
         >>> list(ge.datasets.crypto_daily())
         ['BTC-USD', 'ETH-USD', 'LTC-USD']
     """
@@ -58,7 +58,7 @@ def example_panel() -> Panel:
     Returns:
         60 windows of 4 hourly returns of "A" and "B", from a calibrated model "good" and a model "narrow".
 
-    Example:
+    Examples:
         >>> ge.datasets.example_panel().models
         ('good', 'narrow')
     """

@@ -55,7 +55,7 @@ def read_bars(
         InputError: As for `read_prices`; and if a file has only closes, or a bar that cannot be, such as one whose
             high is below its low.
 
-    Example:
+    Examples:
         >>> ge.datasets.btc_hourly_bars().droplevel(1, axis=1).head(3).to_csv("BTC.csv")
         >>> ge.read_bars("BTC.csv", quiet=True)["volume"]["BTC"].tolist()
         [114.6, 157.36, 280.28]
@@ -84,7 +84,7 @@ def bar_covariates(bars: pd.DataFrame, names: str | Sequence[str] = ("volume", "
     Raises:
         InputError: If a name is not known, or an asset lacks the columns for it.
 
-    Example:
+    Examples:
         >>> past = ge.bar_covariates(ge.datasets.btc_hourly_bars())
         >>> list(past), past["range"].shape
         (['volume', 'range'], (20110, 1))

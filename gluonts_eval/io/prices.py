@@ -98,7 +98,7 @@ def read_prices(
     Raises:
         InputError: If a file cannot be read, or could be read in two ways. It names the file and the row.
 
-    Example:
+    Examples:
         >>> pd.Series({"2024-01-01": 100, "2024-01-02": 101.5}, name="Close").to_csv("BTC.csv")
         >>> ge.read_prices("BTC.csv", quiet=True)["BTC"].tolist()
         [100.0, 101.5]

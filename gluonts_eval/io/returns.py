@@ -30,7 +30,7 @@ def log_returns(prices: Prices) -> Prices:
     Raises:
         InputError: If a price is not a positive number, or the times fit no regular grid.
 
-    Example:
+    Examples:
         >>> times = pd.to_datetime(["2024-01-01 00:00", "2024-01-01 01:00", "2024-01-01 03:00"])
         >>> ge.log_returns(pd.Series([100.0, 110.0, 121.0], times)).round(4).tolist()
         [0.0953, nan, nan]

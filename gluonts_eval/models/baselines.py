@@ -35,7 +35,7 @@ class PathPredictor(RepresentablePredictor):
         Raises:
             InputError: If a series has several dimensions, or no observed value.
 
-        Example:
+        Examples:
             >>> entry = {"start": pd.Period("2024-01-01", "D"), "target": np.ones(5)}
             >>> next(Bootstrap(3).predict([entry], num_samples=20)).samples.shape
             (20, 3)
@@ -65,7 +65,7 @@ class PathPredictor(RepresentablePredictor):
         Raises:
             InputError: As for `predict`.
 
-        Example:
+        Examples:
             >>> Bootstrap(3).predict_item({"start": pd.Period("2024-01", "M"), "target": np.ones(5)}).start_date
             Period('2024-06', 'M')
         """
@@ -93,7 +93,7 @@ class Ewma(PathPredictor):
     Raises:
         InputError: If `decay` is not between 0 and 1.
 
-    Example:
+    Examples:
         >>> entry = {"start": pd.Period("2024-01-01", "D"), "target": np.tile([0.02, -0.02], 50)}
         >>> forecast = next(ge.models.Ewma(3).predict([entry], num_samples=5000))
         >>> round(float(forecast.samples.std()), 2)
@@ -123,7 +123,7 @@ class Bootstrap(PathPredictor):
     Raises:
         InputError: If `window` is not a whole number of at least 1.
 
-    Example:
+    Examples:
         >>> entry = {"start": pd.Period("2024-01-01", "D"), "target": [9, 1, 2]}
         >>> np.unique(ge.models.Bootstrap(3, window=2).predict_item(entry).samples).tolist()
         [1.0, 2.0]
@@ -154,7 +154,7 @@ class SeasonalNaive(PathPredictor):
     Raises:
         InputError: If `season_length` or `window` is not a whole number of at least 1.
 
-    Example:
+    Examples:
         >>> entry = {"start": pd.Period("2024-01-01", "D"), "target": [1, 5, 1, 5, 1, 5]}
         >>> ge.models.SeasonalNaive(3, season_length=2).predict_item(entry).mean.tolist()
         [1.0, 5.0, 1.0]
@@ -199,7 +199,7 @@ class RandomWalk(PathPredictor):
     Raises:
         InputError: If `window` is not a whole number of at least 1.
 
-    Example:
+    Examples:
         >>> entry = {"start": pd.Period("2024-01-01", "D"), "target": [-1, 0, 1, 2, 3]}
         >>> np.unique(ge.models.RandomWalk(2).predict_item(entry).samples[:, 1]).tolist()
         [1.0, 3.0, 5.0]

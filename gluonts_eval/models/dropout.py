@@ -31,7 +31,7 @@ def MonteCarloDropout(model: Any, passes: int = 5) -> Any:
     Raises:
         InputError: If `passes` is not a whole number of at least 1, or a predictor has no dropout.
 
-    Example:
+    Examples:
         >>> ge.models.MonteCarloDropout(ge.models.DeepAR(24, dropout_rate=0.2)).prediction_length
         24
     """

@@ -27,7 +27,7 @@ class Ensemble(Estimator):
     Raises:
         InputError: If `members` is not a whole number of at least 2.
 
-    Example:
+    Examples:
         >>> ge.models.Ensemble(ge.models.DeepAR(24), members=5).prediction_length
         24
     """
@@ -48,7 +48,7 @@ class Ensemble(Estimator):
         Returns:
             A predictor whose `members` share the samples of each forecast.
 
-        Example:
+        Examples:
             >>> data = [{"start": pd.Period("2024-01-01", "D"), "target": np.ones(20)}]
             >>> len(ge.models.Ensemble(ge.models.Garch(3), members=2).train(data).members)
             2

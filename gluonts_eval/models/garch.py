@@ -30,7 +30,7 @@ class Garch(Estimator):
         prediction_length: How many steps to forecast.
         seasonal: First divide out the usual size of returns at each hour and weekday.
 
-    Example:
+    Examples:
         >>> entry = {"item_id": "a", "start": pd.Period("2024", "D"), "target": 0.01 * np.sin(np.arange(200))}
         >>> predictor = ge.models.Garch(5).train([entry])
         >>> next(predictor.predict([entry], num_samples=50)).samples.shape
@@ -55,7 +55,7 @@ class Garch(Estimator):
         Returns:
             A predictor of sample paths.
 
-        Example:
+        Examples:
             >>> entry = {"item_id": "a", "start": pd.Period("2024", "D"), "target": 0.01 * np.sin(np.arange(200))}
             >>> list(ge.models.Garch(5).train([entry]).fits)
             ['a']

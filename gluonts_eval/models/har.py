@@ -33,7 +33,7 @@ class Har(Estimator):
     Args:
         prediction_length: How many steps to forecast.
 
-    Example:
+    Examples:
         >>> entry = {"item_id": "a", "start": pd.Period("2024", "D"), "target": 0.01 * np.sin(np.arange(200))}
         >>> predictor = ge.models.Har(5).train([entry])
         >>> next(predictor.predict([entry], num_samples=50)).samples.shape
@@ -58,7 +58,7 @@ class Har(Estimator):
         Returns:
             A predictor of sample paths. It fits any other series when it forecasts it.
 
-        Example:
+        Examples:
             >>> entry = {"item_id": "a", "start": pd.Period("2024", "D"), "target": 0.01 * np.sin(np.arange(200))}
             >>> ge.models.Har(5).train([entry]).fits["a"]["spans"]
             [1, 7, 30, 90]

@@ -21,7 +21,7 @@ class GaussianMixtureOutput(DistributionOutput):
     Raises:
         InputError: If `components` is not a whole number of at least 2.
 
-    Example:
+    Examples:
         >>> ge.models.DeepAR(24, distr_output=ge.models.GaussianMixtureOutput(2)).distr_output.args_dim
         {'logits': 2, 'loc': 2, 'scale': 2}
     """
@@ -44,7 +44,7 @@ class GaussianMixtureOutput(DistributionOutput):
         Returns:
             The same three, with the spreads made positive.
 
-        Example:
+        Examples:
             >>> raw = torch.tensor([-50.0, 0.0])
             >>> (GaussianMixtureOutput.domain_map(raw, raw, raw)[2] > 0).tolist()
             [True, True]

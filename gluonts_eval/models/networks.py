@@ -31,7 +31,7 @@ def DeepAR(
     Raises:
         InputError: If `freq` or `output` is not known, or `epochs` is not a whole number of at least 1.
 
-    Example:
+    Examples:
         >>> ge.models.DeepAR(7, freq="D").lags_seq
         [1, 2, 3, 7]
     """
@@ -73,7 +73,7 @@ def QuantileNetwork(
     Raises:
         InputError: If `epochs` is not a whole number of at least 1, or GluonTS is older than 0.15.
 
-    Example:
+    Examples:
         >>> ge.models.QuantileNetwork(7, quantiles=[0.1, 0.5, 0.9]).distr_output.quantiles
         [0.1, 0.5, 0.9]
     """

@@ -209,7 +209,7 @@ class Watch:
         if self.scores or not _is_falling(self.losses):
             return []
         if self.sized_to_data:
-            return ["Training stopped by design before its loss levelled off: the amount of data sets its epochs."]
+            return ["The training loss was still falling. On this much data the preset stops early, by design."]
         return [f"The training loss was still falling after {epochs} epochs. Validation can show if more would help."]
 
 

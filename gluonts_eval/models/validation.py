@@ -54,7 +54,7 @@ class ValidationScore(Callback):
         InputError: If a metric is not known, or "coverage" comes first. In training: if there is no window to
             score, or in a backtest if `validation_data` reaches past the cut-off.
 
-    Example:
+    Examples:
         >>> series = {"start": pd.Period("2024-01-01", "D"), "target": np.sin(np.arange(100))}
         >>> check = ge.ValidationScore([series], ["crps", "coverage"], patience=3)
         >>> options = {"callbacks": [check], "enable_progress_bar": False, "enable_model_summary": False}

@@ -28,7 +28,7 @@ def combine(panels: Sequence[Contents]) -> Contents:
     positions = positions[:, (positions >= 0).all(axis=0)]
     if not positions.size:
         raise InputError("The panels share no case. Make them for the same items and origins.")
-    about = _about(panels, unshared=len(indexes[0].append(indexes[1:]).unique()) - positions.shape[1])
+    about = _about(panels, _unexplained(panels, len(indexes[0].append(indexes[1:]).unique()), positions.shape[1]))
     tables = [panel.cases.iloc[rows].reset_index(drop=True) for panel, rows in zip(panels, positions, strict=True)]
     cases, observed = _cases(tables, [panel.about for panel in panels], about), first.observed[positions[0]]
 
@@ -116,6 +116,14 @@ def _cases(tables: Sequence[pd.DataFrame], abouts: Sequence[About], about: About
     cases[PAST_COLUMNS] = (fullest([each.is_return for each in abouts]) if about.is_return else seasonal)[PAST_COLUMNS]
     cases[SEASONAL_COLUMNS] = seasonal[SEASONAL_COLUMNS]
     return cases
+
+
+def _unexplained(panels: Sequence[Contents], every: int, shared: int) -> int:
+    """How many cases combining drops, unless a panel has already said why, as a repair does of its warm-up."""
+    sizes = [len(panel.cases) for panel in panels]
+    at_first = {len(panel.cases) + sum(panel.about.excluded.values()) for panel in panels}
+    is_explained = len(at_first) == 1 and (min(sizes), max(sizes)) == (shared, every)
+    return 0 if is_explained else every - shared
 
 
 def _about(panels: Sequence[Contents], unshared: int) -> About:

@@ -47,7 +47,7 @@ class Panel:
     Args:
         contents: The checked parts, as the builders make them.
 
-    Example:
+    Examples:
         >>> panel.models, panel.items, len(panel)
         (('good', 'narrow'), ('A', 'B'), 120)
     """
@@ -87,7 +87,7 @@ class Panel:
         Raises:
             InputError: If forecasts do not line up with their series or each other, or hold NaN.
 
-        Example:
+        Examples:
             >>> from gluonts.model.forecast import SampleForecast
             >>> series = pd.Series(np.arange(9.0), pd.period_range("2024-01-01", periods=9, freq="D"))
             >>> forecast = SampleForecast(np.zeros((50, 2)), series.index[-2])
@@ -135,7 +135,7 @@ class Panel:
         Raises:
             InputError: If the shapes do not agree, or a forecast is NaN.
 
-        Example:
+        Examples:
             >>> origins = pd.period_range("2024-01-01", periods=2, freq="D")
             >>> Panel.from_arrays(np.zeros((1, 2, 3)), {"flat": np.zeros((1, 2, 50, 3))}, origins=origins)
             Panel of 2 cases: 1 item, 2 origins from 2024-01-01 to 2024-01-02, 3 steps of D
@@ -201,7 +201,7 @@ class Panel:
             InputError: If a column's role or the step is in doubt; the message names the option that settles it.
                 Also for repeated rows and NaN forecasts.
 
-        Example:
+        Examples:
             >>> table = pd.DataFrame({"ds": ["2024-01-02", "2024-01-03"], "y": [4.0, 7.0], "yhat": 5.0})
             >>> Panel.from_frame(table.assign(yhat_lower=3.0, yhat_upper=8.0), interval=0.8)
             Panel of 1 cases: 1 item, 1 origins from 2024-01-02 to 2024-01-02, 2 steps of D
@@ -230,7 +230,7 @@ class Panel:
         Raises:
             InputError: If the panels differ in outcomes, steps, unit or season, or two models have one name.
 
-        Example:
+        Examples:
             >>> Panel.combine(first=panel.select(models="good"), second=panel).models
             ('first', 'good (second)', 'narrow (second)')
         """
@@ -342,7 +342,7 @@ class Panel:
         Raises:
             InputError: If there is no such column.
 
-        Example:
+        Examples:
             >>> panel.column("item").iloc[0]
             'A'
         """
@@ -365,7 +365,7 @@ class Panel:
         Raises:
             InputError: If the model is not here, or does not give samples.
 
-        Example:
+        Examples:
             >>> panel.samples("good")[:, 0].shape
             (120, 4)
         """
@@ -387,7 +387,7 @@ class Panel:
         Raises:
             InputError: If the model is not here, or a level is not between 0 and 1.
 
-        Example:
+        Examples:
             >>> panel.quantiles("good", [0.1, 0.9]).shape
             (120, 2, 4)
         """
@@ -422,7 +422,7 @@ class Panel:
         Raises:
             InputError: If a name or step is not in the panel, or no case is left.
 
-        Example:
+        Examples:
             >>> panel.select(models="good", items="A", horizon=[1, 2]).observed.shape
             (60, 2)
         """
@@ -440,7 +440,7 @@ class Panel:
         Raises:
             InputError: If a model is not here, or two would have one name.
 
-        Example:
+        Examples:
             >>> panel.rename({"good": "garch"}).models
             ('garch', 'narrow')
         """
@@ -465,7 +465,7 @@ class Panel:
         Raises:
             InputError: If a case has no label, or two.
 
-        Example:
+        Examples:
             >>> panel.with_regimes(["bull", "bear"] * 60).cases["regime"].iloc[0]
             'bull'
         """
@@ -485,7 +485,7 @@ class Panel:
         Raises:
             InputError: If a case has no label, or the name is that of a column of the results.
 
-        Example:
+        Examples:
             >>> origins = pd.period_range("2024-01-01", periods=1, freq="D")
             >>> panel = Panel.from_arrays(np.zeros((2, 1, 3)), {"m": np.zeros((2, 1, 9, 3))}, origins=origins)
             >>> panel.with_labels(size={"0": "large", "1": "small"}).cases["size"].tolist()
@@ -507,7 +507,7 @@ class Panel:
         Returns:
             A panel in which every model has one seed.
 
-        Example:
+        Examples:
             >>> dict(panel.training(0).seeds)
             {'good': 1, 'narrow': 1}
         """
@@ -528,7 +528,7 @@ class Panel:
         Returns:
             Single steps, by period. It is empty where the panel has no past, as in a run of format version 1.
 
-        Example:
+        Examples:
             >>> len(panel.history("A"))
             295
         """
@@ -558,7 +558,7 @@ class Panel:
         Raises:
             InputError: If the panel has no such series, window or model.
 
-        Example:
+        Examples:
             >>> panel.plot("A", panel.origins[30]).savefig("forecast.png")
         """
         from gluonts_eval.plots import forecast  # matplotlib is slow to load
@@ -576,7 +576,7 @@ class Panel:
         Raises:
             InputError: If a model has no paths, or the steps are already sums or have been narrowed.
 
-        Example:
+        Examples:
             >>> np.allclose(panel.cumulative().observed, panel.observed.cumsum(axis=1))
             True
         """
@@ -591,7 +591,7 @@ class Panel:
         Raises:
             InputError: As for `cumulative`.
 
-        Example:
+        Examples:
             >>> panel.total().observed.shape
             (120, 1)
         """
@@ -603,7 +603,7 @@ class Panel:
         Returns:
             The row numbers of each group, for `take`.
 
-        Example:
+        Examples:
             >>> sum(len(rows) for rows in panel.chunks())
             120
         """
@@ -618,7 +618,7 @@ class Panel:
         Returns:
             A panel of those cases, in that order.
 
-        Example:
+        Examples:
             >>> len(panel.take(np.arange(5)))
             5
         """
@@ -630,7 +630,7 @@ class Panel:
         Returns:
             The same panel, with every forecast in memory.
 
-        Example:
+        Examples:
             >>> panel.cumulative().in_memory().models
             ('good', 'narrow')
         """
@@ -646,7 +646,7 @@ class Panel:
         Returns:
             One row a cell, and one column a sample or quantile. Distributions are written as percentiles.
 
-        Example:
+        Examples:
             >>> list(panel.to_frame().columns[:6])
             ['item', 'origin', 'time', 'horizon', 'observed', 'good-sample-0']
         """
@@ -661,7 +661,7 @@ class Panel:
         Raises:
             InputError: If the folder holds something already.
 
-        Example:
+        Examples:
             >>> panel.save("run")
             >>> ge.load("run").models
             ('good', 'narrow')
@@ -704,7 +704,7 @@ def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> P
     Raises:
         InputError: If the folder is not a run, is damaged, or was written by a newer release.
 
-    Example:
+    Examples:
         >>> panel.save("run")
         >>> ge.load("run", models=["good"]).models
         ('good',)

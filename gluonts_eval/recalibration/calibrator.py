@@ -41,7 +41,7 @@ class Calibrator:
         season: The lag of the scale that sizes a point forecast's interval, if the panel had its own.
         apart: The items on which the model erred differently from the rest, in groups with their own parameters.
 
-    Example:
+    Examples:
         >>> calibrator = ge.Calibrator.fit(panel, model="narrow", method="temperature")
         >>> bool(calibrator.parameters[""].min() > 1)  # every step is widened
         True
@@ -83,7 +83,7 @@ class Calibrator:
         Raises:
             InputError: If the panel is too short, is summed or lacks steps, or if `model` is needed.
 
-        Example:
+        Examples:
             >>> ge.Calibrator.fit(panel, model="narrow", method="conformal", levels=[0.1, 0.9]).repair.levels
             (0.1, 0.9)
         """
@@ -122,7 +122,7 @@ class Calibrator:
         Raises:
             InputError: If the predictor's horizon is not the one fitted on.
 
-        Example:
+        Examples:
             >>> calibrator = ge.Calibrator.fit(panel, model="narrow", method="temperature")
             >>> live = calibrator.wrap(ge.models.Ewma(calibrator.horizon))
             >>> entry = {"start": panel.origins[0], "target": 0.01 * np.sin(np.arange(50))}
@@ -140,7 +140,7 @@ class Calibrator:
         Raises:
             InputError: If some other file is there.
 
-        Example:
+        Examples:
             >>> ge.Calibrator.fit(panel, model="narrow", method="isotonic").save("repair.json")
         """
         if Path(path).exists():
@@ -175,7 +175,7 @@ class Calibrator:
         Raises:
             InputError: If the file is missing, damaged, not a calibrator, or from a newer version.
 
-        Example:
+        Examples:
             >>> ge.Calibrator.fit(panel, model="narrow", method="isotonic").save("repair.json")
             >>> ge.Calibrator.load("repair.json").repair.method
             'isotonic'

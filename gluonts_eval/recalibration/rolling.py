@@ -56,7 +56,7 @@ def recalibrate(
     Raises:
         InputError: If no case has enough past, an option is not valid, or the method does not suit a model's form.
 
-    Example:
+    Examples:
         >>> repaired = ge.recalibrate(panel.select(models="narrow"), method="temperature")
         >>> held = ge.coverage(repaired, levels=[0.9], by=None).table["coverage"]
         >>> bool(0.85 < held[0] < 0.95)

@@ -36,7 +36,7 @@ def report(
     Raises:
         InputError: If a file that is not from a report would be overwritten.
 
-    Example:
+    Examples:
         >>> ge.report(panel, "report.html", metrics=["mase"]).name
         'report.html'
     """

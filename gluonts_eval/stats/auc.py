@@ -30,7 +30,7 @@ def delong(labels: ArrayLike, score_a: ArrayLike, score_b: ArrayLike, *, alterna
     Raises:
         InputError: If the labels are not 0 and 1, a class has fewer than two cases, or the lengths differ.
 
-    Example:
+    Examples:
         >>> result = delong([0, 0, 0, 1, 1, 1], [1, 2, 3, 3, 4, 5], [1, 4, 3, 2, 5, 3])
         >>> round(result.statistic, 4), round(result.p_value, 4)
         (1.3093, 0.1904)

@@ -47,7 +47,7 @@ def couple_paths(paths: ArrayLike, past: ArrayLike, *, seed: int = 0) -> Array:
     Raises:
         InputError: If the shapes do not agree, a path holds NaN, or two assets share fewer than 20 past returns.
 
-    Example:
+    Examples:
         >>> rng = np.random.default_rng(0)
         >>> past = rng.normal(size=(500, 1)) + 0.5 * rng.normal(size=(500, 2))
         >>> joint = couple_paths(rng.normal(size=(2, 1000, 24)), past)

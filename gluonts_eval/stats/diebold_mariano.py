@@ -52,7 +52,7 @@ def diebold_mariano(
         InputError: If the lengths differ, a loss is infinite, or the losses are too few for the horizon; or if the
             variance under "hln" is not positive.
 
-    Example:
+    Examples:
         >>> result = diebold_mariano([3, -1] * 4, [0] * 8, horizon=2, method="hln-bartlett")
         >>> round(result.statistic, 4), round(result.p_value, 5)
         (3.2404, 0.01425)
@@ -81,7 +81,7 @@ def diebold_mariano_points(
     Raises:
         InputError: If the loss is unknown, and as `diebold_mariano` does.
 
-    Example:
+    Examples:
         >>> diebold_mariano_points([1, 2, 3, 4], [1, 2, 3, 5], [2, 2, 5, 6], method="hln").estimate
         -2.0
     """
@@ -106,7 +106,7 @@ def sensitivity(loss_a: ArrayLike, loss_b: ArrayLike, *, horizon: int = 1) -> li
     Raises:
         InputError: If the lengths differ, or a loss is infinite.
 
-    Example:
+    Examples:
         >>> records = sensitivity(np.sin(np.arange(60)), np.zeros(60))
         >>> records[0]["method"], records[0]["lags"]
         ('cosine', 0)
@@ -151,7 +151,7 @@ def clark_west(
     Raises:
         InputError: If the lengths differ, a value is infinite, or the rows are too few for the horizon.
 
-    Example:
+    Examples:
         >>> y = np.sin(np.arange(60.0))
         >>> clark_west(y, np.zeros(60), y / 2).p_value < 0.01
         True

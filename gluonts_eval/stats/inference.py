@@ -134,7 +134,7 @@ class TestResult:
         no_variance: Whether the data lack the variation that the test rests on. If so, draw no conclusion from it.
         details: Further figures, which each test lists.
 
-    Example:
+    Examples:
         >>> result = ge.stats.diebold_mariano([2, 3, 4, 5], [1, 2, 3, 4])
         >>> result.estimate, result.no_variance
         (1.0, True)

@@ -25,7 +25,7 @@ def adjust_p_values(p_values: ArrayLike, *, method: str = "holm") -> Array:
     Raises:
         InputError: If the method is unknown, or the p-values are not numbers.
 
-    Example:
+    Examples:
         >>> adjust_p_values([0.01, 0.04, np.nan])
         array([0.02, 0.04,  nan])
     """
@@ -71,7 +71,7 @@ def model_confidence_set(
     Raises:
         InputError: If the losses are not a finite table, or the origins are too few for the horizon.
 
-    Example:
+    Examples:
         >>> losses = np.random.default_rng(0).normal(size=(200, 3)) + [0, 0, 1]
         >>> model_confidence_set(losses) > 0.1
         array([ True,  True, False])

@@ -37,7 +37,7 @@ def crps_samples(observed: ArrayLike, samples: ArrayLike, *, fair: bool = False,
     Raises:
         InputError: If the shapes do not match.
 
-    Example:
+    Examples:
         >>> print(crps_samples(3, [1, 2, 3, 4, 5]).round(6), crps_samples(3, [1, 2, 3, 4, 5], fair=True).round(6))
         0.4 0.2
     """
@@ -60,7 +60,7 @@ def crps_quantiles(observed: ArrayLike, quantiles: ArrayLike, levels: ArrayLike,
     Raises:
         InputError: If the shapes or levels do not match, or a lone quantile is not the median.
 
-    Example:
+    Examples:
         >>> print(crps_quantiles(0, [-1.28, 0, 1.28], [0.1, 0.5, 0.9]).round(3))
         0.272
     """
@@ -96,7 +96,7 @@ def crps_weighted(
     Raises:
         InputError: If the shapes do not match, or `lower` is not below `upper`.
 
-    Example:
+    Examples:
         >>> print(crps_weighted(3, [1, 2, 3, 4, 5], upper=3).round(6))
         0.2
     """
@@ -121,7 +121,7 @@ def crps_parts(observed: ArrayLike, samples: ArrayLike, *, axis: int = -1) -> Cr
     Raises:
         InputError: If the shapes do not match.
 
-    Example:
+    Examples:
         >>> [float(part.round(6)) for part in crps_parts(0, [1, 2, 3, 4, 5])]
         [1.8, 0.0, 0.4]
     """
@@ -143,7 +143,7 @@ def pinball_loss(observed: ArrayLike, quantiles: ArrayLike, levels: ArrayLike, *
     Raises:
         InputError: If the shapes or levels do not match.
 
-    Example:
+    Examples:
         >>> pinball_loss(3, [1, 7], [0.25, 0.75])
         array([0.5, 1. ])
     """
@@ -166,7 +166,7 @@ def interval_score(observed: ArrayLike, lower: ArrayLike, upper: ArrayLike, *, l
     Raises:
         InputError: If the shapes do not match, a lower end is above its upper one, or the level is not between 0 and 1.
 
-    Example:
+    Examples:
         >>> print(interval_score(12, 0, 10, level=0.8).round(6))
         30.0
     """
@@ -199,7 +199,7 @@ def energy_score(observed: ArrayLike, samples: ArrayLike, *, fair: bool = False)
     Raises:
         InputError: If the shapes do not match.
 
-    Example:
+    Examples:
         >>> print(energy_score([0, 0], [[3, 4], [3, 4]]))
         5.0
     """
@@ -232,7 +232,7 @@ def variogram_score(observed: ArrayLike, samples: ArrayLike, *, order: float = 0
     Raises:
         InputError: If the shapes do not match, or `order` is not above 0.
 
-    Example:
+    Examples:
         >>> print(variogram_score([0, 1], [[0, 3]], order=1))
         8.0
     """

@@ -37,7 +37,7 @@ def giacomini_white(
     Raises:
         InputError: If the lengths differ, a loss is infinite, or the losses are too few for the horizon.
 
-    Example:
+    Examples:
         >>> slow_wave = np.sin(np.arange(100) / 5)
         >>> giacomini_white(slow_wave, np.zeros(100)).p_value < 0.01
         True
@@ -95,7 +95,7 @@ def fluctuation(
     Raises:
         InputError: If the lengths differ, or the losses are too few for the horizon or the window.
 
-    Example:
+    Examples:
         >>> noise = np.random.default_rng(0).normal(size=200)
         >>> fluctuation(noise + (np.arange(200) < 60), np.zeros(200), lags=2).details["reject"]
         True

@@ -43,7 +43,7 @@ def var_backtest(
         InputError: If the lengths differ, the level is not above 0.5, or `var` looks like the size of a loss and
             `as_loss` does not say.
 
-    Example:
+    Examples:
         >>> result = var_backtest([-3] * 5 + [0] * 245, [-2] * 250)
         >>> result.breaches, result.traffic_light
         (5, 'yellow')
@@ -85,7 +85,7 @@ def es_backtest(observed: ArrayLike, var: ArrayLike, es: ArrayLike, *, as_loss: 
         InputError: If there are fewer than two breaches, `es` is milder than `var`, or `var` looks like the size of a
             loss and `as_loss` does not say.
 
-    Example:
+    Examples:
         >>> es_backtest([-3, -4, -5, 0], [-2] * 4, [-3] * 4).estimate
         1.0
     """

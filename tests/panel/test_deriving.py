@@ -100,3 +100,10 @@ def test_combine_takes_the_unit_and_scale_that_a_panel_states(rng):
     for other in (power, panel_of(y, {"c": x}, is_return=True, unit="%")):
         with pytest.raises(ge.InputError, match="differ in unit"):
             ge.Panel.combine(returns, other)
+
+
+def test_a_repairs_warm_up_is_counted_once_beside_the_raw_model():
+    raw = ge.datasets.example_panel().select(models="good")
+    repaired = ge.recalibrate(raw, method="temperature")
+    both = ge.Panel.combine(raw=raw, repaired=repaired)
+    assert dict(both.about.excluded) == {"used only to learn the repair": len(raw) - len(repaired)}
