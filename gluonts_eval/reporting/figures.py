@@ -39,7 +39,7 @@ def as_svg(chart: Chart) -> Markup:
             names = [drawing.plain(trace.name[:40], 20) for trace in named]
             ax.figure.legend(handles, names, loc="outside upper center", ncols=2, frameon=False, handlelength=1)
         unstamped = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        ax.figure.savefig(buffer, format="svg", dpi=150, metadata=unstamped)
+        drawing.figure_of(ax).savefig(buffer, format="svg", dpi=150, metadata=unstamped)
     svg = buffer.getvalue()
     return Markup(re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :]))
 

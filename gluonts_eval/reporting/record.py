@@ -77,6 +77,11 @@ def facts(result: Evaluation) -> dict[str, str]:
         "\n".join(f"{plural(count, 'forecast')}: {why}." for why, count in panel.about.excluded.items())
         or "No forecast."
     )
+    if len(panel.about.excluded) > 1:
+        facts["Left out"] += "\nThese counts can overlap: one forecast may be left out for several reasons."
+    if result.repaired:
+        shared = f"{len(result.repaired.panel):,} of the {len(panel):,} forecasts"
+        facts["Repairs"] = f"Judged on {shared}, after those needed to learn from."
     facts["Overlap"] = (
         "Windows do not overlap."
         if panel.overlap == 1

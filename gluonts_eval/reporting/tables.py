@@ -150,7 +150,9 @@ def pairs(comparison: Comparison) -> Table:
         **_pair_columns(comparison),
         "Windows won": lambda row: share(row.win_rate),
     }
-    return table("Every pair of models", comparison.table, columns, folded=True, most=2 * MOST_ROWS)
+    return table(
+        f"Every pair of models, by {comparison.loss}", comparison.table, columns, folded=True, most=2 * MOST_ROWS
+    )
 
 
 def scores(result: Evaluation, folded: bool) -> Table:
@@ -253,9 +255,7 @@ def items(result: Evaluation, model: str, best: pd.DataFrame, most: int) -> Tabl
             return tail[row.item, row.var_level]
 
         columns["VaR"] = lambda row: _verdict(own(row))
-        columns["Breaches"] = lambda row: replace(
-            count(row.var_breaches), note=f"{row.var_expected:,.1f}\N{NO-BREAK SPACE}expected"
-        )
+        columns["Breaches"] = lambda row: replace(count(row.var_breaches), note=f"{row.var_expected:,.1f} expected")
         columns[with_unit("Mean VaR", style)] = lambda row: replace(
             amount(own(row).var, style), note=f"at {level_name(row.var_level)}"
         )
@@ -267,7 +267,8 @@ def items(result: Evaluation, model: str, best: pd.DataFrame, most: int) -> Tabl
     columns["Outcomes"] = lambda row: Cell(
         f"{row.n:,}", row.n, note=f"{row.n_missing:,} missing" if row.n_missing else ""
     )
-    return table(caption, rows, columns, most=most)
+    verdicts = {name: columns[name] for name in ("Series", "Intervals", "VaR", "Shortfall") if name in columns}
+    return table(caption, rows, verdicts | columns, most=most)
 
 
 def worst(result: Evaluation, model: str) -> Table:
