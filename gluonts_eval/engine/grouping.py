@@ -136,8 +136,8 @@ class Grouping:
         codes = series.repeat(width), moments, self._groups.repeat(width)
         found, count = {}, (self._groups.max() + 1) * steps
         for model, own in shocks.items():
-            mean, df = mean_correlation(*codes, *own[self._kept].reshape(-1, 3).T)
-            found[str(model)] = Correlation(np.resize(mean.repeat(steps), count), np.resize(df.repeat(steps), count))
+            by_group = mean_correlation(*codes, *own[self._kept].reshape(-1, 3).T)
+            found[str(model)] = Correlation(*(np.resize(part.repeat(steps), count) for part in by_group))
         return found
 
 

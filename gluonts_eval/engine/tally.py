@@ -157,10 +157,9 @@ class Tally:
 
     def _correlation(self, models: str | Sequence[str], shape: tuple[int, ...]) -> Correlation:
         if self.across == "items":
-            return Correlation(np.zeros(shape), np.full(shape, np.inf))
+            return Correlation(np.zeros(shape), np.full(shape, np.inf), np.zeros(shape))
         own = np.array([self.correlations[model] for model in np.atleast_1d(models)])
-        mean, df = (np.broadcast_to(part, shape[::-1]).T for part in np.moveaxis(own, 1, 0))
-        return Correlation(mean, df)
+        return Correlation(*(np.broadcast_to(part, shape[::-1]).T for part in np.moveaxis(own, 1, 0)))
 
     def _across_series(
         self, estimate: Array, sums: Array, weights: Array, sizes: Array | None, correlation: Correlation
@@ -170,7 +169,7 @@ class Tally:
         enough = self.series.worth >= (FEWEST_UNRELATED_SERIES if self.across == "items" else FEWEST_SERIES)
         for _, groups, rows in self.series.batches(enough):
             own, counts = np.moveaxis(sums[rows], 1, -1), np.moveaxis(weights[rows], 1, -1)
-            together = Correlation(correlation.mean[groups], correlation.df[groups])
+            together = Correlation(*(part[groups] for part in correlation))
             found = mean_across_series(
                 own, counts, together, None if sizes is None else np.moveaxis(sizes[rows], 1, -1)
             )

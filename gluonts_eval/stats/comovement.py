@@ -10,12 +10,17 @@ from gluonts_eval.stats.inference import Mean
 FEWEST_MOMENTS, HIGHEST_CORRELATION = 3, 0.99
 # Changes from step to step are themselves correlated, so three are worth about two that are not.
 WORTH_OF_A_CHANGE = 2 / 3
+# Where errors pile up, one large common shock puts every series on the same side of both models. The differences in
+# loss then scatter least just when their mean is furthest off. This margin was set by simulation.
+PILING_MARGIN = 1.5
 
 
 class Correlation(NamedTuple):
     mean: Array
     """Over all pairs of series; NaN where too few steps show it."""
     df: Array
+    piling: Array
+    """From 0 where each step's error is new, as on returns, to 1 where errors pile up, as on levels."""
 
 
 def mean_correlation(
@@ -30,7 +35,7 @@ def mean_correlation(
     count, seen = groups.max(initial=0) + 1, np.isfinite(shocks)
     series, moments, groups, shocks, noise = (array[seen] for array in (series, moments, groups, shocks, noise))
     if not len(shocks):
-        return Correlation(np.full(count, np.nan), np.full(count, np.nan))
+        return Correlation(np.full(count, np.nan), np.full(count, np.nan), np.zeros(count))
 
     def series_mean(values: Array) -> Array:
         return np.bincount(series, values)[series] / np.bincount(series)[series]
@@ -48,10 +53,12 @@ def mean_correlation(
             standard = np.nan_to_num(values / np.sqrt(series_mean(values**2)))
             others = np.bincount(moments, standard)[moments] - standard
             correlations.append(by_group(standard * others) / by_group(signal * standard**2) / (members - 1))
-        correlations[1] *= np.sqrt(by_group(freshness[seen]) / by_group(np.ones(len(shocks))))
+        fresh = by_group(freshness[seen]) / by_group(np.ones(len(shocks)))
+        correlations[1] *= np.sqrt(fresh)
         effective = by_group(present) ** 2 / by_group(present.astype(float) ** 3)
     mean = np.clip(np.nan_to_num(np.fmax(*correlations)), 0, HIGHEST_CORRELATION)
-    return Correlation(np.where(effective > FEWEST_MOMENTS - 0.5, mean, np.nan), WORTH_OF_A_CHANGE * effective)
+    mean = np.where(effective > FEWEST_MOMENTS - 0.5, mean, np.nan)
+    return Correlation(mean, WORTH_OF_A_CHANGE * effective, np.fmax(1 - 2 * fresh, 0))
 
 
 def mean_across_series(sums: Array, counts: Array, correlation: Correlation, sizes: Array | None = None) -> Mean:
@@ -69,6 +76,7 @@ def mean_across_series(sums: Array, counts: Array, correlation: Correlation, siz
             shares = sizes / sizes.sum(axis=-1, keepdims=True)
             relative = np.where(shares > 0, (sums - shares * total) ** 2 / shares, 0).mean(axis=-1) / (series - 1)
             common = np.where((shares >= 0).all(axis=-1), relative, scatter)
+            common = common * (1 + PILING_MARGIN * correlation.piling)
         error = np.sqrt(scatter / series + common * r / (1 - r)) / per_series
         df = 1 / (1 / (series - 1) + 1 / correlation.df)
     return Mean(estimate[..., 0], error, np.where(np.isnan(error), np.nan, df))

@@ -41,7 +41,7 @@ def test_what_cannot_be_tested_is_shown_as_untested(verb, shape, options, rng):
 
 def test_the_variance_across_series_is_kolari_and_pynnonens(rng):
     gaps = rng.normal(size=30)
-    found = mean_across_series(gaps, np.ones(30), Correlation(0.2, np.inf))
+    found = mean_across_series(gaps, np.ones(30), Correlation(0.2, np.inf, 0))
     assert [found.error**2, found.df] == close([gaps.var(ddof=1) * (1 / 30 + 0.2 / 0.8), 29])
 
 
@@ -163,3 +163,8 @@ def test_with_one_step_the_history_shows_how_series_move_together(rng):
     found = ge.compare(panel, baseline="a", by="run", scaled=False).table.groupby("model")["p_value"]
     alarms, power = found.apply(lambda p: (p < 0.05).mean())
     assert (0 < alarms <= 0.1, power > 0.9) == (True, True)
+
+
+@pytest.mark.slow
+def test_many_samples_do_not_make_one_window_of_levels_look_certain():
+    assert short_runs.study(8, 1, 0.7, True, 400, 300)["compare"][0] <= 0.1
