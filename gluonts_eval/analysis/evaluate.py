@@ -213,6 +213,9 @@ def _evaluate(panel: Panel, options: Options, method: str | None) -> Evaluation:
     shown = bool(len(repairs))
     if not shown:
         repairs = _try_repair(panel.select(models=model), found, options)
+    in_alarm = set(alarms["model"])
+    made_worse = repairs["repaired"].isin(in_alarm) & ~repairs["model"].isin(in_alarm)
+    repairs = repairs.assign(helped=repairs["helped"] & ~made_worse)
     advice = recommend(model, tied, verdicts, rivalry, repairs, shown, panel.windows)
     advice = heeding(advice, alarms, verdicts)
 

@@ -275,6 +275,6 @@ def _in_words(findings: Sequence[Finding]) -> str:
         pooled = [found for found in own if not found.series]
         where = f" at step {pooled[0].step}" if pooled and all(found.step for found in pooled) else ""
         if series:
-            where += f", clearly so for {some(series)}" if pooled else f" for {some(series)}"
+            where += f", above all for {some(series)}" if pooled else f" for {some(series)}"
         clauses.append(perhaps + fault + where)
     return ", and ".join(clauses)

@@ -144,5 +144,5 @@ def sentence(row: Any, loss: str, style: Style) -> str:
         return f"{row.model} and {row.baseline} are equivalent for your purpose{row.caveat}: {figures}."
     if row.outcome != TIE:
         return f"{row.model} is {row.outcome} than {row.baseline} over these dates{row.caveat}: {figures}."
-    reach = f" This run could have detected a difference of {style.amount(row.detectable, 2)}."
+    reach = f" Between these two, this run could have detected a difference of {style.amount(row.detectable, 2)}."
     return f"{row.model} and {row.baseline} {row.verdict}: {figures}." + (reach if row.detectable > 0 else "")

@@ -196,5 +196,7 @@ def _note(weights: Mapping[str, float], about: About) -> str:
     holdings = some([f"{weight:,.6g} of {item}" for item, weight in weights.items()], 8)
     if not about.is_return:
         return f"The portfolio is {holdings}."
-    kept = "bought at each origin and held" if about.cumulative else "restored at each step"
-    return f"The portfolio is {holdings}, {kept}; the rest is cash. Its figures are simple returns, not log returns."
+    return (
+        f"The portfolio is {holdings}; the rest is cash. It is held from the origin for a sum, and restored for each "
+        "single step. Its figures are simple returns, not log returns."
+    )

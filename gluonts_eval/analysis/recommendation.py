@@ -100,12 +100,14 @@ def recommend(
     if tried and tried[0].helped:
         effect = _effect(tried[0])
         if shown:
-            reason = [reason[0], f"Unrepaired, it has a {tried[0].status_before}. {effect}"]
+            is_cautious = all(row.fault in CAUTIOUS for row in own if row.fault)
+            flaw = "overstates the risk" if is_cautious else f"has a {tried[0].status_before}"
+            reason = [reason[0], f"Unrepaired, it {flaw}. {effect}"]
             step = "keep the repair in live use (see Calibrator), and fit it again as outcomes arrive."
             return Recommendation(tried[0].repaired, " ".join(reason), step)
         step = f"repair it with {option('recalibrate', tried[0].method)}. {effect}"
     elif any(row.status == FAULT and row.fault not in CAUTIOUS for row in own):
-        step = _distrust(own, verdicts) + "".join(
+        step = _distrust(own, verdicts, tied) + "".join(
             f" The {row.method} repair was tried, and did not cure it." for row in tried[:1]
         )
     else:
@@ -165,14 +167,17 @@ def _effect(repair: Any) -> str:
     return f"Tried on {plural(repair.windows, 'window')} of this run, {held}, its loss {change}, and {left}."
 
 
-def _distrust(own: list[Any], verdicts: pd.DataFrame) -> str:
+def _distrust(own: list[Any], verdicts: pd.DataFrame, tied: list[str]) -> str:
     faulty = [row for row in own if row.status == FAULT and row.fault not in CAUTIOUS]
     topics = listing(row.question for row in faulty[:3])
     same = verdicts[verdicts["question"].isin([row.question for row in faulty])]
     sound = same["status"].isin([PASS, INCONCLUSIVE]) | same["fault"].isin(CAUTIOUS)
     others = sound.groupby(same["model"], sort=False).sum()
-    if safer := list(others.index[others == len(faulty)]):
-        return f"do not rely on its {topics}. No such fault was found in {some(safer)}."
+    safer = list(others.index[others == len(faulty)])
+    if as_accurate := [model for model in safer if model in tied]:
+        return f"do not rely on its {topics}. No such fault was found in {some(as_accurate)}."
+    if safer:
+        return f"do not rely on its {topics}. No model as accurate is free of that fault."
     whose = "its " + topics if verdicts["model"].nunique() == 1 else f"the {topics} of any of these models"
     return f"do not rely on {whose}."
 
