@@ -29,6 +29,7 @@ class Outlook(Result):
         risk: A row for each model, holding, number of `steps` and `level`: `var` and `es` as losses in money,
             their standard errors from sampling, and the number of `paths`. It is empty without holdings.
         summary: The window, the main figures and the notes, in sentences.
+        style: The unit and the colours in which it is shown.
         notes: What qualifies the figures, such as stale data.
         origin: The window's first period.
         level: The share of outcomes that each band should hold.

@@ -19,17 +19,18 @@ RUN = {"prediction_length": 4, "windows": 8, "refit_every": 4, "num_samples": 10
 MODELS = {"garch": ge.models.Garch(4), "ewma": ge.models.Ewma(4)}
 
 
-# The renames, in order: manifest, series, cases, recent past, manifest, three for a fit, a part and its receipt, ...
+# The renames, in order: manifest, series, cases, recent past, manifest, each model as given, three for a fit,
+# a part and its receipt, ...
 @pytest.mark.parametrize(
     ("moment", "network", "left"),
     [
         (1, False, [2, 32]),
         (5, False, [2, 32]),
-        (8, False, [2, 32]),
-        (10, False, [1, 32]),
-        (16, False, [0, 16]),
-        (20, False, [0, 8]),
-        (11, True, [1, 24]),
+        (10, False, [2, 32]),
+        (12, False, [1, 32]),
+        (18, False, [0, 16]),
+        (22, False, [0, 8]),
+        (13, True, [1, 24]),
     ],
 )
 def test_a_killed_run_does_only_what_is_left_and_ends_the_same(moment, network, left, tmp_path, work):
