@@ -1,7 +1,7 @@
 """What a report shows of single forecasts: the quantiles of a bounded set of cases, and each model's worst misses."""
 
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -81,6 +81,7 @@ def _bounded(panel: Panel) -> Array:
     return np.flatnonzero((items < series) & (recency <= room // series))
 
 
+@cache
 def _outer_level(form: Form) -> float:
     """90%, or the nearest that the model really forecasts."""
     own = [round(1 - 2 * low, 9) for low in form.levels if low < 0.5] or [0.9, 0.8, 0.5]

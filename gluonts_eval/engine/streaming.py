@@ -171,7 +171,7 @@ def _measure_chunk(chunk: Panel, jobs: list[tuple[Callable[[Cells], Arrays], Any
             if isinstance(task, list):
                 answers.append(sum_by_slot(cells.panel, measure(cells), task))
             else:
-                answers.append(measure(cells if len(task) == len(chunk) else Cells(cells.panel.take(task))))
+                answers.append({key: values[task] for key, values in measure(cells).items()})
     return answers
 
 

@@ -58,8 +58,10 @@ def _kept_on_grid(sums: Array, values: Array) -> Array:
     Otherwise rounding errors part a path from the outcome that it equals, and a perfect model is called too narrow.
     """
     glance = values[(slice(None), *[GLANCE] * (values.ndim - 1))]
-    pending = np.ones(len(values), bool)
+    pending = _on_grid(glance, MOST_DECIMALS)
     for decimals in range(MOST_DECIMALS + 1):
+        if not pending.any():
+            break
         rows = np.flatnonzero(pending & _on_grid(glance, decimals))
         rows = rows[_on_grid(values[rows], decimals)]
         sums[rows] = sums[rows].round(decimals)

@@ -33,7 +33,7 @@ def as_levels(levels: ArrayLike, name: str = "levels") -> Array:
 
 def central(level: float) -> Array:
     """The quantile levels that bound a central interval."""
-    return np.round([(1 - level) / 2, (1 + level) / 2], 12)
+    return np.array([(1 - level) / 2, (1 + level) / 2]).round(12)
 
 
 def cells_and_members(observed: ArrayLike, members: ArrayLike, axis: int, name: str) -> tuple[Array, Array]:
