@@ -121,7 +121,11 @@ class Tally:
         windows = Mean(estimate, error, df, np.zeros(estimate.shape, bool))
         if self.series is None:
             return windows
-        series = self._across_series(estimate, sums, weights, sizes, self._correlation(models, estimate.shape))
+        together = self._correlation(models, estimate.shape)
+        if sizes is None:
+            # Calibration needs the margin only where the stronger of two tests is chosen, which adds false alarms.
+            together = together._replace(piling=np.where(np.isnan(df), 0, together.piling))
+        series = self._across_series(estimate, sums, weights, sizes, together)
         # Series may share what only whole windows reveal. If the windows vary more than the series allow, they decide.
         stronger = (windows.error <= series.error) & (series.margin() < windows.margin())
         chosen = np.isfinite(series.df) & (np.isnan(df) | stronger)

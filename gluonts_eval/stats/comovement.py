@@ -10,8 +10,8 @@ from gluonts_eval.stats.inference import Mean
 FEWEST_MOMENTS, HIGHEST_CORRELATION = 3, 0.99
 # Changes from step to step are themselves correlated, so three are worth about two that are not.
 WORTH_OF_A_CHANGE = 2 / 3
-# Where errors pile up, one large common shock puts every series on the same side of both models. The differences in
-# loss then scatter least just when their mean is furthest off. This margin, and the correlation from which all of it
+# Where errors pile up, one large common shock puts every series on the same side of its forecast. Losses and
+# ranks then scatter least just when their mean is furthest off. This margin, and the correlation from which all of it
 # is needed, were set by simulation.
 PILING_MARGIN, FULL_MARGIN_FROM = 1.5, 0.2
 
@@ -77,7 +77,7 @@ def mean_across_series(sums: Array, counts: Array, correlation: Correlation, siz
             shares = sizes / sizes.sum(axis=-1, keepdims=True)
             relative = np.where(shares > 0, (sums - shares * total) ** 2 / shares, 0).mean(axis=-1) / (series - 1)
             common = np.where((shares >= 0).all(axis=-1), relative, scatter)
-            common = common * (1 + PILING_MARGIN * correlation.piling * np.minimum(r / FULL_MARGIN_FROM, 1))
+        common = common * (1 + PILING_MARGIN * correlation.piling * np.minimum(r / FULL_MARGIN_FROM, 1))
         error = np.sqrt(scatter / series + common * r / (1 - r)) / per_series
         df = 1 / (1 / (series - 1) + 1 / correlation.df)
     return Mean(estimate[..., 0], error, np.where(np.isnan(error), np.nan, df))

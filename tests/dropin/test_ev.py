@@ -1,3 +1,4 @@
+import gluonts
 import numpy as np
 import properscoring
 import pytest
@@ -27,9 +28,14 @@ def test_every_axis_matches_properscoring_and_skips_masked_labels(shape, axis, r
         np.testing.assert_allclose(table[name].to_numpy()[~np.ma.getmaskarray(expected)], np.ma.compressed(expected))
 
 
-def test_evaluate_model_and_a_lone_forecast():
+def test_our_metrics_work_in_gluonts_own_evaluate_model():
     test_data = split(entries(), offset=-4)[1].generate_instances(4)
     table = evaluate_model(ge.models.Ewma(4), test_data=test_data, metrics=[MSE(), ge.ev.CRPS(), ge.ev.CRPS(fair=True)])
     assert 0 < table["CRPS_fair"].iloc[0] < table["CRPS"].iloc[0]
+
+
+@pytest.mark.skipif(gluonts.__version__ < "0.15", reason="without batches, a metric never sees the other windows")
+def test_a_lone_forecast_is_not_broadcast():
+    test_data = split(entries(), offset=-4)[1].generate_instances(4)
     with pytest.raises(ge.InputError, match="2 windows"):
         evaluate_forecasts([SampleForecast(np.zeros((5, 4)), START + 396)], test_data=test_data, metrics=[ge.ev.CRPS()])
