@@ -11,7 +11,7 @@ import pandas as pd
 from gluonts_eval.panel.cases import overlap
 from gluonts_eval.panel.periods import from_ordinals, shown
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.comovement import Correlation, mean_across_series
+from gluonts_eval.stats.comovement import Correlation, few_windows_margin, mean_across_series
 from gluonts_eval.stats.hac import FEWEST_WINDOWS, cosine_terms
 from gluonts_eval.stats.inference import Mean, Rate, clustered_mean, clustered_rate
 
@@ -118,14 +118,11 @@ class Tally:
         for terms, groups, rows in self.origins.batches(self.terms):
             found = clustered_mean(np.moveaxis(sums[rows], 1, -1), np.moveaxis(weights[rows], 1, -1), terms)
             error[groups], df[groups] = found.error, found.df
-        windows = Mean(estimate, error, df, np.zeros(estimate.shape, bool))
         if self.series is None:
-            return windows
+            return Mean(estimate, error, df, np.zeros(estimate.shape, bool))
         together = self._correlation(models, estimate.shape)
-        if sizes is None:
-            # Calibration needs the margin only where the stronger of two tests is chosen, which adds false alarms.
-            together = together._replace(piling=np.where(np.isnan(df), 0, together.piling))
-        series = self._across_series(estimate, sums, weights, sizes, together)
+        error = error * few_windows_margin(together)
+        windows, series = Mean(estimate, error, df), self._across_series(estimate, sums, weights, sizes, together)
         # Series may share what only whole windows reveal. If the windows vary more than the series allow, they decide.
         stronger = (windows.error <= series.error) & (series.margin() < windows.margin())
         chosen = np.isfinite(series.df) & (np.isnan(df) | stronger)
