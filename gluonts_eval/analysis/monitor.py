@@ -21,7 +21,7 @@ from gluonts_eval.errors import require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import label, shown
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.sequential import ALARM, FEWEST_DIFFERENCES, change_point
+from gluonts_eval.stats.sequential import ALARM, FEWEST_DIFFERENCES, TOLERATED, change_point
 from gluonts_eval.wording import Style, capital, level_name, percent, plural, some
 
 ON, PASSED, QUIET, NOT_CHECKED = "on", "passed", "quiet", "not checked"
@@ -226,8 +226,10 @@ def _alarm(
 def _finding(check: str, alarm: Mapping[str, Any], tail: float, baseline: str | None) -> str:
     size, outcomes = alarm["size"], "sums" if check.endswith(OF_THE_SUM) else "outcomes"
     level, held = level_name(round(1 - 2 * tail, 9)), percent(1 - 2 * tail * size, 0)
+    # An alarm may rest on the far tail or on a few bad windows, which the overall share does not show.
+    misses = ", but its misses were too far out or came in bursts" if size < TOLERATED else ""
     text = {
-        INTERVALS: f"its {level} interval held {held} of {outcomes}",
+        INTERVALS: f"its {level} interval held {held} of {outcomes}{misses}",
         VAR: f"{outcomes} breached its VaR {size:.1f} times as often as promised",
         SHORTFALL: f"{outcomes} lost {size:.1f} times as much beyond its VaR as foreseen",
         LEAD: f"its loss was {percent(size - 1)} above that of {baseline}",

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from gluonts.core.component import validated
 from gluonts.model.estimator import Estimator
-from scipy.optimize import nnls
 
 from gluonts_eval.models.baselines import Entry, PathPredictor, note_if_not_returns
 from gluonts_eval.models.garch import FEWEST_RETURNS, Fit
@@ -130,6 +129,8 @@ def _realised(sizes: Array, spans: Sequence[int]) -> Array:
 
 def _fit_weights(sizes: Array, spans: Sequence[int]) -> Array:
     """Least squares relative to the volatility, repeated, so that wild days do not settle the fit. They sum to 1."""
+    from scipy.optimize import nnls
+
     realised, count = _realised(sizes, spans), len(spans) + 1
     weights = equal = np.full(count, 1 / count)
     prior = np.sqrt(PRIOR_RETURNS) * np.eye(count)
