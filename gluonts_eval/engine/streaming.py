@@ -37,12 +37,17 @@ class Cells:
             self._marginals[model] = self.forms[model].marginals(self.observed, self.values(model))
         return self._marginals[model]
 
-    @cached_property
+    @property
     def trainings(self) -> list["Cells"]:
         """A view for each seed, in which every training of every model appears equally often."""
+        # Caching a list that holds `self` would keep every chunk alive until the garbage collector came.
+        return [self, *self._further_trainings]
+
+    @cached_property
+    def _further_trainings(self) -> list["Cells"]:
         seeds = self.panel.seeds
-        views = [self, *(Cells(self.panel.training(number)) for number in range(1, math.lcm(*seeds.values())))]
-        for view in views[1:]:
+        views = [Cells(self.panel.training(number)) for number in range(1, math.lcm(*seeds.values()))]
+        for view in views:
             view._marginals = {model: self[model] for model, count in seeds.items() if count == 1}
         return views
 
