@@ -19,7 +19,7 @@ import gluonts_eval as ge
 from benchmarks.tools import fastest, markdown
 from gluonts_eval.backtesting.series import entries_of
 from gluonts_eval.models.training import train
-from gluonts_eval.panel.pairing import series_of
+from gluonts_eval.readers.gluonts.pairing import series_of
 
 STEPS, WINDOWS, STRIDE = 24, 200, 25
 

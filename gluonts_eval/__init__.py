@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from gluonts_eval import models, stats
+from gluonts_eval import datasets, models, stats
 from gluonts_eval.analysis.benchmark import Benchmark, benchmark
 from gluonts_eval.analysis.compare import compare
 from gluonts_eval.analysis.comparison import Comparison
@@ -28,11 +28,14 @@ from gluonts_eval.dropin import (
 )
 from gluonts_eval.errors import InputError
 from gluonts_eval.forecasting import Outlook, forecast
-from gluonts_eval.io import bar_covariates, datasets, log_returns, read_bars, read_prices
 from gluonts_eval.metrics import Metric
-from gluonts_eval.panel import Panel, load
+from gluonts_eval.panel import Panel
+from gluonts_eval.readers.prices.closes import read_prices
+from gluonts_eval.readers.prices.ohlcv import bar_covariates, read_bars
+from gluonts_eval.readers.prices.returns import log_returns
 from gluonts_eval.recalibration import Calibrator, recalibrate
 from gluonts_eval.reporting import report
+from gluonts_eval.store.loading import load
 from gluonts_eval.verdict import Verdict
 
 if TYPE_CHECKING:

@@ -22,11 +22,11 @@ from gluonts_eval.backtesting.series import (
     position,
 )
 from gluonts_eval.errors import InputError, name_some, option
-from gluonts_eval.panel import store
 from gluonts_eval.panel.cases import describe_past, season_of
 from gluonts_eval.panel.periods import label
 from gluonts_eval.panel.provenance import File, Manifest
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.store.files import read_table, write_table
 
 # Besides the last window's outcomes, this many of a series' latest values may still be revised.
 REVISABLE_VALUES = 3
@@ -60,7 +60,7 @@ def write_edition(folder: Path, number: int, changes: Mapping[str, Entry]) -> Fi
     offsets = np.cumsum([0, *map(len, numbers)])
     values = pa.LargeListArray.from_arrays(offsets, np.concatenate(numbers))
     table = pa.Table.from_pylist(rows).append_column("values", values)
-    return store.write_table(folder, f"series/{number:06d}.parquet", table)
+    return write_table(folder, f"series/{number:06d}.parquet", table)
 
 
 def merge(
@@ -209,7 +209,7 @@ def _storable(entry: Entry) -> dict[str, Any]:
 
 
 def _read_edition(folder: Path, file: File, freq: str) -> dict[str, Entry]:
-    table, entries = store.read_table(folder, file), dict[str, Entry]()
+    table, entries = read_table(folder, file), dict[str, Entry]()
     rows: Sequence[dict[str, Any]] = table.drop_columns("values").to_pylist()
     for row, numbers in zip(rows, table["values"], strict=True):
         name = row["series"]

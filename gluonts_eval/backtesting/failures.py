@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gluonts_eval.errors import InputError, option
-from gluonts_eval.panel.store import WriteError
+from gluonts_eval.store.files import WriteError
 
 EXHAUSTED = ("ENOSPC", "EDQUOT", "EFBIG", "EMFILE", "ENFILE", "EROFS")
 # Stored samples are mostly single precision. A part is drawn in double precision, and copied on its way.

@@ -13,9 +13,10 @@ from gluonts_eval.backtesting import editions
 from gluonts_eval.backtesting.editions import START_AFRESH, merge, read_series
 from gluonts_eval.backtesting.series import Entry, observed_until
 from gluonts_eval.errors import InputError, name_some, option
-from gluonts_eval.panel import store
 from gluonts_eval.panel.provenance import Manifest
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.store.files import LOCK, MANIFEST, require_empty
+from gluonts_eval.store.runs import read_cases, read_manifest
 
 
 @dataclass
@@ -39,18 +40,18 @@ def claim(folder: Path | None) -> Iterator[Manifest | None]:
         return
     from filelock import FileLock, Timeout
 
-    if (folder / store.MANIFEST).exists():
-        store.read_manifest(folder)
+    if (folder / MANIFEST).exists():
+        read_manifest(folder)
     else:
-        store.require_empty(folder)
+        require_empty(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / store.LOCK, blocking=False)
+    lock = FileLock(folder / LOCK, blocking=False)
     try:
         lock.acquire()
     except Timeout as error:
         raise InputError(f"Another process is writing to {folder}. Wait for it, or choose another folder.") from error
     try:
-        manifest = store.read_manifest(folder) if (folder / store.MANIFEST).exists() else None
+        manifest = read_manifest(folder) if (folder / MANIFEST).exists() else None
         if manifest is not None and "backtest" not in manifest:
             raise InputError(f"{folder} holds a saved panel, which a backtest cannot continue. Choose a new folder.")
         # A call that stored no fit and no forecast binds no later one.
@@ -73,7 +74,7 @@ def take_up(folder: Path | None, manifest: Manifest | None, given: dict[str, Ent
         return Earlier(given, [{name: entry for name, entry in given.items() if observed_until(entry)}])
     if (freq := next(iter(given.values()))["start"].freqstr) != manifest["freq"]:
         raise InputError(f"{folder} has steps of {manifest['freq']}, and this data of {freq}. Use a new folder.")
-    cases, observed = store.read_cases(folder, manifest)
+    cases, observed = read_cases(folder, manifest)
     last_origins = pd.Series(cases["origin"].array.asi8).groupby(cases["series"]).max().to_dict()
     run, unwritten = manifest["backtest"], []
     if manifest["version"] == 1:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.panel.store import digest
+from gluonts_eval.store.files import digest
 
 DEEPEST = 12
 # Their code changes only with their version.

@@ -17,12 +17,16 @@ from gluonts_eval.backtesting.schedule import Schedule, assign_parts
 from gluonts_eval.backtesting.series import Entry, cut, fingerprint, length
 from gluonts_eval.backtesting.tasks import Job, is_estimator
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel import Panel, load, store
+from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents, RecentPast, recent_past
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, folded, seed_name
 from gluonts_eval.panel.periods import label
 from gluonts_eval.panel.provenance import DataSummary, Fit, Model, Part, Receipt, Series, record_in
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.store.files import MANIFEST, digest
+from gluonts_eval.store.loading import load
+from gluonts_eval.store.parts import write_recent
+from gluonts_eval.store.runs import VERSION, about_of, library_versions, new_manifest, write_cases, write_manifest
 
 
 class Ledger:
@@ -32,11 +36,11 @@ class Ledger:
         self, folder: Path | None, earlier: Earlier, schedule: Schedule, settings: dict[str, Any], about: About
     ) -> None:
         self.folder, self.schedule, self.settings, self._unwritten = folder, schedule, settings, earlier.unwritten
-        self.manifest = earlier.manifest or store.new_manifest(about, schedule.freqstr)
+        self.manifest = earlier.manifest or new_manifest(about, schedule.freqstr)
         self.run = self.manifest.setdefault("backtest", {"settings": settings, "editions": []})
         self.run["settings"]["num_samples"] = settings["num_samples"]
         self.edition = len(self.run["editions"]) + len(self._unwritten) - 1
-        self.environment = store.library_versions() | {"machine": f"{platform.system()} {platform.machine()}"}
+        self.environment = library_versions() | {"machine": f"{platform.system()} {platform.machine()}"}
         self._editions = {self.edition: schedule.entries}
         if earlier.manifest and earlier.manifest["version"] == 1:
             self._upgrade()
@@ -109,9 +113,7 @@ class Ledger:
         for name, identity in identities.items():
             self.entry(name).update({"description": identity.description, "state": identity.state})
         entries, schedule = self.schedule.entries, self.schedule
-        self.manifest["fingerprint"] = store.digest(
-            sorted(fingerprint(each, length(each)) for each in entries.values())
-        )
+        self.manifest["fingerprint"] = digest(sorted(fingerprint(each, length(each)) for each in entries.values()))
         self.run["series"] = {
             name: Series(first_origin=schedule.first_origins[name], early=name in schedule.early) for name in entries
         }
@@ -159,7 +161,7 @@ class Ledger:
         if self.folder:
             keys = Part.__annotations__
             model["parts"] = [cast(Part, {key: value for key, value in part.items() if key in keys}) for part in parts]
-            store.write_manifest(self.folder, self.manifest)
+            write_manifest(self.folder, self.manifest)
             return
         shape, kinds = (len(self.cases), *parts[0]["values"].shape[1:]), {part["values"].dtype for part in parts}
         self._values[name] = np.empty(shape, np.result_type(*kinds))
@@ -169,7 +171,7 @@ class Ledger:
     def fail(self, name: str, error: BaseException) -> None:
         self.entry(name)["error"] = f"{type(error).__name__}: {error}"
         if self.folder:
-            store.write_manifest(self.folder, self.manifest)
+            write_manifest(self.folder, self.manifest)
 
     def panel(self, names: list[str], failed: list[str]) -> Panel:
         if self.folder:
@@ -181,7 +183,7 @@ class Ledger:
                 form, notes = Form.from_json(model["form"]), tuple(model["notes"])
                 forecasts[name] = Forecasts(form, values, notes, model["crossed"], model["record"])
             cases = self.cases.drop(columns=["part", "series", "fit"])
-            about = replace(store.about_of(self.manifest), recent=self._recent())
+            about = replace(about_of(self.manifest), recent=self._recent())
             contents = Contents(cases, self.observed, folded(forecasts), about)
         failures = {name: self.entry(name)["error"] for name in failed}
         return Panel(contents._replace(about=replace(contents.about, failures=failures)))
@@ -220,20 +222,20 @@ class Ledger:
         self.observed = np.concatenate([latest, self.observed[is_new]])
 
     def _store_plan(self, folder: Path) -> None:
-        if not (folder / store.MANIFEST).exists():
+        if not (folder / MANIFEST).exists():
             # A first manifest marks the folder as a run before anything else is in it.
-            store.write_manifest(folder, self.manifest)
+            write_manifest(folder, self.manifest)
         for changes in self._unwritten:
             self.run["editions"].append(write_edition(folder, len(self.run["editions"]), changes))
         outdated = self.manifest["cases"] if self._cases_changed else []
         if self._cases_changed:
             number = max((int(Path(record["file"]).stem) + 1 for record in outdated), default=0)
-            self.manifest["cases"] = [store.write_cases(folder, number, self.cases, self.observed)]
+            self.manifest["cases"] = [write_cases(folder, number, self.cases, self.observed)]
             # Panels that are still open may need the last one, so it is the one before that goes.
             (folder / "recent" / f"{number - 2:06d}.parquet").unlink(missing_ok=True)
-            self.manifest["recent"] = store.write_recent(folder, number, self._recent())
-        self.manifest["version"] = store.VERSION
-        store.write_manifest(folder, self.manifest)
+            self.manifest["recent"] = write_recent(folder, number, self._recent())
+        self.manifest["version"] = VERSION
+        write_manifest(folder, self.manifest)
         for record in outdated:
             (folder / record["file"]).unlink()
 

@@ -21,8 +21,8 @@ from gluonts_eval.backtesting.identity import identify
 from gluonts_eval.backtesting.tasks import is_estimator
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.models.dropout import DropoutEstimator
-from gluonts_eval.panel import store
 from gluonts_eval.panel.provenance import Manifest, Model
+from gluonts_eval.store.files import draft_of
 
 ESTIMATOR = "estimator.json"
 WRAPPERS: dict[str, Any] = {"Ensemble": built_in.Ensemble, "DropoutEstimator": DropoutEstimator}
@@ -40,7 +40,7 @@ def keep_model(folder: Path, stored: Model, model: Any) -> None:
     place = _place(folder, stored)
     if place.exists():
         return
-    draft = store.draft_of(place)
+    draft = draft_of(place)
     try:
         draft.mkdir(parents=True)
         if is_estimator(model):

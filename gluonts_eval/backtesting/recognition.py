@@ -12,12 +12,12 @@ from gluonts_eval.backtesting.editions import ONCE_AS_IT_WAS
 from gluonts_eval.backtesting.folder import discard_fits
 from gluonts_eval.backtesting.ledger import Ledger
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel import store
 from gluonts_eval.panel.cases import name_case
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.provenance import Part
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import FAMILIES
+from gluonts_eval.store.files import read_bytes, read_table
 
 # Where nothing hints at a change, this many parts are redone, and more within this time or this share of the whole.
 FEWEST_PARTS, PROBE_SECONDS, PROBE_SHARE = 3, 5.0, 0.1
@@ -82,7 +82,7 @@ def _whole_parts(ledger: Ledger, owner: Progress) -> dict[int, Part]:
     for number, part in enumerate(ledger.entry(owner.job.name)["parts"]):
         if number not in parts:
             try:
-                store.read_bytes(ledger.folder, part)
+                read_bytes(ledger.folder, part)
             except InputError:
                 continue
             parts[number] = part
@@ -153,7 +153,7 @@ def _mismatches(
         was = Form.from_json(owner.parts[part]["form"] if part in owner.parts else stored["form"])
         if replace(was, unbounded_levels=()) != replace(made.form, unbounded_levels=()):
             return None
-        old = store.read_table(folder, parts[part])["value"].to_numpy().reshape(len(cases), -1, was.width)
+        old = read_table(folder, parts[part])["value"].to_numpy().reshape(len(cases), -1, was.width)
         return was, old[kept], made.source.read()
 
     def mismatch(predictor: Any, fit: int, part: int) -> Mismatch | None:

@@ -20,13 +20,14 @@ from gluonts_eval.models.batches import BatchRow
 from gluonts_eval.models.prediction import context_length, fields_read, forecast_many
 from gluonts_eval.models.randomness import derive_seed, isolated
 from gluonts_eval.models.training import train_to_cutoff
-from gluonts_eval.panel import store
-from gluonts_eval.panel.forecast_objects import notes_of, read_forecast
 from gluonts_eval.panel.forecasts import Forecasts, Form
-from gluonts_eval.panel.gluonts_input import stack_forecasts
 from gluonts_eval.panel.periods import label
 from gluonts_eval.panel.provenance import Fit, Receipt
 from gluonts_eval.panel.validation import checked_forecasts
+from gluonts_eval.readers.gluonts.forecast_objects import notes_of, read_forecast
+from gluonts_eval.readers.gluonts.series import stack_forecasts
+from gluonts_eval.store.files import LITTER, draft_of, read_bytes, write_atomically
+from gluonts_eval.store.parts import part_file, write_part
 
 FIT_RECORD = "fit.json"
 
@@ -51,7 +52,7 @@ class Job:
     def receipt(self, part: int) -> Path:
         """Written after the part itself, so that its presence means the part is whole."""
         assert self.folder is not None
-        return (self.folder / store.part_file(self.number, part)).with_suffix(".json")
+        return (self.folder / part_file(self.number, part)).with_suffix(".json")
 
 
 class Packed:
@@ -99,8 +100,8 @@ def forecast_part(job: Job, part: int, predictor: Any, entries: Mapping[str, Ent
     receipt |= {"edition": job.edition, "batched": batched, "seconds": time.perf_counter() - started}
     if job.folder is None:
         return cast(Receipt, receipt | {"values": made.source.read()})
-    receipt |= store.write_part(job.folder, store.part_file(job.number, part), made.source.read())
-    store.write_atomically(job.receipt(part), json.dumps(receipt).encode())
+    receipt |= write_part(job.folder, part_file(job.number, part), made.source.read())
+    write_atomically(job.receipt(part), json.dumps(receipt).encode())
     return cast(Receipt, receipt)
 
 
@@ -198,12 +199,12 @@ def stored_part(job: Job, part: int) -> Receipt | None:
         return None
     try:
         receipt: Receipt = json.loads(job.receipt(part).read_bytes())
-        store.read_bytes(job.folder, receipt)
+        read_bytes(job.folder, receipt)
         Form.from_json(receipt["form"])
         is_whole = receipt["crossed"] >= 0 and receipt["seconds"] >= 0 and isinstance(receipt["notes"], list)
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         return None
-    return receipt if is_whole and receipt["file"] == store.part_file(job.number, part) else None
+    return receipt if is_whole and receipt["file"] == part_file(job.number, part) else None
 
 
 def stored_fit(job: Job, fit: int) -> Fit | None:
@@ -231,7 +232,7 @@ def _restored(folder: Path) -> Any:
 
 
 def _checksums(folder: Path) -> dict[str, int]:
-    files = [path for path in folder.rglob("*") if path.is_file() and not store.LITTER.fullmatch(path.name)]
+    files = [path for path in folder.rglob("*") if path.is_file() and not LITTER.fullmatch(path.name)]
     checksums = {path.relative_to(folder).as_posix(): zlib.crc32(path.read_bytes()) for path in files}
     return {name: checksum for name, checksum in checksums.items() if name != FIT_RECORD}
 
@@ -244,9 +245,9 @@ def _store_fit(folder: Path, predictor: Any, record: Fit, entry: Entry, job: Job
         ahead = job.horizon + getattr(candidate, "lead_time", 0)
         return read_forecast(forecast_many(candidate, [cut(entry, length(entry) - ahead, ahead)], [0], 2)[0])[1]
 
-    draft = store.draft_of(folder)
+    draft = draft_of(folder)
     try:
-        store.write_atomically(draft / FIT_RECORD, b"")
+        write_atomically(draft / FIT_RECORD, b"")
         try:
             predictor.serialize(draft)
             if not np.array_equal(probe(Predictor.deserialize(draft)), probe(predictor)):
@@ -255,7 +256,7 @@ def _store_fit(folder: Path, predictor: Any, record: Fit, entry: Entry, job: Job
             if is_systemic(error):
                 raise
             return
-        store.write_atomically(draft / FIT_RECORD, json.dumps({**record, "files": _checksums(draft)}).encode())
+        write_atomically(draft / FIT_RECORD, json.dumps({**record, "files": _checksums(draft)}).encode())
         shutil.rmtree(folder, ignore_errors=True)
         draft.replace(folder)
     finally:

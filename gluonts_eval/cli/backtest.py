@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 from typer import Option
 
+from gluonts_eval import datasets
 from gluonts_eval.backtesting import backtest
 from gluonts_eval.backtesting.folder import claim
 from gluonts_eval.backtesting.recipes import model_names, require_restored, restore_models
@@ -15,11 +16,12 @@ from gluonts_eval.cli.conclusion import Judging, conclude, say
 from gluonts_eval.cli.defaults import Windows, choose_windows
 from gluonts_eval.cli.downloads import Download, read_download, stored_run
 from gluonts_eval.cli.workers import executor_for
-from gluonts_eval.io import datasets, log_returns
-from gluonts_eval.panel import Panel, store
+from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import to_periods
 from gluonts_eval.panel.provenance import Manifest, Provenance
 from gluonts_eval.panel.target import looks_like_prices
+from gluonts_eval.readers.prices.returns import log_returns
+from gluonts_eval.store.runs import write_manifest
 from gluonts_eval.wording import listing, some
 
 SAMPLES = 500
@@ -183,4 +185,4 @@ def _record(folder: Path, facts: Provenance) -> None:
     with claim(folder) as manifest:
         assert manifest is not None
         manifest["about"]["provenance"] |= facts
-        store.write_manifest(folder, manifest)
+        write_manifest(folder, manifest)

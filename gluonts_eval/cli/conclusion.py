@@ -16,9 +16,10 @@ from gluonts_eval.analysis.watching import LEAD
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.metrics import Metric
-from gluonts_eval.panel import Panel, store
+from gluonts_eval.panel import Panel
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.reporting import report
+from gluonts_eval.store.files import write_atomically
 from gluonts_eval.verdict import FAULT
 
 MODEL_FAILED, BAD_INPUT, CHECK_FAILED = 1, 2, 3
@@ -111,7 +112,7 @@ def write_json(path: Path | None, text: str) -> bool:
         typer.echo(text)
         return False
     if path:
-        store.write_atomically(path, text.encode())
+        write_atomically(path, text.encode())
     return True
 
 

@@ -11,9 +11,12 @@ from gluonts_eval.backtesting.folder import has_forecasts
 from gluonts_eval.backtesting.series import PAST_NAMES
 from gluonts_eval.cli.options import listed
 from gluonts_eval.errors import InputError
-from gluonts_eval.io import bar_covariates, log_returns, read_bars, read_prices
-from gluonts_eval.panel import store
 from gluonts_eval.panel.provenance import Manifest
+from gluonts_eval.readers.prices.closes import read_prices
+from gluonts_eval.readers.prices.ohlcv import bar_covariates, read_bars
+from gluonts_eval.readers.prices.returns import log_returns
+from gluonts_eval.store.files import MANIFEST
+from gluonts_eval.store.runs import read_manifest
 
 COLUMNS = ("time_column", "price_column", "asset_column", "volume_column")
 READ_OPTIONS = (*COLUMNS, "dayfirst", "timezone", "decimal", "duplicates", "bar", "sheet")
@@ -29,7 +32,7 @@ class Download(NamedTuple):
 
 def stored_run(folder: Path) -> Manifest | None:
     """The manifest of a backtest that has made forecasts. One that has not binds no later call."""
-    manifest = store.read_manifest(folder) if (folder / store.MANIFEST).exists() else None
+    manifest = read_manifest(folder) if (folder / MANIFEST).exists() else None
     return manifest if manifest and "backtest" in manifest and has_forecasts(folder) else None
 
 

@@ -11,7 +11,8 @@ from gluonts_eval.cli.downloads import read_download
 from gluonts_eval.forecasting import Outlook, forecast
 from gluonts_eval.forecasting.outlook import bands_as_text, risk_as_text
 from gluonts_eval.forecasting.routine import VAR_LEVELS
-from gluonts_eval.panel import journal, store
+from gluonts_eval.store import journal
+from gluonts_eval.store.runs import read_manifest
 
 MOST_ROWS = 60
 
@@ -54,7 +55,7 @@ def forecast_command(
     """
     held, tails = options.amounts("--hold", hold, "BTC=500000,ETH=-200000"), options.var_levels(var_levels)
     options.require_json_file(as_json)
-    manifest = store.read_manifest(run)
+    manifest = read_manifest(run)
     download = read_download(files, context.params, run)
     own = catalogue.own_models(model or [], len(manifest["about"]["steps"]), manifest["freq"])
     outlook = forecast(

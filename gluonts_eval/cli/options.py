@@ -11,7 +11,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel import journal, store
+from gluonts_eval.store import journal
+from gluonts_eval.store.files import MANIFEST
 
 FLAGS: dict[object, str] = {
     "prediction_length": "--horizon",
@@ -144,5 +145,5 @@ def var_levels(given: Sequence[str] | None) -> list[float]:
 
 
 def require_json_file(path: Path | None) -> None:
-    if path and path != Path("-") and (path.suffix.lower() != ".json" or path.name in (store.MANIFEST, journal.INDEX)):
+    if path and path != Path("-") and (path.suffix.lower() != ".json" or path.name in (MANIFEST, journal.INDEX)):
         raise InputError(f'--json {path} could overwrite data. Give it a file of its own that ends in .json, or "-".')

@@ -12,7 +12,8 @@ from gluonts_eval.cli import options
 from gluonts_eval.cli.conclusion import Judging, conclude
 from gluonts_eval.cli.workers import executor_for
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel import Panel, load
+from gluonts_eval.panel import Panel
+from gluonts_eval.store.loading import load
 
 ROLES = ("item", "time", "observed", "origin", "cutoff", "model", "value", "quantile", "sample")
 # By the keywords of `Panel.from_frame`.

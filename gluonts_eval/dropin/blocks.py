@@ -9,8 +9,8 @@ import pandas as pd
 from gluonts.model.forecast import Quantile, QuantileForecast, SampleForecast
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.forecast_objects import mean_of, read_forecast
 from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.readers.gluonts.forecast_objects import mean_of, read_forecast
 from gluonts_eval.stats.arrays import Array, as_floats
 from gluonts_eval.stats.kernel import scan
 from gluonts_eval.stats.marginals import Marginals, SortedSamples

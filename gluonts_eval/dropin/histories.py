@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.panel.cases import lacks_history, season_of
-from gluonts_eval.panel.pairing import Window, shows_history
+from gluonts_eval.readers.gluonts.pairing import Window, shows_history
 from gluonts_eval.stats.arrays import Array
 
 BUFFER_VALUES = 2**15

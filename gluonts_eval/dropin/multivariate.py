@@ -11,8 +11,8 @@ from gluonts import evaluation as stock
 from gluonts_eval.dropin.metrics import ADDED_KEYS, PER_CELL_KEYS
 from gluonts_eval.dropin.univariate import Evaluator, Metrics, warn_of_faults
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.forecast_objects import read_forecast
-from gluonts_eval.panel.pairing import for_each_pair, locate, series_of
+from gluonts_eval.readers.gluonts.forecast_objects import read_forecast
+from gluonts_eval.readers.gluonts.pairing import for_each_pair, locate, series_of
 
 
 class MultivariateEvaluator(stock.MultivariateEvaluator, Evaluator):

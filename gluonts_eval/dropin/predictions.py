@@ -13,8 +13,8 @@ from tqdm.auto import tqdm
 
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.models.prediction import lean
-from gluonts_eval.panel.pairing import series_of
 from gluonts_eval.panel.periods import steps_needed
+from gluonts_eval.readers.gluonts.pairing import series_of
 
 QUIET_SECONDS = 1.0
 

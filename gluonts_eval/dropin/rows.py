@@ -12,8 +12,8 @@ from gluonts_eval.dropin.blocks import Block
 from gluonts_eval.dropin.histories import Histories
 from gluonts_eval.dropin.metrics import ADDED_KEYS, item_metrics, levels_needed, name_of
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel.forecast_objects import read_forecast
-from gluonts_eval.panel.pairing import locate
+from gluonts_eval.readers.gluonts.forecast_objects import read_forecast
+from gluonts_eval.readers.gluonts.pairing import locate
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.kernel import usable_cores
 

@@ -14,7 +14,7 @@ from gluonts_eval.dropin.histories import Histories, masked
 from gluonts_eval.dropin.metrics import PER_CELL_KEYS, SCORED, UNFORECAST, item_metrics, levels_needed
 from gluonts_eval.dropin.rows import BlockRows, HookRows, one_dimension
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel.pairing import for_each_pair, locate, series_of, windows_of
+from gluonts_eval.readers.gluonts.pairing import for_each_pair, locate, series_of, windows_of
 from gluonts_eval.stats.arrays import Array, as_floats
 
 Metrics = tuple[dict[str, float], pd.DataFrame]

@@ -24,13 +24,15 @@ from gluonts_eval.forecasting.drawing import Drawer, first_samples, fits_for
 from gluonts_eval.forecasting.holdings import COLUMNS, Holdings
 from gluonts_eval.forecasting.outlook import Outlook, bands
 from gluonts_eval.forecasting.window import Window, as_known, finished, items_of
-from gluonts_eval.panel import Panel, journal, store
+from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Forecasts
 from gluonts_eval.panel.periods import label, on_grid, step_name, to_periods
 from gluonts_eval.panel.provenance import Manifest
 from gluonts_eval.recalibration import Calibrator
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.stats.arrays import as_levels
+from gluonts_eval.store import journal
+from gluonts_eval.store.runs import read_manifest
 from gluonts_eval.wording import Style, level_name, listing, plural, some
 
 VAR_LEVELS = (0.975, 0.99)
@@ -90,7 +92,7 @@ def forecast(
     if tails.min() <= 0.5:
         raise InputError(f"VaR levels are above 0.5, such as 0.99; got {tails.min():g}. Change {option('var_levels')}.")
     folder, now = Path(run), windows.clock()
-    manifest = store.read_manifest(folder)
+    manifest = read_manifest(folder)
     every, chosen = _models(folder, manifest, models or {}, only)
     settings, per_unit = manifest["backtest"]["settings"], 0.01 if manifest["about"]["unit"] == "%" else 1.0
     shape = settings["prediction_length"], settings["lead_time"], settings["is_return"]

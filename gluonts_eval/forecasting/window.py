@@ -12,12 +12,12 @@ import pandas as pd
 from gluonts_eval.backtesting.editions import merge, with_history
 from gluonts_eval.backtesting.series import Entry, cut, end, length, observed_until, position
 from gluonts_eval.errors import InputError, option
-from gluonts_eval.panel import store
 from gluonts_eval.panel.closures import closed_steps
-from gluonts_eval.panel.journal import LIVE, REPLAY
 from gluonts_eval.panel.periods import from_ordinals, label
 from gluonts_eval.recalibration.calibrator import open_ahead
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.store.files import digest
+from gluonts_eval.store.journal import LIVE, REPLAY
 from gluonts_eval.wording import plural, some
 
 
@@ -110,7 +110,7 @@ class Window:
     def digest(self, rows: Array) -> str:
         """Of the latest values, to tell later whether they were revised."""
         items = sorted(self.cases["item"].iloc[rows])
-        return store.digest([self.history[item][-self.horizon - 3 :].astype(np.float32).tolist() for item in items])
+        return digest([self.history[item][-self.horizon - 3 :].astype(np.float32).tolist() for item in items])
 
     def remarks(self, is_live: bool, now: pd.Timestamp) -> list[str]:
         last, remarks = self.cases["origin"].max() - 1 - self.lead_time, []

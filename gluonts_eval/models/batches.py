@@ -10,8 +10,8 @@ import pandas as pd
 from gluonts.model.forecast_generator import DistributionForecastGenerator
 
 from gluonts_eval.models.transforms import is_stock
-from gluonts_eval.panel.forecast_objects import read_forecast
 from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.readers.gluonts.forecast_objects import read_forecast
 from gluonts_eval.stats.arrays import Array
 
 # These are read as parameters. Others are sampled, each forecast from a seed of its own.

@@ -14,7 +14,7 @@ from gluonts_eval.models.baselines import Entry
 from gluonts_eval.models.prediction import PoolingPredictor, deal, lean
 from gluonts_eval.models.randomness import generator
 from gluonts_eval.models.training import train
-from gluonts_eval.panel.forecast_objects import FORM_KEY
+from gluonts_eval.readers.gluonts.forecast_objects import FORM_KEY
 
 
 class Ensemble(Estimator):

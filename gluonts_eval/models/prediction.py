@@ -16,7 +16,7 @@ from gluonts_eval.models.batches import read_in_batches
 from gluonts_eval.models.covariates import COVARIATES
 from gluonts_eval.models.randomness import set_seed
 from gluonts_eval.models.transforms import is_stock, sources_of, steps_of
-from gluonts_eval.panel.forecast_objects import marked, read_forecast
+from gluonts_eval.readers.gluonts.forecast_objects import marked, read_forecast
 from gluonts_eval.recalibration.calibrator import CalibratedPredictor
 
 REAL_FIELDS = ("target", "feat_static_real", "feat_dynamic_real", "past_feat_dynamic_real")

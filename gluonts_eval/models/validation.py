@@ -20,8 +20,8 @@ from gluonts_eval.models.prediction import context_length, forecast_many
 from gluonts_eval.models.randomness import isolated
 from gluonts_eval.models.training import before, require_known
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.pairing import Window
-from gluonts_eval.panel.rolling import Copy
+from gluonts_eval.readers.gluonts.pairing import Window
+from gluonts_eval.readers.gluonts.rolling import Copy
 from gluonts_eval.stats.arrays import as_levels
 
 BATCH = 100

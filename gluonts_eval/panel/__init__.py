@@ -1,5 +1,5 @@
 """The central type: several models' forecasts of the same outcomes."""
 
-from gluonts_eval.panel.core import Panel, load
+from gluonts_eval.panel.core import Panel
 
-__all__ = ["Panel", "load"]
+__all__ = ["Panel"]

@@ -13,19 +13,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel import (
-    array_input,
-    closures,
-    combining,
-    frames,
-    gluonts_input,
-    journal,
-    store,
-    subsets,
-    sums,
-    windows,
-)
+from gluonts_eval.panel import closures, combining, subsets, sums, windows
 from gluonts_eval.panel.cases import LABEL, About, Contents, overlap, regimes, season_of
+from gluonts_eval.panel.export import to_frame
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, joined, trainings
 from gluonts_eval.panel.periods import hush_business_days, is_counted, label, shown, ticks
 from gluonts_eval.panel.provenance import with_records
@@ -94,8 +84,10 @@ class Panel:
             >>> Panel.from_gluonts([series], {"zero": [forecast]}).observed
             array([[7., 8.]])
         """
+        from gluonts_eval.readers.gluonts.series import from_gluonts
+
         about = stated(unit, is_return, lead_time, season)
-        return cls(as_drawn(checked(gluonts_input.from_gluonts(actuals, forecasts, about))))
+        return cls(as_drawn(checked(from_gluonts(actuals, forecasts, about))))
 
     @classmethod
     def from_arrays(
@@ -141,8 +133,10 @@ class Panel:
             Panel of 2 cases: 1 item, 2 origins from 2024-01-01 to 2024-01-02, 3 steps of D
               flat: 50 paths
         """
+        from gluonts_eval.readers.arrays import from_arrays
+
         about = stated(unit, is_return, lead_time, season)
-        contents = array_input.from_arrays(observed, samples, origins, items, levels or {}, joint, history, about)
+        contents = from_arrays(observed, samples, origins, items, levels or {}, joint, history, about)
         return cls(checked(contents))
 
     @classmethod
@@ -209,11 +203,13 @@ class Panel:
             Columns: time "ds", observed "y".
             Model yhat: yhat_lower, yhat, yhat_upper.
         """
+        from gluonts_eval.readers.tables.frames import from_frame
+
         roles = {"item": item, "time": time, "observed": observed, "origin": origin, "cutoff": cutoff}
         roles |= {"model": model, "value": value, "quantile": quantile, "sample": sample}
         about = stated(unit, is_return, lead_time, season)
         step = None if freq is None else str(getattr(freq, "freqstr", freq))
-        return cls(checked(frames.from_frame(frame, roles, models, interval, step, history, about)))
+        return cls(checked(from_frame(frame, roles, models, interval, step, history, about)))
 
     @classmethod
     def combine(cls, /, *panels: "Panel | Sequence[Panel] | Mapping[str, Panel]", **labelled: "Panel") -> "Panel":
@@ -650,7 +646,7 @@ class Panel:
             >>> list(panel.to_frame().columns[:6])
             ['item', 'origin', 'time', 'horizon', 'observed', 'good-sample-0']
         """
-        return frames.to_frame(self._contents)
+        return to_frame(self._contents)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a run folder that `load` opens.
@@ -666,7 +662,9 @@ class Panel:
             >>> ge.load("run").models
             ('good', 'narrow')
         """
-        store.save(self._contents, self.chunks(), Path(path))
+        from gluonts_eval.store.runs import save
+
+        save(self._contents, self.chunks(), Path(path))
 
     def __len__(self) -> int:
         return len(self.observed)
@@ -688,27 +686,3 @@ class Panel:
             # A backtest's reading is that of its price files, which was printed when they were read.
             lines += self.about.provenance.get("reading", "").splitlines()
         return "\n".join(lines)
-
-
-def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> Panel:
-    """Open a run folder. Forecasts stay on disk until a verb streams through them, and nothing is executed.
-
-    Args:
-        path: A folder made by `Panel.save` or `backtest`, or the `journal` folder that `forecast` keeps in a run.
-        models: Some of its models. For a run that was extended for only some, this opens the cases that all
-            of these reach.
-
-    Returns:
-        The stored panel.
-
-    Raises:
-        InputError: If the folder is not a run, is damaged, or was written by a newer release.
-
-    Examples:
-        >>> panel.save("run")
-        >>> ge.load("run", models=["good"]).models
-        ('good',)
-    """
-    if (Path(path) / journal.INDEX).exists():
-        return Panel(journal.open_journal(Path(path), models))
-    return Panel(store.open_run(Path(path), models))

@@ -12,6 +12,7 @@ from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import Marginals, Parametric, QuantileCurve, SortedSamples, samples_needed
 
 MOST_NOTES = 5
+PERCENTILES = tuple(level / 100 for level in range(1, 100))
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from gluonts.model.predictor import Predictor
 from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import describe_past, regimes, season_of
-from gluonts_eval.panel.forecast_objects import FORM_KEY, read_forecast
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.periods import ticks
-from gluonts_eval.panel.store import write_atomically
+from gluonts_eval.readers.gluonts.forecast_objects import FORM_KEY, read_forecast
 from gluonts_eval.recalibration.learning import ALL_CASES, MEMORY, WARM_UP, Parameters, learners, too_short
 from gluonts_eval.recalibration.methods import CONFORMAL_LEVELS, METHODS, Repair
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.store.files import write_atomically
 
 FORMAT, VERSION = "gluonts-eval calibrator", 2
 BATCH_PATHS = 25_600

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.engine.streaming import Arrays, Cells, PerCase, Plan, require_panel, run
+from gluonts_eval.engine.grouping import Arrays
+from gluonts_eval.engine.streaming import Cells, PerCase, Plan, require_panel, run
 from gluonts_eval.errors import InputError, require_choice, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import ticks

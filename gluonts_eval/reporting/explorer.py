@@ -9,7 +9,8 @@ from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.analysis.fans import HIGH, INNER_HIGH, INNER_LOW, LOW, MEDIAN, OUTCOME
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import from_ordinals, label
-from gluonts_eval.reporting.charts import BLUE, GREY, Chart, Trace, labels, with_unit
+from gluonts_eval.plots.style import GREY
+from gluonts_eval.reporting.charts import BLUE, Chart, Trace, labels, with_unit
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.wording import level_name, plural
 

@@ -14,7 +14,7 @@ import pandas as pd
 from gluonts_eval.analysis.evaluate import Evaluation, evaluate
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.store import write_atomically
+from gluonts_eval.store.files import write_atomically
 
 FORMAT = "gluonts-eval report"
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.metrics import Metric
 from gluonts_eval.panel.provenance import Record
-from gluonts_eval.panel.store import library_versions
+from gluonts_eval.store.runs import library_versions
 from gluonts_eval.wording import plural, some
 
 MOST_LINES = 20

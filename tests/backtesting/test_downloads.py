@@ -9,7 +9,7 @@ import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.backtesting.editions import read_series
-from gluonts_eval.panel import store
+from gluonts_eval.store import runs as store
 from tests.backtesting import released
 from tests.backtesting.test_runner import Echo
 from tests.helpers import START, assert_same_forecasts, entries, returns

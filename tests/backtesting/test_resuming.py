@@ -11,7 +11,6 @@ import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.backtesting.folder import claim
-from gluonts_eval.panel import store
 from tests.backtesting import crashing
 from tests.helpers import ROOT, assert_same_forecasts, returns, tiny_deepar
 
@@ -143,9 +142,9 @@ def test_a_failed_write_loses_nothing_and_damage_is_redone(tmp_path, monkeypatch
     def disk_full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    for name in ("os.fsync", "write_part"):
+    for name in ("os.fsync", "gluonts_eval.backtesting.tasks.write_part"):
         with monkeypatch.context() as patch:
-            patch.setattr(f"{store.__name__}.{name}", disk_full)
+            patch.setattr(name, disk_full)
             with pytest.raises(OSError, match="No space") as caught:
                 ge.backtest(MODELS, returns(), out=tmp_path, **RUN)
         assert not hasattr(caught.value, "panel")

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import gluonts_eval as ge
 from gluonts_eval.dropin import blocks, histories
-from gluonts_eval.panel import pairing
 from gluonts_eval.panel.cases import PAST_COLUMNS, describe_past
+from gluonts_eval.readers.gluonts import pairing
 from tests.helpers import START, entries, last_window, series
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

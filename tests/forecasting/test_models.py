@@ -7,7 +7,7 @@ import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.backtesting.recipes import restore_models
-from gluonts_eval.panel import store
+from gluonts_eval.store import runs as store
 from tests.backtesting import released
 from tests.forecasting.helpers import DATA, make_run
 from tests.helpers import assert_same_forecasts, entries, tiny_deepar

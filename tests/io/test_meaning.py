@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from gluonts_eval.io.layout import find_bars
+from gluonts_eval.readers.prices.layout import find_bars
 
 INPUTS = Path(__file__).parent / "inputs"
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gluonts_eval as ge
-from gluonts_eval.io import sheets
+from gluonts_eval.readers.text import files as sheets
 from tests.helpers import SHARED
 
 TIMES = pd.date_range("2024-01-12 22:00", periods=6, freq="h", tz="UTC")

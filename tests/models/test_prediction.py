@@ -9,7 +9,7 @@ from gluonts.model.forecast import QuantileForecast, SampleForecast
 import gluonts_eval as ge
 from gluonts_eval.models.ensemble import EnsemblePredictor
 from gluonts_eval.models.prediction import forecast_many
-from gluonts_eval.panel.forecast_objects import read_forecast
+from gluonts_eval.readers.gluonts.forecast_objects import read_forecast
 from tests.helpers import START, entries, tiny_deepar
 from tests.models.helpers import uneven, untrained
 
@@ -157,7 +157,7 @@ def test_a_network_that_fails_without_context_does_not_end_the_run(estimator):
 def test_distributions_read_in_a_batch_are_those_that_gluonts_gives(output):
     from gluonts.torch import SimpleFeedForwardEstimator, distributions
 
-    from gluonts_eval.panel.forecast_objects import read_forecast
+    from gluonts_eval.readers.gluonts.forecast_objects import read_forecast
 
     # As many series as steps, so that swapped axes would not show in the shapes.
     estimator = SimpleFeedForwardEstimator(4, distr_output=getattr(distributions, output)())

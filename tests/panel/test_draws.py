@@ -14,8 +14,8 @@ from gluonts.torch.model.i_transformer import ITransformerEstimator, ITransforme
 from torch import distributions as laws
 
 import gluonts_eval as ge
-from gluonts_eval.panel.forecast_objects import marked, read_forecast
 from gluonts_eval.panel.validation import as_drawn
+from gluonts_eval.readers.gluonts.forecast_objects import marked, read_forecast
 from tests.helpers import START, panel_of
 
 ONE = torch.ones(1)

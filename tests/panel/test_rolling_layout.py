@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gluonts_eval as ge
-from gluonts_eval.panel.pairing import merge_rolling, series_of
+from gluonts_eval.readers.gluonts.pairing import merge_rolling, series_of
 from tests.helpers import START, last_window, series
 
 STEPS, WINDOWS = 4, 3

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from gluonts_eval.panel import store, subsets
+from gluonts_eval.panel import subsets
+from gluonts_eval.store import files, runs
 from tests.helpers import ROOT, assert_same_forecasts, gaussian_panel, returns
 
 VERSION_1 = ROOT / "tests" / "panel" / "stored_v1"
@@ -33,9 +34,9 @@ def test_a_loaded_run_gives_the_same_answers(saved):
 
 
 def test_loading_reads_no_part_and_a_report_reads_each_once(saved, monkeypatch, tmp_path):
-    reads, read = Counter(), store.read_bytes
+    reads, read = Counter(), files.read_bytes
     monkeypatch.setattr(
-        store, "read_bytes", lambda folder, record: reads.update([record["file"]]) or read(folder, record)
+        files, "read_bytes", lambda folder, record: reads.update([record["file"]]) or read(folder, record)
     )
     panel = ge.load(saved[1])
     assert list(reads) == ["cases/000000.parquet"]
@@ -60,7 +61,7 @@ def test_a_harmed_part_is_named(saved, harm):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m: m | {"version": store.VERSION + 1}, "Upgrade gluonts-eval"),
+        (lambda m: m | {"version": runs.VERSION + 1}, "Upgrade gluonts-eval"),
         (lambda m: m | {"models": {"a": {}}}, "manifest.json is damaged"),
         (lambda m: m | {"cases": [m["cases"][0] | {"file": "../elsewhere.parquet"}]}, "not a file of a run"),
         (lambda m: [], "does not belong"),

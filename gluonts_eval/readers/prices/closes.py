@@ -19,12 +19,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gluonts_eval.errors import InputError, name_some, option, require_choice
-from gluonts_eval.io.bars import Bars, Piece, on_one_grid
-from gluonts_eval.io.fields import read_fields
-from gluonts_eval.io.layout import Column, Layout, find_bars, find_layout, find_volume
-from gluonts_eval.io.numerals import looks_like_number, marks_shown, parse_numbers
-from gluonts_eval.io.sheets import HEAD_ROWS, open_sheet
-from gluonts_eval.io.times import looks_like_time, parse_times
+from gluonts_eval.readers.prices.bars import Bars, Piece, on_one_grid
+from gluonts_eval.readers.prices.fields import read_fields
+from gluonts_eval.readers.prices.layout import Column, Layout, find_bars, find_layout, find_volume
+from gluonts_eval.readers.text.files import HEAD_ROWS, open_sheet
+from gluonts_eval.readers.text.numbers import looks_like_number, marks_shown, parse_numbers
+from gluonts_eval.readers.text.times import looks_like_time, parse_times
 from gluonts_eval.stats.arrays import Array
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]

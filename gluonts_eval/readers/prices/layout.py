@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some, option
-from gluonts_eval.io.numerals import MISSING, looks_like_number
-from gluonts_eval.io.times import CLOCK, looks_like_time
 from gluonts_eval.panel.target import ENOUGH_VALUES, looks_like_prices
+from gluonts_eval.readers.text.numbers import MISSING, looks_like_number
+from gluonts_eval.readers.text.times import CLOCK, looks_like_time
 from gluonts_eval.stats.arrays import Array
 
 Column = str | int

@@ -19,7 +19,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gluonts_eval.errors import InputError, option
-from gluonts_eval.io.times import looks_like_time
+from gluonts_eval.readers.text.times import looks_like_time
 from gluonts_eval.stats.arrays import Array
 
 MOST_BYTES, MOST_ROWS, HEAD_ROWS = 2**30, 50_000_000, 200

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.table_cells import as_text, holds_numbers, is_blank
-from gluonts_eval.panel.table_conventions import HORIZON_IN_VARIABLE, ROLES, plain, read_heading
-from gluonts_eval.panel.table_times import WINDOW_ROLES
+from gluonts_eval.readers.tables.conventions import HORIZON_IN_VARIABLE, ROLES, plain, read_heading
+from gluonts_eval.readers.tables.table import as_text, holds_numbers, is_blank
+from gluonts_eval.readers.tables.windows import WINDOW_ROLES
 from gluonts_eval.stats.arrays import Array
 
 ONLY_ITEM = "0"

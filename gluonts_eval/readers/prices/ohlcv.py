@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some, option
-from gluonts_eval.io.layout import Column
-from gluonts_eval.io.prices import Options, Paths, read_files
 from gluonts_eval.panel.periods import DAY
+from gluonts_eval.readers.prices.closes import Options, Paths, read_files
+from gluonts_eval.readers.prices.layout import Column
 
 NEEDS = {"volume": ("volume",), "range": ("high", "low")}
 INTRADAY_BARS, LONGER_BARS = 168, 30

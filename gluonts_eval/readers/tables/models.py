@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel import table_conventions as known
 from gluonts_eval.panel.periods import is_counted
-from gluonts_eval.panel.table_cells import as_numbers, holds_numbers
-from gluonts_eval.panel.table_conventions import Heading, plain, read_heading
+from gluonts_eval.readers.tables import conventions as known
+from gluonts_eval.readers.tables.conventions import Heading, plain, read_heading
+from gluonts_eval.readers.tables.table import as_numbers, holds_numbers
 from gluonts_eval.stats.arrays import Array
 
 UNNAMED, BOUNDS = "model", ("lower", "upper")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gluonts_eval.errors import InputError, option
-from gluonts_eval.io.numerals import blanked
+from gluonts_eval.readers.text.numbers import blanked
 from gluonts_eval.stats.arrays import Array
 
 CLOCK = r"\d{1,2}(?::\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?|[- ]?[AaPp][Mm])"

@@ -1,17 +1,10 @@
 """The run folder: a JSON manifest and Parquet files. docs/runs.md describes the format."""
 
-import errno
-import hashlib
 import json
-import os
-import re
 import shutil
-import uuid
-import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any, cast
@@ -21,56 +14,31 @@ import pandas as pd
 import pyarrow as pa
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.cases import About, Contents, RecentPast
-from gluonts_eval.panel.forecasts import Forecasts, Form, folded, take_rows, unfolded
+from gluonts_eval.panel.cases import About, Contents
+from gluonts_eval.panel.forecasts import Forecasts, Form, folded, unfolded
 from gluonts_eval.panel.periods import from_ordinals
 from gluonts_eval.panel.provenance import File, Manifest, Part, record_in
 from gluonts_eval.panel.validation import NO_HISTORY, leave_out
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.store.files import (
+    MANIFEST,
+    digest,
+    draft_of,
+    read_table,
+    require_empty,
+    require_present,
+    write_atomically,
+    write_table,
+)
+from gluonts_eval.store.parts import Stored, StoredRecent, part_file, write_part, write_recent
 
-FORMAT, VERSION, MANIFEST = "gluonts-eval run", 2, "manifest.json"
-# What file managers and notebooks leave in any folder that they show.
-LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|\.directory|\.ipynb_checkpoints|\.gitkeep")
-LOCK, DRAFT = ".lock", re.compile(r"\..*\.[0-9a-f]{32}\.tmp")
-
-
-class WriteError(OSError):
-    """A file could not be written, through no fault of the model whose work it holds."""
+FORMAT, VERSION = "gluonts-eval run", 2
 
 
 @cache
 def library_versions() -> dict[str, str]:
     names = ("gluonts-eval", "gluonts", "torch", "lightning", "arch", "numpy", "pandas", "scipy", "pyarrow")
     return {name: metadata.version(name) for name in names if any(metadata.distributions(name=name))}
-
-
-def write_atomically(path: Path, data: Any) -> None:
-    """Readers see the old file or the whole new one, even after a crash."""
-    partial = draft_of(path)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise WriteError(error.errno or errno.EIO, error.strerror or str(error), str(path)) from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
-
-
-def draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
-
-
-def require_empty(folder: Path) -> None:
-    def matters(name: str) -> bool:
-        return not (name == LOCK or LITTER.fullmatch(name) or DRAFT.fullmatch(name))
-
-    if folder.exists() and (not folder.is_dir() or any(matters(path.name) for path in folder.iterdir())):
-        raise InputError(f"{folder} already holds something, and is never overwritten. Choose a new or empty folder.")
 
 
 def new_manifest(about: About, freq: str) -> Manifest:
@@ -86,10 +54,6 @@ def about_of(manifest: Manifest) -> About:
     facts["steps"] = tuple(facts["steps"])
     facts["provenance"] = {"libraries": manifest["libraries"], **facts["provenance"]}
     return About(**facts)
-
-
-def digest(plain: object) -> str:
-    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -130,110 +94,6 @@ def read_cases(folder: Path, manifest: Manifest) -> tuple[pd.DataFrame, Array]:
         cases["seasonal_error"] = np.nan if manifest["about"]["is_return"] else cases["scale"]
         cases["seasonal_mse"] = np.nan
     return cases.assign(origin=from_ordinals(cases["origin"], freq=manifest["freq"])), observed
-
-
-def write_recent(folder: Path, number: int, recent: RecentPast) -> File:
-    firsts, values = [first for first, _ in recent.values()], [own for _, own in recent.values()]
-    offsets = np.cumsum([0, *map(len, values)])
-    series = pa.LargeListArray.from_arrays(offsets, np.concatenate([np.empty(0), *values]))
-    table = pa.table(
-        {"item": pa.array(list(recent), pa.string()), "first": pa.array(firsts, pa.int64()), "values": series}
-    )
-    return write_table(folder, f"recent/{number:06d}.parquet", table)
-
-
-@dataclass(eq=False)
-class StoredRecent(Mapping[str, tuple[int, Array]]):
-    """Read on first use."""
-
-    folder: Path
-    record: File
-
-    @cached_property
-    def _read(self) -> RecentPast:
-        table = read_table(self.folder, self.record)
-        values = (own.values.to_numpy() for own in table["values"])
-        return dict(zip(table["item"].to_pylist(), zip(table["first"].to_pylist(), values, strict=True), strict=True))
-
-    def __getitem__(self, item: str) -> tuple[int, Array]:
-        return self._read[item]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._read)
-
-    def __len__(self) -> int:
-        return len(self._read)
-
-
-def part_file(model_number: int, part: int) -> str:
-    return f"forecasts/{model_number:03d}/{part:06d}.parquet"
-
-
-def write_part(folder: Path, file: str, values: Array) -> File:
-    """One flat column, stored plainly: random draws do not compress, and this reads at the speed of the disk."""
-    schema = pa.schema([pa.field("value", pa.from_numpy_dtype(values.dtype), nullable=False)])
-    table = pa.table([values.ravel()], schema=schema)
-    return write_table(folder, file, table, compression="none", use_dictionary=False, row_group_size=len(table))
-
-
-def write_table(folder: Path, file: str, table: pa.Table, **options: Any) -> File:
-    import pyarrow.parquet as pq
-
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, write_statistics=False, **options)
-    data = sink.getvalue()
-    write_atomically(folder / file, data)
-    return {"file": file, "bytes": data.size, "crc32": zlib.crc32(data)}
-
-
-def read_bytes(folder: Path, record: File) -> bytes:
-    """A file's content, which must be just what was written."""
-    data = _require_present(folder, record).read_bytes()
-    if zlib.crc32(data) != record["crc32"]:
-        raise _damaged(folder / record["file"], "damaged")
-    return data
-
-
-def read_table(folder: Path, record: File) -> pa.Table:
-    import pyarrow.parquet as pq
-
-    return pq.ParquetFile(pa.BufferReader(read_bytes(folder, record))).read(use_threads=False)
-
-
-def _require_present(folder: Path, record: File) -> Path:
-    if not re.fullmatch(r"(cases|recent|series|forecasts/\d+)/\d+\.parquet", record["file"]):
-        raise InputError(f"{folder / MANIFEST} names {record['file']!r}, which is not a file of a run.")
-    path = folder / record["file"]
-    if not path.is_file() or path.stat().st_size != record["bytes"]:
-        raise _damaged(path, "damaged" if path.exists() else "missing")
-    return path
-
-
-def _damaged(path: Path, state: str) -> InputError:
-    redo = "" if path.parent.name in ("cases", "recent", "series") else " or, for a backtest, run the same call again"
-    return InputError(f"{path} is {state}. Restore it from a copy{redo}.")
-
-
-@dataclass(frozen=True, eq=False)
-class Stored:
-    """A source on disk: case i is row `offsets[i]` of part `parts[i]`."""
-
-    folder: Path
-    records: dict[int, Part]
-    cell_shape: tuple[int, int]
-    parts: Array
-    offsets: Array
-
-    def take(self, rows: Array) -> "Stored":
-        records = {part: self.records[part] for part in np.unique(self.parts[rows]).tolist()}
-        return Stored(self.folder, records, self.cell_shape, self.parts[rows], self.offsets[rows])
-
-    def read(self) -> Array:
-        order, pieces = np.argsort(self.parts, kind="stable"), []
-        for rows in np.split(order, np.flatnonzero(np.diff(self.parts[order])) + 1):
-            column = read_table(self.folder, self.records[int(self.parts[rows[0]])])["value"]
-            pieces.append(take_rows(column.to_numpy().reshape(-1, *self.cell_shape), self.offsets[rows]))
-        return take_rows(pieces[0] if len(pieces) == 1 else np.concatenate(pieces), np.argsort(order))
 
 
 def save(contents: Contents, chunks: Iterable[Array], path: Path) -> None:
@@ -316,7 +176,7 @@ def _open(folder: Path, manifest: Manifest, models: Sequence[str] | None) -> Con
             continue
         form, records = Form.from_json(model["form"]), dict(enumerate(model["parts"][:reach]))
         for record in records.values():
-            _require_present(folder, record)
+            require_present(folder, record)
         source = Stored(folder, records, (len(about.steps), form.width), parts, offsets)
         made = model["record"] if "record" in model else record_in(about.provenance, name)
         forecasts[name] = Forecasts(form, source, tuple(model["notes"]), model["crossed"], made)

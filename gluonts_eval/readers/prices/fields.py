@@ -7,9 +7,9 @@ from contextlib import suppress
 import numpy as np
 
 from gluonts_eval.errors import InputError, option
-from gluonts_eval.io.bars import FIELDS
-from gluonts_eval.io.layout import Column, Layout, chosen_column, find_bars, words_of
-from gluonts_eval.io.sheets import HEAD_ROWS
+from gluonts_eval.readers.prices.bars import FIELDS
+from gluonts_eval.readers.prices.layout import Column, Layout, chosen_column, find_bars, words_of
+from gluonts_eval.readers.text.files import HEAD_ROWS
 from gluonts_eval.stats.arrays import Array
 
 Numbers = Callable[[int], Array]

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.panel.forecasts import PERCENTILES, Form
 from gluonts_eval.stats.arrays import Array, as_floats
 from gluonts_eval.stats.marginals import FAMILIES
 
-PERCENTILES = tuple(level / 100 for level in range(1, 100))
 DRAWS_FOR_OTHER_FAMILIES, MOST_THINNING, MOST_DRAWS = 1000, 20, 2_000_000
 # Networks that give samples, but draw every step and dimension on its own from one distribution output.
 DRAWN_APART = ("ITransformerModel",)

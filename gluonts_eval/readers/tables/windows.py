@@ -8,7 +8,7 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.periods import COUNTED, from_ordinals, infer_step, is_counted, label, period_name, to_periods
-from gluonts_eval.panel.table_cells import Clock, as_numbers, as_times
+from gluonts_eval.readers.tables.table import Clock, as_numbers, as_times
 from gluonts_eval.stats.arrays import Array
 
 WINDOW_ROLES = ("origin", "cutoff", "issued", "horizon")

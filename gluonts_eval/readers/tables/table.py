@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.table_conventions import ROLES, join_levels, plain
+from gluonts_eval.readers.tables.conventions import ROLES, join_levels, plain
 from gluonts_eval.stats.arrays import Array
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-")

@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel.array_input import covariates_in, from_windows
 from gluonts_eval.panel.cases import About, Contents
-from gluonts_eval.panel.forecast_objects import PERCENTILES
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.periods import label, shown
-from gluonts_eval.panel.table_cells import as_numbers, as_text, holds_numbers, is_blank, opened, tidy
-from gluonts_eval.panel.table_conventions import ROW_KINDS, Heading, plain
-from gluonts_eval.panel.table_models import BOUNDS, UNNAMED, Unused, by_model, find_forecasts
-from gluonts_eval.panel.table_roles import Roles, find_roles
-from gluonts_eval.panel.table_times import window_keys
+from gluonts_eval.panel.periods import label
+from gluonts_eval.readers.arrays import covariates_in, from_windows
+from gluonts_eval.readers.tables.conventions import ROW_KINDS, Heading, plain
+from gluonts_eval.readers.tables.models import BOUNDS, UNNAMED, Unused, by_model, find_forecasts
+from gluonts_eval.readers.tables.roles import Roles, find_roles
+from gluonts_eval.readers.tables.table import as_numbers, as_text, holds_numbers, is_blank, opened, tidy
+from gluonts_eval.readers.tables.windows import window_keys
 from gluonts_eval.stats.arrays import Array, as_levels
 
 MEAN = 2.0  # sorts after every level, where a Form keeps the mean
@@ -272,26 +271,3 @@ def _require_one_spelling(keys: pd.DataFrame) -> None:
 def _name_row(keys: pd.DataFrame, row: int | np.integer) -> str:
     item, origin, step = keys.iloc[int(row)]
     return f"{item} at {label(origin)}, step {step + 1}"
-
-
-def to_frame(contents: Contents) -> pd.DataFrame:
-    cases, observed, forecasts, about = contents
-    steps = np.array(about.steps)
-    rows, columns = np.nonzero(steps <= cases["length"].to_numpy()[:, None])
-    origins = cases["origin"].array[rows]
-    times = origins + (steps[columns] - 1)
-    keys = {"item": cases["item"].to_numpy()[rows], "origin": shown(origins), "time": shown(times)}
-    pieces = [pd.DataFrame(keys | {"horizon": steps[columns], "observed": observed[rows, columns]})]
-    for name, model in forecasts.items():
-        form, values = model.form, model.source.read()[rows, columns]
-        if form.paths:
-            names = [f"{name}-sample-{number}" for number in range(form.width)]
-        else:
-            # Anything but paths is written as quantiles, so that nobody adds up draws that were made apart.
-            levels = form.levels or PERCENTILES
-            if form.kind != "quantiles":
-                marginals = form.marginals(observed[rows, columns], values)
-                values = np.c_[marginals.quantile(np.array(levels)), marginals.mean]
-            names = [f"{name}-q{np.format_float_positional(level)}" for level in levels] + [name]
-        pieces.append(pd.DataFrame(values, columns=names[: values.shape[1]]))
-    return pd.concat(pieces, axis=1)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, option
-from gluonts_eval.io.times import Stamps, trading_clock, trading_days
 from gluonts_eval.panel.periods import DAY, MOST_GRID_CELLS, infer_step, step_name
+from gluonts_eval.readers.text.times import Stamps, trading_clock, trading_days
 from gluonts_eval.stats.arrays import Array
 
 STRAY_ROWS, STRAY_BARS, SPARSEST = 3, 100, 1000

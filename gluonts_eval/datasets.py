@@ -6,9 +6,9 @@ from importlib import resources
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.io.ohlcv import read_bars
-from gluonts_eval.io.prices import read_prices
 from gluonts_eval.panel import Panel
+from gluonts_eval.readers.prices.closes import read_prices
+from gluonts_eval.readers.prices.ohlcv import read_bars
 
 __all__ = ["btc_hourly", "btc_hourly_bars", "crypto_daily", "example_panel"]
 

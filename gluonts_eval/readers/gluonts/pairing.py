@@ -10,7 +10,7 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.periods import grid_positions, label, without_zone
-from gluonts_eval.panel.rolling import Copy, group_copies, whole_entry
+from gluonts_eval.readers.gluonts.rolling import Copy, group_copies, whole_entry
 from gluonts_eval.stats.arrays import Array, as_floats
 
 SHORT_INDEX = 4096

@@ -13,11 +13,11 @@ from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents, History, case_table, past_from_windows
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.periods import hush_business_days, label
-from gluonts_eval.panel.table_cells import as_numbers, opened, tidy
-from gluonts_eval.panel.table_conventions import ROLES, plain
-from gluonts_eval.panel.table_roles import ONLY_ITEM, Roles, find_roles
-from gluonts_eval.panel.table_times import on_calendar
 from gluonts_eval.panel.validation import checked_forecasts, require_model_names
+from gluonts_eval.readers.tables.conventions import ROLES, plain
+from gluonts_eval.readers.tables.roles import ONLY_ITEM, Roles, find_roles
+from gluonts_eval.readers.tables.table import as_numbers, opened, tidy
+from gluonts_eval.readers.tables.windows import on_calendar
 from gluonts_eval.stats.arrays import Array, as_floats, as_levels
 
 

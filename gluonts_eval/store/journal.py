@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel import store
 from gluonts_eval.panel.cases import (
     LABEL,
     About,
@@ -26,6 +25,8 @@ from gluonts_eval.panel.forecasts import Forecasts, Form
 from gluonts_eval.panel.periods import from_ordinals
 from gluonts_eval.panel.provenance import Manifest, Part, Record
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.store.files import write_atomically
+from gluonts_eval.store.parts import Stored, StoredRecent, part_file, write_part, write_recent
 
 FORMAT, VERSION, FOLDER, INDEX = "gluonts-eval journal", 1, "journal", "journal.json"
 LIVE, REPLAY = "live", "replay"
@@ -74,7 +75,7 @@ class Journal:
         earlier = [each for each in entries if (each["model"], each["origin"]) == (stamp["model"], stamp["origin"])]
         rows = np.flatnonzero(~cases["item"].isin([item for each in earlier for item in each["items"]]))
         if len(rows):
-            file = store.write_part(self.folder, store.part_file(0, len(entries)), forecasts.source.take(rows).read())
+            file = write_part(self.folder, part_file(0, len(entries)), forecasts.source.take(rows).read())
             entry: Any = {**stamp, **file, "form": forecasts.form.to_json(), "notes": list(forecasts.notes)}
             entry |= {"items": cases["item"].iloc[rows].tolist(), "groups": cases["group"].iloc[rows].tolist()}
             entries.append(entry | {"record": forecasts.record})
@@ -84,13 +85,13 @@ class Journal:
         """Stores the new entries, with each item's values so far."""
         outdated = self.index.get("outcomes")
         number = int(Path(outdated["file"]).stem) + 1 if outdated else 0
-        self.index["outcomes"] = store.write_recent(self.folder, number, series)
+        self.index["outcomes"] = write_recent(self.folder, number, series)
         self._write_index()
         # A reader may still need the last one, so it is the one before that goes.
         (self.folder / "recent" / f"{number - 2:06d}.parquet").unlink(missing_ok=True)
 
     def _write_index(self) -> None:
-        store.write_atomically(self.folder / INDEX, json.dumps(self.index, indent=1, allow_nan=False).encode())
+        write_atomically(self.folder / INDEX, json.dumps(self.index, indent=1, allow_nan=False).encode())
 
 
 def read_index(folder: Path) -> dict[str, Any]:
@@ -120,7 +121,7 @@ def _open(folder: Path, index: Mapping[str, Any], models: Sequence[str] | None) 
     if not entries:
         raise NothingScored(f"{folder} holds no forecast yet. Make one first.")
     about = About(**index["about"] | {"steps": tuple(index["about"]["steps"])})
-    series, step = store.StoredRecent(folder, index["outcomes"]), pd.PeriodDtype(index["freq"]).freq.n
+    series, step = StoredRecent(folder, index["outcomes"]), pd.PeriodDtype(index["freq"]).freq.n
     rows = pd.DataFrame(
         [
             (entry["model"], item, entry["origin"], group, entry["timing"], part, offset)
@@ -190,7 +191,7 @@ def _forecasts(folder: Path, entries: Sequence[Entry], rows: pd.DataFrame, horiz
     unbounded = tuple(sorted({level for form in forms for level in form.unbounded_levels}))
     form = replace(forms[-1], unbounded_levels=unbounded, joint=all(form.joint for form in forms))
     records: dict[int, Part] = dict(own)
-    source = store.Stored(folder, records, (horizon, form.width), rows["part"].to_numpy(), rows["offset"].to_numpy())
+    source = Stored(folder, records, (horizon, form.width), rows["part"].to_numpy(), rows["offset"].to_numpy())
     remarks = dict.fromkeys([*notes, *(note for entry in own.values() for note in entry["notes"])])
     cutoffs = sorted({cutoff for entry in own.values() for cutoff in entry["record"]["cutoffs"]})
     record = own[max(own)]["record"].copy()

@@ -1,0 +1,1 @@
+"""The ways in: GluonTS's objects, arrays, tables of forecasts and price files."""

@@ -1,0 +1,1 @@
+"""GluonTS's forecasts and datasets."""

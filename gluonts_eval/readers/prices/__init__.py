@@ -1,0 +1,1 @@
+"""Prices and bars from files, and returns and covariates from those."""

@@ -1,0 +1,1 @@
+"""Long tables of forecasts, as other libraries write them."""
