@@ -47,7 +47,7 @@ test-versions: test-oldest test-gluonts-0.15.1 test-gluonts-0.16.2
 
 # Left out: tests that themselves need GluonTS 0.15's batch_size or pandas 2.2's names for frequencies.
 test-oldest: build/oldest
-	PYTHONPATH=$< EXPECTED_GLUONTS=0.14.3 $(PYTEST) -n 2 $(ON_EVERY_GLUONTS) tests/io/test_prices.py \
+	PYTHONPATH=$< EXPECTED_GLUONTS=0.14.3 $(PYTEST) -n 2 $(ON_EVERY_GLUONTS) tests/readers/prices/test_prices.py \
 		-k "not (every_axis_matches or the_same_table or same_arguments or monthly_stamps or no_false_gaps)"
 
 # With the NumPy, SciPy and matplotlib that GIFT-Eval pins, and a pyarrow for that NumPy.

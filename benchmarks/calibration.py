@@ -80,8 +80,9 @@ class ByRank:
             np.arange(runs * groups).repeat(origins),
             sums,
             np.tile(design.starts, runs * groups),
-            STEPS,
+            np.full(slots, STEPS),
             origins,
+            self.panel.seeds,
         )
         return self.tabulate(self.panel, tally).drop(columns="model").rename(columns={"run": "model"})
 

@@ -69,13 +69,17 @@ def filled(blank, observed, models):
     forecasts = {
         name: Forecasts(Form("samples", own.shape[-1], paths=True), InMemory(own)) for name, own in models.items()
     }
-    return ge.Panel(blank.contents._replace(observed=observed, forecasts=forecasts))
+    return ge.Panel(
+        blank.contents._replace(
+            cases=blank.contents.cases.assign(is_whole=False), observed=observed, forecasts=forecasts
+        )
+    )
 
 
 def _p_values(panel, across):
     """(check, false alarm or power, run)"""
     scope = Scope(panel, across)
-    comparison = plan_comparison(scope, panel.models, [(1, 0), (2, 0)], choose_loss(scope, "crps", False), "run")
+    comparison = plan_comparison(scope, panel.models, [(1, 0), (2, 0)], choose_loss(panel, "crps", False), "run")
     plans = [
         comparison,
         plan_coverage(scope, [0.9], "run"),

@@ -66,7 +66,8 @@ def example_panel() -> Panel:
     observed, draws = rng.normal(0, 0.01, (2, 60, 4)), rng.normal(0, 0.01, (2, 2, 60, 200, 4))
     origins = pd.period_range("2024-01-01", periods=300, freq="h")[::5]
     samples = {"good": draws[0], "narrow": draws[1] / 2}
-    return Panel.from_arrays(observed, samples, origins=origins, items=["A", "B"], is_return=True)
+    history = rng.normal(0, 0.01, (2, 48))
+    return Panel.from_arrays(observed, samples, origins=origins, items=["A", "B"], history=history, is_return=True)
 
 
 def _read(name: str, reader: Callable[..., pd.DataFrame] = read_prices) -> pd.DataFrame:

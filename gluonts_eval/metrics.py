@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from gluonts_eval import stats
 from gluonts_eval.engine.streaming import Cells
-from gluonts_eval.errors import InputError, require_choice
+from gluonts_eval.errors import InputError, option, require_choice
+from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.stats.arrays import Array, as_floats, as_levels, central
 from gluonts_eval.stats.marginals import SortedSamples
@@ -20,36 +21,43 @@ from gluonts_eval.stats.marginals.base import pinball
 DECILES = tuple(level / 10 for level in range(1, 10))
 VENTILES = tuple(level / 20 for level in range(1, 20))
 POWERS = {"target": 1, "squared": 2, "none": 0}
-NEEDS = {"mean": "a mean", "density": "a density", "joint": "paths of several series drawn together"}
+NEEDS = {
+    "mean": "a mean",
+    "density": "a density",
+    "joint": "paths of several series drawn together",
+    "variance": "samples or a distribution",
+}
 
 
 class Forecast:
     """What a metric sees of one model. Arrays are (case, step); scales are (case, 1), and NaN where there is none."""
 
-    def __init__(self, cells: Cells, model: str, fair: bool = False) -> None:
+    def __init__(self, cells: Cells, model: str) -> None:
         self.cells, self.model, self.form = cells, model, cells.forms[model]
         self.observed, self.marginals = cells.observed, cells[model]
-        # Set where the models compared differ in their number of samples, whose noise must then cost nothing.
-        self.fair = fair
+        # The cases that lack a scale that the metric has asked for.
+        self.unscaled = np.zeros((len(self.observed), 1), bool)
 
     @property
     def mean(self) -> Array:
-        """The median stands in where quantiles give no mean, as in GluonTS."""
-        return self.marginals.mean if self.form.has_mean else self.median
+        """NaN where quantiles give none."""
+        return self.marginals.mean if self.form.has_mean else np.full(self.observed.shape, np.nan)
 
     @property
     def median(self) -> Array:
-        return self.marginals.median
+        return self.mean if self.form.point_is_median and self.form.has_mean else self.quantile(0.5)
 
     def quantile(self, levels: ArrayLike) -> Array:
-        """(case, step) for one level, and (case, step, level) for several."""
-        quantiles = self.marginals.quantile(as_levels(levels))
+        """(case, step) for one level, and (case, step, level) for several. NaN beyond a forecast's own levels."""
+        grid = as_levels(levels)
+        quantiles = self.marginals.quantile(grid)
+        quantiles[..., [not self.form.reaches(level) for level in grid]] = np.nan
         return quantiles if np.ndim(levels) else quantiles[..., 0]
 
     def gluonts_quantile(self, levels: ArrayLike) -> Array:
         """As `quantile`, but of samples it takes the nearest, as published figures do."""
         if not isinstance(self.marginals, SortedSamples):
-            return self.quantile(levels)
+            return self.median if np.array_equal(levels, 0.5) else self.quantile(levels)
         return self.marginals.order_statistics(np.round(np.multiply(levels, self.form.width - 1)).astype(int))
 
     @property
@@ -64,11 +72,15 @@ class Forecast:
 
     @property
     def scale(self) -> Array:
-        return self.cells.positive("scale")
+        return self._scale("scale")
 
     @property
     def seasonal_error(self) -> Array:
-        return self.cells.positive("seasonal_error")
+        return self._scale("seasonal_error")
+
+    def _scale(self, column: str) -> Array:
+        self.unscaled = self.unscaled | np.isnan(self.cells.positive(column))
+        return self.cells.positive(column)
 
     @cached_property
     def crps_parts(self) -> tuple[Array, Array, Array]:
@@ -93,8 +105,9 @@ class Metric:
         function: From a forecast `f` to a loss (case, step). `f` has `observed`, `mean`, `median`, `quantile(level)`,
             `samples`, `log_density`, `scale` and `seasonal_error`. Cells that lack a scale that it uses are left out.
         unit: "target", "squared" or "none". Only the first is shown in the target's unit.
-        needs: "mean", "density" or "joint", if not every forecast will do.
+        needs: "mean", "variance", "density" or "joint", if not every forecast will do.
         levels: From the options to the quantile levels that a model must really forecast.
+        between: Whether those may also lie between the model's own levels, or beyond what its samples resolve.
         per: The cells of a denominator, for a ratio of sums.
         root: Whether to take the square root of the mean.
         where: The cells that count, if not all do.
@@ -111,8 +124,9 @@ class Metric:
     function: Callable[..., Array]
     _: KW_ONLY
     unit: Literal["target", "squared", "none"] = "none"
-    needs: Literal["mean", "density", "joint"] | None = None
+    needs: Literal["mean", "variance", "density", "joint"] | None = None
     levels: Callable[..., ArrayLike] | None = None
+    between: bool = False
     per: Callable[[Forecast], Array] | None = None
     root: bool = False
     where: Callable[[Forecast], Array] | None = None
@@ -131,7 +145,8 @@ class Metric:
 
         Args:
             name: One of those in docs/metrics.md.
-            **options: Such as `below=` for "tail", `level=` for "msis" or `levels=` for "wql".
+            **options: Such as `below=` for "tail", `level=` for "msis" or `levels=` for "wql". With
+                `fair=True`, "mae", "mse", "rmse", "pinball" and "interval" lose the penalty for drawing few samples.
 
         Returns:
             The metric.
@@ -170,15 +185,50 @@ def builtin(*names: str, **facts: Any) -> Callable[[Callable[..., Array]], Calla
 
 def lack(metric: Metric, form: Form) -> str:
     """What a forecast of this form lacks for the metric; empty if nothing."""
-    has = {"mean": form.has_mean, "density": form.kind == "distribution", "joint": form.joint}
-    if metric.needs and not has[metric.needs]:
-        return f"needs {NEEDS[metric.needs]}"
-    is_point = form.kind == "samples" and form.width == 1
-    return "" if metric.levels is None or is_point else form.lacks(*as_levels(metric.levels(**metric.options)))
+    has = {
+        "mean": form.has_mean,
+        "variance": not form.levels,
+        "density": form.kind == "distribution",
+        "joint": form.joint,
+    }
+    if not has.get(metric.needs or "", True):
+        return f"needs {NEEDS[metric.needs or '']}"
+    if metric.levels is None or (form.kind == "samples" and form.width == 1):
+        return ""
+    levels = as_levels(metric.levels(**metric.options))
+    if metric.between:
+        levels = levels[[not form.reaches(level) for level in levels]]
+    return form.lacks(*levels) if len(levels) else ""
+
+
+def with_options(names: Sequence[str], options: Mapping[str, Any]) -> list[Metric]:
+    """Built-in metrics, each with those of the `options` that it takes. An option that none takes is refused."""
+    given = {key: value for key, value in options.items() if value is not None}
+    takes = [Metric.named(name).options for name in names]
+    if unused := [key for key in given if not any(key in own for own in takes)]:
+        users = [name for name, metric in REGISTRY.items() if unused[0] in metric.options]
+        raise InputError(f"{option(unused[0])} has no effect here. It is for a loss named {' or '.join(users)}.")
+    return [
+        Metric.named(name, **{key: given[key] for key in own if key in given})
+        for name, own in zip(names, takes, strict=True)
+    ]
+
+
+def needs_history(metric: Metric) -> bool:
+    return metric.where in (_has_seasonal_error, _has_seasonal_mse)
+
+
+def require_history(metric: Metric, panel: Panel) -> None:
+    if needs_history(metric) and panel.column("seasonal_error").isna().all():
+        raise InputError(
+            f"{metric} divides by how each series moved in its training data, which this panel lacks. Build it with "
+            f"{option('history')}, or from series that hold their past."
+        )
 
 
 def measure(metric: Metric, f: Forecast) -> tuple[Array, Array, Array]:
     """Each cell's loss, its denominator and whether it counts. The first two are zero where it does not."""
+    f.unscaled[:] = False
     loss = as_floats(metric.function(f, **metric.options), f'The result of "{metric.name}"')
     if loss.shape != f.observed.shape:
         raise InputError(
@@ -189,7 +239,7 @@ def measure(metric: Metric, f: Forecast) -> tuple[Array, Array, Array]:
     if metric.where is not None:
         counted &= metric.where(f)
     elif not np.isfinite(loss).all():
-        counted &= ~(np.isnan(loss) & np.isnan(f.scale + f.seasonal_error))
+        counted &= ~(np.isnan(loss) & f.unscaled)
     per = counted if metric.per is None else np.where(counted, metric.per(f), 0)
     return np.where(counted, loss, 0), per, counted
 
@@ -220,49 +270,53 @@ def _whole_vectors(f: Forecast) -> Array:
     return f.by_vector(lambda observed, _: np.ones(len(observed))) > 0
 
 
-def _median_level() -> float:
+def _median_level(**_: Any) -> float:
     return 0.5
 
 
-def _own_levels(levels: Sequence[float]) -> Sequence[float]:
+def _own_levels(levels: Sequence[float], **_: Any) -> Sequence[float]:
     return levels
 
 
-def _ends(level: float) -> Array:
+def _ends(level: float, **_: Any) -> Array:
     return central(float(as_levels(level, "level")[0]))
 
 
-@builtin("crps", unit="target", title="CRPS")
+# A curve through quantiles on one side of the median would be mostly a guess.
+AROUND_THE_MEDIAN = {"levels": _median_level, "between": True}
+
+
+@builtin("crps", unit="target", title="CRPS", **AROUND_THE_MEDIAN)
 def crps(f: Forecast) -> Array:
     return f.marginals.crps
 
 
-@builtin("crps_fair", unit="target", title="fair CRPS")
+@builtin("crps_fair", unit="target", title="fair CRPS", **AROUND_THE_MEDIAN)
 def crps_fair(f: Forecast) -> Array:
     return f.marginals.crps_fair
 
 
-@builtin("crps_scaled", title="scaled fair CRPS")
+@builtin("crps_scaled", title="scaled fair CRPS", **AROUND_THE_MEDIAN)
 def crps_scaled(f: Forecast) -> Array:
-    return f.marginals.crps_fair / f.scale
+    return f.marginals.crps_fair / f.cells.positive("usual_size")
 
 
-@builtin("too_high", unit="target")
+@builtin("too_high", unit="target", **AROUND_THE_MEDIAN)
 def too_high(f: Forecast) -> Array:
     return f.crps_parts[0]
 
 
-@builtin("too_low", unit="target")
+@builtin("too_low", unit="target", **AROUND_THE_MEDIAN)
 def too_low(f: Forecast) -> Array:
     return f.crps_parts[1]
 
 
-@builtin("spread", unit="target")
+@builtin("spread", unit="target", **AROUND_THE_MEDIAN)
 def spread(f: Forecast) -> Array:
     return f.crps_parts[2]
 
 
-@builtin("crps_tail", "tail", unit="target", title="tail-weighted fair CRPS")
+@builtin("crps_tail", "tail", unit="target", title="tail-weighted fair CRPS", **AROUND_THE_MEDIAN)
 def crps_tail(f: Forecast, below: float | None = None, above: float | None = None) -> Array:
     if below is None and above is None:
         raise InputError('"tail" needs a threshold in the target\'s units, as in Metric.named("tail", below=-0.02).')
@@ -277,27 +331,27 @@ def crps_tail(f: Forecast, below: float | None = None, above: float | None = Non
 
 
 @builtin("pinball", unit="target", levels=_own_levels, title="pinball loss")
-def mean_pinball(f: Forecast, levels: Sequence[float] = DECILES) -> Array:
-    return f.marginals.pinball(as_levels(levels), fair=f.fair).mean(axis=-1)
+def mean_pinball(f: Forecast, levels: Sequence[float] = DECILES, fair: bool = False) -> Array:
+    return f.marginals.pinball(as_levels(levels), fair=fair).mean(axis=-1)
 
 
 @builtin("interval_score", "interval", unit="target", levels=_ends, title="interval score")
-def interval_score(f: Forecast, level: float = 0.9) -> Array:
-    return f.marginals.pinball(central(level), fair=f.fair).sum(axis=-1) * 2 / (1 - level)
+def interval_score(f: Forecast, level: float = 0.9, fair: bool = False) -> Array:
+    return f.marginals.pinball(central(level), fair=fair).sum(axis=-1) * 2 / (1 - level)
 
 
 @builtin("mae", "absolute", unit="target", levels=_median_level, title="absolute error")
-def absolute_error(f: Forecast) -> Array:
-    return 2 * mean_pinball(f, [0.5]) if f.fair else np.abs(f.median - f.observed)
+def absolute_error(f: Forecast, fair: bool = False) -> Array:
+    return 2 * mean_pinball(f, [0.5], fair) if fair and f.form.kind == "samples" else np.abs(f.median - f.observed)
 
 
 @builtin("mse", "squared", unit="squared", needs="mean", title="squared error")
 @builtin("rmse", unit="target", needs="mean", root=True, title="RMSE")
-def squared_error(f: Forecast) -> Array:
-    return (f.mean - f.observed) ** 2 - (f.marginals.variance_of_mean if f.fair else 0)
+def squared_error(f: Forecast, fair: bool = False) -> Array:
+    return (f.mean - f.observed) ** 2 - (f.marginals.variance_of_mean if fair else 0)
 
 
-@builtin("qlike", title="QLIKE")
+@builtin("qlike", needs="variance", title="QLIKE")
 def qlike(f: Forecast) -> Array:
     variance = f.marginals.variance
     return np.log(variance) + (f.observed - f.marginals.mean) ** 2 / variance
@@ -308,34 +362,34 @@ def log_score(f: Forecast) -> Array:
     return -f.log_density
 
 
-@builtin("mase", where=_has_seasonal_error, title="MASE")
+@builtin("mase", where=_has_seasonal_error, title="MASE", **AROUND_THE_MEDIAN)
 def mase(f: Forecast) -> Array:
     return _median_error(f) / f.seasonal_error
 
 
-@builtin("rmsse", where=_has_seasonal_mse, root=True, title="RMSSE")
+@builtin("rmsse", needs="mean", where=_has_seasonal_mse, root=True, title="RMSSE")
 def rmsse(f: Forecast) -> Array:
     return squared_error(f) / f.cells.positive("seasonal_mse")
 
 
-@builtin("msis", where=_has_seasonal_error, title="MSIS")
+@builtin("msis", levels=_ends, between=True, where=_has_seasonal_error, title="MSIS")
 def msis(f: Forecast, level: float = 0.95) -> Array:
     losses = pinball(f.observed[..., None], f.gluonts_quantile(_ends(level)), _ends(level))
     return losses.sum(axis=-1) * 2 / (1 - level) / f.seasonal_error
 
 
-@builtin("wql", per=_size, title="WQL")
+@builtin("wql", levels=_own_levels, between=True, per=_size, title="WQL")
 def wql(f: Forecast, levels: Sequence[float] = DECILES) -> Array:
     grid = as_levels(levels)
     return 2 * pinball(f.observed[..., None], f.gluonts_quantile(grid), grid).mean(axis=-1)
 
 
-@builtin("nd", per=_size, title="ND")
+@builtin("nd", per=_size, title="ND", **AROUND_THE_MEDIAN)
 def nd(f: Forecast) -> Array:
     return _median_error(f)
 
 
-@builtin("nrmse", per=_size, root=True, title="NRMSE")
+@builtin("nrmse", needs="mean", per=_size, root=True, title="NRMSE")
 def nrmse(f: Forecast) -> Array:
     return squared_error(f)
 
@@ -344,7 +398,7 @@ def _not_zero(f: Forecast) -> Array:
     return f.observed != 0
 
 
-@builtin("mape", where=_not_zero, title="MAPE")
+@builtin("mape", where=_not_zero, title="MAPE", **AROUND_THE_MEDIAN)
 def mape(f: Forecast) -> Array:
     return _median_error(f) / _size(f)
 
@@ -353,7 +407,7 @@ def _not_both_zero(f: Forecast) -> Array:
     return (f.observed != 0) | (f.gluonts_quantile(0.5) != 0)
 
 
-@builtin("smape", where=_not_both_zero, title="sMAPE")
+@builtin("smape", where=_not_both_zero, title="sMAPE", **AROUND_THE_MEDIAN)
 def smape(f: Forecast) -> Array:
     return 2 * _median_error(f) / (_size(f) + np.abs(f.gluonts_quantile(0.5)))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -105,3 +106,9 @@ def capital(text: str) -> str:
 def aside(text: str) -> str:
     """In brackets after a space, or nothing."""
     return f" ({text})" if text else ""
+
+
+def shown_path(path: Path) -> str:
+    """The whole path, with "~" for the home folder, which a shared report need not name."""
+    path = path.absolute()
+    return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)

@@ -84,7 +84,7 @@ class Benchmark(Result):
             notes.append(f"Ratios to the baseline are clipped at a factor of {self.clip:g}.")
         if imputed := self.scores.isna().to_numpy().sum():
             notes.append(f"The baseline stands in for {plural(imputed, 'missing result')}.")
-        return Sheet(["Model", "Skill", "95% interval", "Mean rank", "Win rate"], rows, 1, notes)
+        return Sheet(["Model", "Skill", "95% interval", "Mean rank", "Win rate"], rows, 1, [*notes, *self.left_out])
 
     def _by_dataset(self) -> Sheet:
         rows, tested = [], {}
@@ -96,7 +96,7 @@ class Benchmark(Result):
         notes = typeset.legend(tested, self.confidence)
         if self._seed_sd.notna().any(axis=None):
             notes.append(typeset.SPREAD)
-        return Sheet([self.loss, *self.scores.columns], rows, 1, notes)
+        return Sheet([self.loss, *self.scores.columns], rows, 1, [*notes, *self.left_out])
 
 
 def benchmark(
@@ -169,7 +169,7 @@ def benchmark(
     seed_sd = tasks.trainings.groupby(["dataset", "model"]).std().unstack().where(tasks.scores.notna())
     about = tasks.loss, baseline, confidence, clip, tested_across
     details = pairs, tasks.scores[table["model"]], seed_sd, partial(_set_on, tasks, logs, baseline, confidence)
-    return Benchmark(table, summary, Style("", 1, tuple(models)), notes, *about, *details)
+    return Benchmark(table, summary, Style("", 1, tuple(models)), notes, *about, *details, left_out=tasks.notes)
 
 
 def _evidence(tasks: Tasks, asked: str) -> tuple[str, list[str]]:

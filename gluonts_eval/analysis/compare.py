@@ -20,14 +20,17 @@ from gluonts_eval.analysis.pairs import (
     pairs_of,
     sentence,
 )
-from gluonts_eval.engine.grouping import Across, Arrays, By, Grouping
-from gluonts_eval.engine.scope import Scope
-from gluonts_eval.engine.streaming import SEEDS, Cells, Plan, Sums, run
+from gluonts_eval.engine.grouping import Across, Arrays, By
+from gluonts_eval.engine.scope import Scope, exclusion_notes
+from gluonts_eval.engine.streaming import Cells, Plan, Sums, run
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError, option, require_choice
-from gluonts_eval.metrics import POWERS, Forecast, absolute_error, interval_score, mean_pinball, measure, value
+from gluonts_eval.metrics import (
+    POWERS,
+    squared_error,
+    value,
+)
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.cases import name_case
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.multiplicity import ADJUSTMENTS, adjust_p_values, eliminate
@@ -85,7 +88,7 @@ def compare(
         0  good  better
     """
     scope = Scope(panel, across)
-    chosen = choose_loss(scope, loss, scaled, min_effect, levels=levels, level=level, below=below, above=above)
+    chosen = choose_loss(panel, loss, scaled, min_effect, levels=levels, level=level, below=below, above=above)
     pairs = pairs_of(panel.models, baseline)
     return run(panel, plan_comparison(scope, panel.models, pairs, chosen, by, adjust, min_effect, confidence), executor)
 
@@ -106,27 +109,27 @@ def plan_comparison(
     as_levels(confidence, "confidence")
     if not min_effect >= 0:
         raise InputError(f"min_effect is the size of a gain in the loss's units, so at least 0; got {min_effect}.")
-    # A flat series adds nothing to a raw loss, but its tiny scale would let it decide a scaled one.
-    panel, with_flat = scope.panel, not loss.scaled
-    groupings = [scope.grouping(each, with_flat=with_flat) for each in (by, None, "horizon")]
-    groupings += [scope.each_series, Grouping(panel, None, None, scope.flat.items)]
+    panel = scope.panel
+    groupings = [*(scope.grouping(each) for each in (by, None, "horizon")), scope.each_series]
     style = Style.of(panel, groupings[0].by)
     style = style if loss.metric.unit == "target" and not loss.scaled else style.without_unit()
     tabulate = partial(_table, models=models, pairs=pairs, loss=loss, adjust=adjust, min_effect=min_effect)
 
     def finish(tallies: list[Tally]) -> Comparison:
-        grouped, pooled, by_step, by_item, lively = tallies
+        grouped, pooled, by_step, by_item = tallies
         overall, losses = tabulate(pooled), losses_of(pooled, models, loss)
         table = tabulate(grouped) if by else overall
         board = _leaderboard(losses, confidence)
         if loss.scaled:
-            board["loss_unscaled"] = board["model"].map(dict(zip(models, _rescaled(pooled, loss)[0], strict=True)))
-        other_winner = _other_winner(lively, models, loss, board["model"][0])
-        lost = "have no scale" if loss.scaled else f"have no {loss.metric}"
+            board["loss_unscaled"] = board["model"].map(
+                dict(zip(models, mean_losses(pooled, loss, "other")[0], strict=True))
+            )
+        other_winner = _other_winner(pooled, models, loss, board["model"][0])
+        lost = f"have no {loss.metric}"
         if pooled.missing[0] <= (panel.expected & np.isnan(panel.observed)).sum():
             lost = ""
         notes = (*loss.notes, *filter(None, [other_winner]), *_dominance(by_item, scope, loss))
-        notes += scope.notes(pooled, overall["across"], with_flat=with_flat, lost=lost)
+        notes += scope.notes(pooled, overall["across"], lost)
         summary = (*_summary(table, overall, board, loss.name, style, confidence, scope), *notes)
 
         slots = pooled.origins.observed(0)
@@ -135,49 +138,31 @@ def plan_comparison(
         centred = losses.sums[slots] - np.outer(losses.weights[slots], losses.means[0])
         by_origin = pd.DataFrame(losses.means[0] + centred / weights[:, None], origins, list(models))
         parts = overall, board, _best_by_series(by_item, models, loss), by_origin, panel.overlap, other_winner
-        return Comparison(table, summary, style, notes, loss.name, *parts, partial(tabulate, by_step))
+        left_out = tuple(exclusion_notes(panel, pooled, lost))
+        return Comparison(
+            table, summary, style, notes, loss.name, loss.metric, *parts, partial(tabulate, by_step), left_out=left_out
+        )
 
     measure = partial(measure_losses, models=models, loss=loss, pairs=pairs, by_step=groupings[0].by_step)
-    return Plan([Sums(measure, groupings, ["loss"])], finish)
+    return Plan([Sums(measure, groupings)], finish)
 
 
 def measure_losses(cells: Cells, models: Sequence[str], loss: Loss, pairs: Pairs, by_step: bool) -> Arrays:
-    metric = loss.metric
-    each = [measure(metric, Forecast(cells, model, loss.fair)) for model in models]
+    each = [loss.measure(cells, model) for model in models]
     losses, per, counted = (np.stack(part, axis=-1) for part in zip(*each, strict=True))
-    arrays: Arrays = {"counted": counted.max(axis=-1), "per": per}
-    if power := POWERS[metric.unit]:
-        scale = cells.scale
-        if loss.stand_ins:
-            stand_in = cells.panel.column("item").map(loss.stand_ins).to_numpy(float)[:, None]
-            scale = np.where(np.isnan(scale), stand_in, scale)
-        has_scale = np.broadcast_to(scale > 0, cells.observed.shape)
-        scaled = np.where(has_scale[..., None], losses / scale[..., None] ** (power * (1 + metric.root)), 0)
-        arrays["other"] = losses if loss.scaled else scaled
-        if loss.scaled:
-            losses, arrays["counted"] = scaled, arrays["counted"] & has_scale
-    if not np.isfinite(losses).all():
-        row, step, model = np.argwhere(~np.isfinite(losses))[0]
-        raise InputError(
-            f'The {metric} of model "{models[model]}" is {losses[row, step, model]} for '
-            f"{name_case(cells.panel.contents.cases, row)}, step {cells.panel.about.steps[step]}. "
-            "Choose a loss that is finite for every forecast."
-        )
-    if loss.fair and metric.function in (mean_pinball, interval_score, absolute_error):
+    arrays: Arrays = {"counted": counted.max(axis=-1), "per": per, "loss": losses}
+    if POWERS[loss.metric.unit]:
+        sizes = loss.sizes(cells)[..., None]
+        arrays["other"] = losses * sizes if loss.scaled else losses / sizes
+    if loss.metric.options.get("fair") and loss.metric.function is not squared_error:
         arrays["noise"] = np.stack([losses[..., k] * cells[m].pinball_noise for k, m in enumerate(models)], axis=-1)
-    return arrays | {"loss": losses} | contests(losses, arrays["counted"], pairs, by_step)
+    return arrays | contests(losses, arrays["counted"], pairs, by_step)
 
 
 def losses_of(tally: Tally, models: Sequence[str], loss: Loss) -> Losses:
     """A root or a ratio is tested through each slot's first-order influence on it (the delta method)."""
-    metric, seeds = loss.metric, None
-    if max(counts := [loss.seeds[model] for model in models]) > 1:
-        totals = (
-            tally.total(sums) for sums in (tally["loss", SEEDS], tally["per"][..., None], tally["cells"][:, None, None])
-        )
-        each = value(metric, *totals)
-        variances = [each[:, k, :count].var(axis=1) / max(count - 1, 1) for k, count in enumerate(counts)]
-        seeds = Seeds(np.stack(variances, axis=1), np.array(counts))
+    metric = loss.metric
+    seeds = Seeds(*tally.between_seeds(partial(mean_losses, loss=loss), models)) if tally.trainings else None
     sums, per, cells = tally["loss"], tally["per"], tally["cells"][:, None]
     weights = per.mean(axis=1, keepdims=True)
     if metric.root or (per != weights).any():
@@ -190,15 +175,16 @@ def losses_of(tally: Tally, models: Sequence[str], loss: Loss) -> Losses:
 
         exponent = 0.5 if metric.root else 1
         influence = exponent * share(sums) + (1 - exponent) * share(cells) - share(per)
-        level = np.nan_to_num(value(metric, total(sums), total(per), total(cells)))
+        level = value(metric, total(sums), total(per), total(cells))
+        level[np.isinf(level)] = np.nan
         sums = level * (weights + total(weights) * influence)
     noise = np.nan_to_num(tally.mean(tally["noise"], tally["loss"])) if "noise" in tally.sums else 0.0
     return Losses(tally, models, sums, weights[:, 0], noise, seeds)
 
 
-def _rescaled(tally: Tally, loss: Loss) -> Array:
-    """Each model's loss (group, model) without scaling if it is scaled, and with it if not."""
-    return value(loss.metric, tally.total(tally["other"]), tally.total(tally["per"]), tally.cells[:, None])
+def mean_losses(tally: Tally, loss: Loss, key: str = "loss") -> Array:
+    """(group, model). Under "other" is the loss without scaling if it is scaled, and with it if not."""
+    return value(loss.metric, tally.total(tally[key]), tally.total(tally["per"]), tally.cells[:, None])
 
 
 def _table(
@@ -206,7 +192,7 @@ def _table(
 ) -> pd.DataFrame:
     more = {}
     if loss.scaled:
-        unscaled, (first, second) = _rescaled(tally, loss), np.array(pairs).T
+        unscaled, (first, second) = mean_losses(tally, loss, "other"), np.array(pairs).T
         more = {"loss_unscaled": unscaled[:, first], "baseline_loss_unscaled": unscaled[:, second]}
     return pair_table(losses_of(tally, models, loss), pairs, adjust, min_effect, **more)
 
@@ -236,7 +222,7 @@ def _best_by_series(by_item: Tally, models: Sequence[str], loss: Loss) -> pd.Dat
     own = np.take_along_axis(losses.sums, best[by_item.slot_groups, None], axis=1)
     test = by_item.infer(losses.sums - own, models, losses.weights)
     if losses.seeds is not None:
-        variance, df = losses.seeds.variance, np.maximum(losses.seeds.counts - 1, 1)
+        variance, df = losses.seeds
         test = test.with_seeds((variance, df), (variance[groups, best, None], df[best, None]))
     slack = np.broadcast_to(means * losses.noise, means.shape)
     against_each = p_values(test, test.shrunk(slack, slack[groups, best, None]))
@@ -255,10 +241,10 @@ def _best_by_series(by_item: Tally, models: Sequence[str], loss: Loss) -> pd.Dat
     )
 
 
-def _other_winner(lively: Tally, models: Sequence[str], loss: Loss, leader: str) -> str:
-    if "other" not in lively.sums:
+def _other_winner(pooled: Tally, models: Sequence[str], loss: Loss, leader: str) -> str:
+    if "other" not in pooled.sums:
         return ""
-    others = _rescaled(lively, loss)[0]
+    others = mean_losses(pooled, loss, "other")[0]
     if not others.min() < others[models.index(leader)] * (1 - 1e-9):
         return ""
     how = "Without scaling, where the largest series decide," if loss.scaled else "With an equal say for each series,"
@@ -268,8 +254,10 @@ def _other_winner(lively: Tally, models: Sequence[str], loss: Loss, leader: str)
 def _dominance(by_item: Tally, scope: Scope, loss: Loss) -> list[str]:
     items = by_item.groups["item"]
     totals = np.abs(by_item.total(by_item["loss"])).sum(axis=1)
-    totals[items.isin(scope.flat.items if loss.scaled else ())] = 0
-    if len(totals) - len(scope.flat.items) < 2 or totals.max() <= totals.sum() * (0.75 if len(totals) == 2 else 0.5):
+    totals[items.isin(scope.panel.set_aside)] = 0
+    if len(totals) - len(scope.panel.set_aside) < 2 or totals.max() <= totals.sum() * (
+        0.75 if len(totals) == 2 else 0.5
+    ):
         return []
     can_scale = loss.metric.unit != "none" and not loss.scaled
     remedy = f" {option('scaled', True)} gives each series an equal say." if can_scale else ""

@@ -13,6 +13,7 @@ from gluonts_eval.analysis.pairs import EQUIVALENT, TIE, UNTESTED
 from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
 from gluonts_eval.analysis.typeset import Cell, Sheet
 from gluonts_eval.errors import require_choice
+from gluonts_eval.metrics import Metric
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.wording import aside, capital
 
@@ -22,6 +23,8 @@ class Comparison(Result):
     """The result of `compare`. Methods that take a `model` and a `baseline` default to the table's first pair."""
 
     loss: str
+    metric: Metric
+    """The loss before any scaling. Given it, `score` shows the same figures."""
     overall: pd.DataFrame
     """Each pair, pooled over all cells."""
     leaderboard: pd.DataFrame
@@ -106,7 +109,12 @@ class Comparison(Result):
                 names = [Cell(str(row[column])) for column in ("model", "baseline", *groups)]
                 rows.append([*names, *map(Cell, map(self.style.number, losses), marks), *self._evidence(row)])
             header = ["Model", "Baseline", *map(capital, groups), loss, "Baseline's", *evidence]
-            return Sheet(header, rows, 2 + len(groups), typeset.legend({"": self.table["p_adjusted"].notna().any()}))
+            return Sheet(
+                header,
+                rows,
+                2 + len(groups),
+                [*typeset.legend({"": self.table["p_adjusted"].notna().any()}), *self.left_out],
+            )
 
         board, rows = self.leaderboard, []
         is_shared = self.overall["baseline"].value_counts().iloc[0] == len(self.overall)
@@ -119,7 +127,7 @@ class Comparison(Result):
             tested = self._evidence(against[row.model]) if row.model in against else [Cell("")] * len(evidence)
             rows.append([Cell(row.model), Cell(self.style.number(row.loss), mark), *tested])
         notes = [*typeset.legend({"": board["p_value"].notna().all()}), f"Differences are from {reference}."]
-        return Sheet(["Model", loss, *evidence], rows, 1, notes)
+        return Sheet(["Model", loss, *evidence], rows, 1, [*notes, *self.left_out])
 
     def _evidence(self, row: Mapping[str, Any]) -> list[Cell]:
         gap, low, high = self.style.gaps(row["difference"], row["ci_low"], row["ci_high"], beside=row["loss"])

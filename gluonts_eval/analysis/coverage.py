@@ -126,13 +126,18 @@ def describe(row: Any) -> str:
 def _measure(cells: Cells, levels: list[float]) -> Arrays:
     arrays: Arrays = {}
     every = sorted({*levels, MILD_LEVEL})
+    bounds = np.concatenate([central(level) for level in every])
     for model in cells.models:
-        forecast = cells[model]
-        ends = np.moveaxis(forecast.quantile(np.concatenate([central(level) for level in every])), -1, 0).copy()
-        for level, lower, upper in zip(every, ends[::2], ends[1::2], strict=True):
-            width = upper - lower
-            arrays[model, level] = np.stack([forecast.inside(lower, upper), width, np.isinf(width)], axis=-1)
-            arrays[model, level, "least"], arrays[model, level, "most"] = forecast.misses(lower, upper, level)
+        given, judged = cells[model], cells.as_observed(model)
+        ends = np.moveaxis(given.quantile(bounds), -1, 0).copy()
+        judged_ends = ends if judged is given else np.moveaxis(judged.quantile(bounds), -1, 0)
+        for place, level in enumerate(every):
+            lower, upper = ends[2 * place : 2 * place + 2]
+            arrays[model, level] = np.stack(
+                [given.inside(lower, upper), upper - lower, np.isinf(upper - lower)], axis=-1
+            )
+            lower, upper = judged_ends[2 * place : 2 * place + 2]
+            arrays[model, level, "least"], arrays[model, level, "most"] = judged.misses(lower, upper, level)
     return arrays
 
 
@@ -148,11 +153,11 @@ def coverage_table(panel: Panel, tally: Tally, grid: list[float], tolerance: flo
     hits, widths, unbounded = np.moveaxis(tally.stack(keys), -1, 0)
     misses = _misses(tally, keys)
     mild = tally.stack([(model, MILD_LEVEL, "least") for model in models]).sum(axis=-1)
-    rate = tally.rate(misses, models, np.where(levels > MILD_LEVEL, mild, misses))
+    rate = tally.rate(partial(_misses, keys=keys), models, np.where(levels > MILD_LEVEL, mild, misses))
 
     # GluonTS defines a quantile forecast between its levels, but the model made no such claim.
     lacks = np.array([forms[model].lacks(*central(level)) for model, level in keys], object)
-    interpolated = np.array([len(forms[model].levels) > 1 for model in models])
+    interpolated = np.array([bool(forms[m].levels) and forms[m].reaches(*central(level)) for m, level in keys])
     claimed, defined = np.where(lacks == "", 1, np.nan), np.where((lacks == "") | interpolated, 1, np.nan)
     high, low = ((1 - end) * claimed for end in rate.interval())
     p_value, held = rate.p_value(1 - levels) * claimed, (1 - rate.estimate) * defined

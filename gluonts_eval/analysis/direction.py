@@ -109,7 +109,7 @@ def direction(
         brier = (chance - rose[..., None]) ** 2 - chance * (1 - chance) / np.maximum(draws - 1, 1)
         grouped, pooled = (_tally(each, _Calls(counted, rose, chance, brier), errors) for each in (grouping, pooling))
         table, overall = _table(grouped, panel.models), _table(pooled, panel.models)
-        notes = scope.notes(pooled, overall["across"], lost="have no past" if threshold is None else "")
+        notes = scope.notes(pooled, overall["across"], "have no past" if threshold is None else "")
         if max(panel.seeds.values()) > 1:
             notes += ("Of a model with several seeds, this is the first training; see Panel.training.",)
         summary = (*(_sentence(row, event) for row in overall.itertuples()), *notes)

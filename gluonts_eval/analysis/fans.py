@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.loss import WIDELY_DIFFERENT, series_sizes
+from gluonts_eval.analysis.loss import differ_in_size
 from gluonts_eval.engine.grouping import Arrays
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan
@@ -41,7 +41,7 @@ class Fans:
 
 
 def plan_fans(scope: Scope) -> Plan[Fans]:
-    panel, rows, sizes = scope.panel, _bounded(scope.panel), _sizes(scope)
+    panel, rows, scaled = scope.panel, _bounded(scope.panel), differ_in_size(scope.panel)
 
     def finish(kept: Arrays, misses: Arrays) -> Fans:
         fans, records = {}, []
@@ -54,20 +54,12 @@ def plan_fans(scope: Scope) -> Plan[Fans]:
         outer = {model: _outer_level(form) for model, form in panel.forms.items()}
         return Fans(panel, rows, fans, outer, pd.DataFrame(records, columns=columns))
 
-    return Plan([PerCase(_fans, rows), PerCase(partial(_misses, sizes=sizes))], finish)
+    return Plan([PerCase(_fans, rows), PerCase(partial(_misses, scaled=scaled))], finish)
 
 
 def plan_sum_fans() -> Plan[Arrays]:
     """For `path_totals`: every case's fan of one step, by model, and its outcome under OUTCOME."""
     return Plan([PerCase(_sum_fans)], dict)
-
-
-def _sizes(scope: Scope) -> dict[str, float]:
-    """Of the series that are not flat, if they differ so widely that misses must be scaled, as `worst` does."""
-    if scope.panel.about.is_return:
-        return {}
-    sizes = series_sizes(scope.panel).drop(list(scope.flat.items))
-    return sizes.to_dict() if sizes.max() > WIDELY_DIFFERENT * sizes[sizes > 0].min() else {}
 
 
 def _bounded(panel: Panel) -> Array:
@@ -110,15 +102,14 @@ def _sum_fans(cells: Cells) -> Arrays:
     return _fans(cells) | {OUTCOME: cells.observed}
 
 
-def _misses(cells: Cells, sizes: dict[str, float]) -> Arrays:
+def _misses(cells: Cells, scaled: bool) -> Arrays:
     """The worst of all are among each chunk's worst, so only those keep their fans, and no file is read twice."""
     seen, arrays = np.isfinite(cells.observed), Arrays()
-    usual, own = cells.panel.column("item").map(sizes).to_numpy(float), cells.scale[:, 0]
-    scale = np.where(np.isnan(own) | np.isnan(usual), usual, own)
+    scale = np.where(cells.panel.column("is_flat"), np.nan, cells.panel.column("usual_size")) if scaled else np.nan
     for model in cells.models:
         crps = np.where(seen, cells[model].crps_fair, 0).sum(axis=1)
         scores = np.c_[crps, crps / scale] / seen.sum(axis=1, keepdims=True)
-        size, fans = crps / scale if sizes else crps, np.full(len(crps), None)
+        size, fans = crps / scale if scaled else crps, np.full(len(crps), None)
         every = _fan(cells, model)
         for row in _largest(size):
             fans[row] = every[row].copy()

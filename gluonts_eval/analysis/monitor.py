@@ -13,11 +13,19 @@ from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR
 from gluonts_eval.analysis.loss import AnyLoss, choose_loss
 from gluonts_eval.analysis.result import Figure, MaybeAxes, Result, stacked
 from gluonts_eval.analysis.risk import LEVELS, tail_shares
-from gluonts_eval.analysis.watching import LEAD, MAIN_TAIL, Track, fresh_steps, measure_windows, own_tail, watch
+from gluonts_eval.analysis.watching import (
+    LEAD,
+    MAIN_TAIL,
+    Track,
+    fresh_steps,
+    measure_windows,
+    own_tail,
+    watch,
+    with_past_range,
+)
 from gluonts_eval.engine.grouping import Arrays
-from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import PerCase, Plan, require_panel, run_all
-from gluonts_eval.errors import require_choice
+from gluonts_eval.errors import InputError, option, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import label, shown
 from gluonts_eval.stats.arrays import Array
@@ -97,6 +105,9 @@ def monitor(
     """
     require_panel(panel)
     require_choice("baseline", baseline, (None, *panel.models))
+    if baseline is None and loss != "crps":
+        raise InputError(f"{option('loss')} measures the lead over a baseline. Give {option('baseline')} too.")
+    panel = panel if baseline is None else with_past_range(panel)
     on_steps, on_sums = plan_monitor(panel, var_levels, baseline, loss)
     return alarms(panel, run_all(panel, on_steps, on_sums, executor), var_levels, baseline)
 
@@ -107,7 +118,10 @@ def plan_monitor(
     """For the steps, and for their sums. What they give goes to `alarms`."""
     shares = list(tail_shares(LEVELS if var_levels is None else var_levels).values())
     shares = shares if panel.about.is_return or var_levels is not None else []
-    chosen = None if baseline is None else choose_loss(Scope(panel), loss, scaled=False)
+    chosen = None if baseline is None else choose_loss(panel, loss, scaled=False)
+    if chosen and not panel.about.is_return:
+        # Other series may differ widely in size, and the largest would decide.
+        chosen = replace(chosen, scaled=True)
     steps = partial(measure_windows, shares=shares, baseline=baseline, loss=chosen, fresh=fresh_steps(panel))
     on_steps = [Plan([PerCase(steps)], partial(watch, panel))]
     if not _with_sums(panel):
@@ -143,7 +157,7 @@ def alarms(
             row: dict[str, Any] = {"model": model, "check": check, "alarm": False, "series": (), "windows": 0}
             own = [(track, track.models.index(model)) for track in tracks.get(check, []) if model in track.models]
             if not own:
-                why = "no series that moves has an outcome" if model in _claims(panel, check) else _needs(check)
+                why = "no series has an outcome" if model in _claims(panel, check) else _needs(check)
                 rows.append(row | {"state": NOT_CHECKED, "finding": why})
                 continue
             column = own[0][1]
@@ -203,7 +217,7 @@ def _alarm(
         current = np.diff(own.units, append=-1) != 0 if is_on else (own.slots >= start) & (own.slots < stop)
         alarmed[own.units[current & own.on[:, column]]] = True
     span, totals = (track.slots >= since) & (is_on | (track.slots <= start)), np.zeros((len(alarmed), 3))
-    np.add.at(totals, track.units[span], track.sums[span, column])
+    np.add.at(totals, track.units[span], track.sums[span, column, :3])
     with np.errstate(divide="ignore", invalid="ignore"):
         excess = np.nan_to_num(totals[:-1, 0] / totals[:-1, 1 if check == LEAD else 2] - (check != LEAD))
         bet, figure, cells = totals[-1] if alarmed[-1] else totals[alarmed].sum(axis=0)
@@ -289,10 +303,7 @@ def _notes(table: pd.DataFrame, panel: Panel) -> list[str]:
     notes = []
     for why, rows in table[table["state"] == NOT_CHECKED].groupby("finding", sort=False):
         notes.append(f"Not checked, because {why}: {some(rows['check'].unique())} of {some(rows['model'].unique())}.")
-    still = panel.column("usual_volatility") == 0
-    if still.any():
-        items = some(panel.column("item")[still].unique())
-        notes.append(f"{plural(int(still.sum()), 'window')} left out, where the series had not moved before: {items}.")
+    notes += panel.left_out
     if missing := int((panel.expected & ~np.isfinite(panel.observed)).sum()):
         notes.append(f"{plural(missing, 'missing outcome')} left out.")
     return notes

@@ -5,7 +5,7 @@ from functools import partial
 
 from gluonts_eval.analysis.loss import choose_loss
 from gluonts_eval.engine.grouping import Arrays
-from gluonts_eval.engine.scope import Scope
+from gluonts_eval.engine.scope import Scope, exclusion_notes
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError
@@ -35,7 +35,7 @@ def compare_nested(panel: Panel, *, model: str, baseline: str, executor: Executo
     """
     require_panel(panel)
     scope = Scope(panel.select(models=[model, baseline]), "origins")
-    choose_loss(scope, "squared", scaled=False)
+    choose_loss(scope.panel, "squared", scaled=False)
 
     def finish(tallies: list[Tally]) -> TestResult:
         [tally] = tallies
@@ -43,9 +43,10 @@ def compare_nested(panel: Panel, *, model: str, baseline: str, executor: Executo
             raise InputError(scope.notes(tally, [])[0] + " Add windows.")
         estimate, error, df, _ = tally.infer(tally["gain"], model)
         about = {"method": "Clark-West, cosine", "null": f"what {model} adds to {baseline} predicts nothing."}
+        about["null"] = " ".join([about["null"], *exclusion_notes(scope.panel, tally)])
         return studentized(estimate[0], error[0], df[0], "greater", n=int(tally.origins.count[0]), **about)
 
-    gains = Sums(partial(_measure, model=model, baseline=baseline), [scope.grouping(with_flat=True)])
+    gains = Sums(partial(_measure, model=model, baseline=baseline), [scope.grouping()])
     return run(scope.panel, Plan([gains], finish), executor)
 
 

@@ -99,7 +99,9 @@ def _verdicts(steps: Checks, total: Checks | None, scope: Scope, options: Option
         tables = {name: own[own["level"] != SHORTFALL_LEVEL] for name, own in tables.items() if own is not None}
         return checks._replace(risk=replace(checks.risk, **tables))
 
-    return verdict_table(without_middle(steps), total and without_middle(total), scope.flat.stuck, scope.panel.windows)
+    return verdict_table(
+        without_middle(steps), total and without_middle(total), scope.panel.set_aside, scope.panel.windows
+    )
 
 
 def _judge_portfolio(panel: Panel, weights: dict[str, float], options: Options) -> Portfolio:
@@ -136,7 +138,7 @@ def _plan_checks(scope: Scope, options: Options) -> list[Plan[Any]]:
     has_var = panel.about.is_return or options.var_levels is not None
     if has_var and panel.about.cumulative and len(panel.about.steps) > 1:
         # Of running sums, `risk` takes only the last, which needs a pass of its own.
-        last = Scope(panel.select(horizon=panel.about.steps[-1]), scope.across, scope.flat)
+        last = Scope(panel.select(horizon=panel.about.steps[-1]), scope.across)
         tail = Plan([], lambda: run(last.panel, plan_risk(last, levels, **each), options.executor))
     elif has_var:
         tail = plan_risk(scope, levels, **each)
@@ -155,7 +157,7 @@ def _plan_sums(scope: Scope, options: Options) -> tuple[list[Plan[Any]], list[st
     notes = [f"The sum over the horizon is left out for {listing(pathless)}: {why}."] if pathless else []
     if len(pathless) == len(panel.models):
         return [], notes
-    checks = _plan_checks(Scope(path_totals(panel), scope.across, scope.flat), replace(options, metrics=()))
+    checks = _plan_checks(Scope(path_totals(panel), scope.across), replace(options, metrics=()))
     return [*checks, plan_sum_fans()], notes
 
 
@@ -163,9 +165,9 @@ def _plan_comparison(scope: Scope, models: Sequence[str], options: Options) -> t
     nothing: Plan[Any] = Plan([], lambda: None)
     if len(models) < 2:
         return nothing, []
-    own = Scope(scope.panel.select(models=models), scope.across, scope.flat)
+    own = Scope(scope.panel.select(models=models), scope.across)
     try:
-        loss = choose_loss(own, options.loss, options.scaled, options.min_effect)
+        loss = choose_loss(own.panel, options.loss, options.scaled, options.min_effect)
     except InputError as error:
         if options.loss != "crps" or options.scaled:
             raise

@@ -24,7 +24,7 @@ IF_UNRELATED = ", if the series are unrelated"
 class Seeds(NamedTuple):
     variance: Array
     """Of each mean loss (group, model), for how its trainings differ."""
-    counts: Array
+    df: Array
 
 
 class Losses(NamedTuple):
@@ -40,7 +40,9 @@ class Losses(NamedTuple):
 
     @property
     def means(self) -> Array:
-        return self.tally.mean(self.sums, self.weights)
+        means = self.tally.mean(self.sums, self.weights)
+        # A ratio to outcomes that are all zero is not defined.
+        return np.where(np.isinf(means), np.nan, means)
 
     def test(self, first: Array, second: Array) -> tuple[Mean, Mean]:
         """The differences (group, pair), and the part of them that the noise of sampling cannot explain."""
@@ -51,7 +53,7 @@ class Losses(NamedTuple):
         a, b = self.sums[:, first], self.sums[:, second]
         test = self.tally.infer(a - b, better, self.weights, a + b)
         if self.seeds is not None:
-            variance, df = self.seeds.variance, np.maximum(self.seeds.counts - 1, 1)
+            variance, df = self.seeds
             test = test.with_seeds((variance[:, first], df[first]), (variance[:, second], df[second]))
         rounding = ROUNDING * np.maximum(np.abs(means[:, first]), np.abs(means[:, second]))
         constant = test.error <= rounding

@@ -15,7 +15,7 @@ from gluonts_eval.analysis.result import Figure, MaybeAxes, Result, stacked
 from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, Sums, run
-from gluonts_eval.engine.tally import Tally, tested_across
+from gluonts_eval.engine.tally import Tally, require_own_names, tested_across
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Form
@@ -147,12 +147,13 @@ def _measure(cells: Cells, edges: Array) -> Arrays:
 
     arrays: Arrays = {}
     for model, form in cells.forms.items():
+        forecast = cells.as_observed(model)
         if form.kind == "quantiles":
-            quantiles, outcomes = cells[model].quantile(np.array(form.levels)), cells[model].observed[..., None]
+            quantiles, outcomes = forecast.quantile(np.array(form.levels)), forecast.observed[..., None]
             arrays[model, "under"], arrays[model, "up to"] = outcomes < quantiles, outcomes <= quantiles
             continue
         # Samples allow few distinct ranges, so each is worked out once.
-        low, high = cells[model].pit_range
+        low, high = forecast.pit_range
         codes, ranges = pd.factorize((low + 1j * high).ravel(), use_na_sentinel=False)
         arrays[model, "below"] = of_ranges(ranges.real, ranges.imag).take(codes.reshape(low.shape), axis=0)
     return arrays
@@ -160,7 +161,7 @@ def _measure(cells: Cells, edges: Array) -> Arrays:
 
 def _first_step(cells: Cells) -> Arrays:
     seen = np.isfinite(cells.observed[:, 0])
-    return {m: np.where(seen, np.add(*cells[m].pit_range)[:, 0] / 2, np.nan) for m in cells.models}
+    return {m: np.where(seen, np.add(*cells.as_observed(m).pit_range)[:, 0] / 2, np.nan) for m in cells.models}
 
 
 def _alike(panel: Panel) -> list[tuple[Form, list[str]]]:
@@ -196,9 +197,10 @@ def pit_table(panel: Panel, tally: Tally, edges: Array, tolerance: float) -> pd.
 
 
 def _table(tally: Tally, models: list[str], form: Form, edges: Array, tolerance: float) -> pd.DataFrame:
-    edges, below, moments = _below(tally, models, form, edges)
-    levels = edges if form.kind == "quantiles" else READING_LEVELS
-    shares, tests = _shares(tally, models, below[..., np.isin(edges, levels)], levels), tally.infer(moments, models)
+    tests = tally.infer_over_seeds(lambda own: _below(own, models, form, edges)[2], models)
+    own_edges, below, _ = _below(tally, models, form, edges)
+    levels = own_edges if form.kind == "quantiles" else READING_LEVELS
+    shares = _shares(tally, models, below[..., np.isin(own_edges, levels)], levels)
     claimed, scored = np.array([not form.lacks(level) for level in levels]), tally.cells[:, None] > 0
     readable = np.where(scored & (claimed.sum() > 1), 1, np.nan)
     gaps, p_values = np.abs(shares.estimate - levels), moment_p_values(tests)
@@ -251,6 +253,7 @@ def _shapes(tally: Tally, models: list[str], form: Form, edges: Array, bins: Arr
 def _long(tally: Tally, models: list[str], columns: dict[str, Array]) -> pd.DataFrame:
     """One row for each model, group and place along the columns' last axis."""
     arrays, rows = np.broadcast_arrays(*columns.values()), tally.frame({"model": models})
+    require_own_names(tally.groups, columns)
     table = rows.loc[rows.index.repeat(arrays[0].shape[-1])]
     return table.assign(**{name: array.swapaxes(0, 1).ravel() for name, array in zip(columns, arrays, strict=True)})
 

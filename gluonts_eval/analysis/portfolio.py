@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.analysis.couple import TOO_LITTLE_PAST, Dependence, coupled_steps, is_joint, with_past
-from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.errors import InputError, as_amounts, name_some, option
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, About, Contents, case_table
-from gluonts_eval.panel.closures import closed_cells
+from gluonts_eval.panel.closures import as_marks, marked_cells
 from gluonts_eval.panel.forecasts import InMemory, joined, trainings
 from gluonts_eval.panel.subsets import CHUNK_VALUES_PER_MODEL, LEAST_WIDTH
 from gluonts_eval.stats.arrays import Array
@@ -32,12 +32,7 @@ class Holding(NamedTuple):
 
 def as_weights(weights: Mapping[Any, float], items: tuple[str, ...]) -> dict[str, float]:
     """The holdings that are not zero, in the order of their names."""
-    try:
-        held = {str(item): float(weight) for item, weight in weights.items()}
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"weights must map items to numbers, such as {{{items[0]!r}: 0.6, ...}}.") from error
-    if not np.isfinite(list(held.values())).all() or not any(held.values()):
-        raise InputError(f"weights must be finite and not all zero; got {dict(weights)}.")
+    held = as_amounts(option("weights"), weights)
     if unknown := [item for item in held if item not in items]:
         raise InputError(
             f"The panel has no item {name_some(map(repr, unknown))}. Choose from {name_some(items, 12)}. Cash needs no "
@@ -187,9 +182,12 @@ def _cases(panel: Panel, amounts: Array, lengths: Array) -> pd.DataFrame:
         labels = cases[name].groupby(slots)
         table[name] = labels.first().where(labels.nunique() == 1, "mixed").to_numpy()
     if "closed" in cases:
-        closed = closed_cells(cases, panel.about.steps[-1]).reshape(len(lengths), len(amounts), -1).all(axis=1)
-        table["closed"] = ["".join(marks) for marks in np.where(closed, "1", "0")]
-    return table
+        closed = (
+            marked_cells(cases, "closed", panel.about.steps[-1]).reshape(len(lengths), len(amounts), -1).all(axis=1)
+        )
+        table["closed"] = as_marks(np.asarray(closed))
+    sizes = (cases["usual_size"] * sizes).groupby(slots).sum().to_numpy()
+    return table.assign(usual_size=sizes, is_flat=False, is_whole=False)
 
 
 def _note(weights: Mapping[str, float], about: About) -> str:

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import pandas as pd
@@ -28,6 +28,8 @@ class Result:
     style: Style
     notes: tuple[str, ...]
     """The sentences of `summary` that qualify every row."""
+    left_out: tuple[str, ...] = field(default=(), kw_only=True)
+    """Those of the notes that say what the figures do not cover. They go wherever the figures do."""
     title: ClassVar[str]
 
     def __repr__(self) -> str:

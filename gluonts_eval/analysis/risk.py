@@ -1,6 +1,6 @@
 """The `risk` verb: value at risk and expected shortfall."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -219,7 +219,7 @@ def _measure(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
     arrays: Arrays = {}
     sign = 1 if upper else -1
     for model in cells.models:
-        forecast = cells[model]
+        forecast, judged = cells[model], cells.as_observed(model)
         mild, *limits = _var(forecast, [MILD_TAIL, *shares.values()], upper)
         arrays[model, "mild"] = sign * (forecast.observed - mild) > 0
         for (level, share), var in zip(shares.items(), limits, strict=True):
@@ -230,7 +230,9 @@ def _measure(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
             depth, foreseen = ((end - forecast.median) / (var - forecast.median) for end in ends)
             deep = (excess > 0) & np.isfinite(depth + foreseen)
             depths = np.where(deep, depth, 0), np.where(deep, foreseen, 0)
-            arrays[model, level] = np.stack([excess > 0, excess >= 0, *depths, var, shortfall, np.isinf(var)], axis=-1)
+            over = excess if judged is forecast else sign * (judged.observed - _var(judged, [share], upper)[0])
+            parts = over > 0, over >= 0, *depths, var, shortfall, np.isinf(var), excess > 0
+            arrays[model, level] = np.stack(parts, axis=-1)
     return arrays
 
 
@@ -246,13 +248,18 @@ def _limits(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
 def risk_table(panel: Panel, tally: Tally, shares: dict[float, float], upper: bool, tolerance: float) -> pd.DataFrame:
     keys, forms = list(product(panel.models, shares)), panel.forms
     models, share = [model for model, _ in keys], np.array([shares[level] for _, level in keys])
-    beyond, reached, depths, foreseen, var, shortfall, unbounded = np.moveaxis(tally.stack(keys), -1, 0)
+    *_, var, shortfall, unbounded, beyond = np.moveaxis(tally.stack(keys), -1, 0)
     lacks = np.array([forms[m].lacks(1 - shares[at] if upper else shares[at]) for m, at in keys], object)
     claimed = np.where(lacks == "", 1, np.nan)
 
-    events = tally.nearest(beyond, reached, share)
+    def part(place: int) -> Callable[[Tally], Array]:
+        return lambda own: own.stack(keys)[..., place]
+
+    def events(own: Tally) -> Array:
+        return own.nearest(part(0)(own), part(1)(own), share)
+
     mild = tally.stack([(model, "mild") for model in models])
-    rate = tally.rate(events, models, np.where(share < MILD_TAIL, mild, events))
+    rate = tally.rate(events, models, np.where(share < MILD_TAIL, mild, events(tally)))
     ratio, low, high = (figure / share * claimed for figure in (rate.estimate, *rate.interval()))
     p_value, breaches = rate.p_value(share) * claimed, tally.total(beyond)
     verdicts = judge_band(ratio, (low, high), p_value, (1 / tolerance, tolerance), (TOO_FEW, TOO_MANY), lacks)
@@ -263,7 +270,7 @@ def risk_table(panel: Panel, tally: Tally, shares: dict[float, float], upper: bo
     few = (breaches < FEWEST_BREACHES) | (tally.total((beyond > 0).astype(int)) < FEWEST_BREACHES / 2)
     few &= np.isfinite(p_value)
     reason = np.where((no_depth == "") & few, f"needs {FEWEST_BREACHES} breaches, in several windows", no_depth)
-    depth = tally.infer(depths, models, foreseen)
+    depth = tally.infer_over_seeds(part(2), models, part(3))
     too_deep = np.where(reason == "", stdtr(depth.df, -depth.statistic(1)), np.nan)
     # A shortfall beyond a VaR that is breached too often is not safe, whatever the depth.
     safe = (depth.estimate + depth.margin() <= DEPTH_TOLERANCE) & (high <= tolerance)

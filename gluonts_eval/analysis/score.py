@@ -14,10 +14,10 @@ from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
 from gluonts_eval.analysis.typeset import Cell, Sheet
 from gluonts_eval.engine.grouping import Arrays, By, Grouping
 from gluonts_eval.engine.scope import exclusion_notes
-from gluonts_eval.engine.streaming import SEEDS, Cells, Plan, Sums, require_panel, run
+from gluonts_eval.engine.streaming import Cells, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally
-from gluonts_eval.errors import InputError, require_choice
-from gluonts_eval.metrics import Forecast, Metric, lack, measure, value
+from gluonts_eval.errors import InputError, option, require_choice
+from gluonts_eval.metrics import Forecast, Metric, lack, measure, needs_history, require_history, value, with_options
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats import crps_samples
 from gluonts_eval.stats.arrays import Array, as_levels
@@ -100,7 +100,7 @@ class Scores(Result):
                 notes.append(typeset.SPREAD)
         notes = [*(typeset.legend(tested, CONFIDENCE) if tested else []), *dict.fromkeys(notes)]
         rows = [[column[row] for column in cells] for row in np.argsort(contests, kind="stable")]
-        return Sheet(header, rows, len(groups) + 1, notes)
+        return Sheet(header, rows, len(groups) + 1, [*notes, *self.left_out])
 
     def _in_set(self, column: str) -> pd.Series:
         """For each row, whether its model ties with the best of its group; missing if that cannot be tested."""
@@ -132,7 +132,7 @@ def score(
     metrics: Metrics = (),
     by: By = None,
     baseline: str | None = None,
-    level: float = 0.9,
+    level: float | None = None,
     below: float | None = None,
     above: float | None = None,
     executor: Executor | None = None,
@@ -144,7 +144,7 @@ def score(
         metrics: Further columns: names such as "mase", "wql" and "msis", or `Metric`s.
         by: "horizon", "item", "origin", "regime", a name from `with_labels`, or a list of these.
         baseline: A model to measure `skill` against.
-        level: Of the interval that `interval_score` judges.
+        level: Of the interval that `interval_score` judges, by default 0.9; and that of "msis", by default 0.95.
         below: Adds `crps_tail`, which counts only the range below this threshold.
         above: The same for the range above.
         executor: Shares the work among its workers.
@@ -158,14 +158,17 @@ def score(
     Examples:
         >>> ge.score(panel, metrics=["mase", "wql"]).table[["model", "mase", "wql"]].round(1)
             model  mase  wql
-        0    good   0.8  0.8
-        1  narrow   0.8  0.8
+        0    good   0.7  0.8
+        1  narrow   0.7  0.8
     """
     require_panel(panel)
-    asked = as_metrics(metrics)
-    if below is not None or above is not None:
-        asked.append(Metric.named("crps_tail", below=below, above=above))
-    return run(panel, plan_scores(panel, asked, by, baseline, level), executor)
+    given = [metrics] if isinstance(metrics, str | Metric) else list(metrics)
+    if (below is not None or above is not None) and not {"tail", "crps_tail"} & set(given):
+        given.append("crps_tail")
+    names = [name for name in given if isinstance(name, str)]
+    interval, *named = with_options(["interval_score", *names], {"level": level, "below": below, "above": above})
+    asked = [named[names.index(each)] if isinstance(each, str) else each for each in given]
+    return run(panel, plan_scores(panel, asked, by, baseline, interval.options["level"]), executor)
 
 
 def as_metrics(metrics: Metrics) -> list[Metric]:
@@ -188,16 +191,16 @@ def plan_scores(
     metrics, skipped = _chosen(panel, asked, level, groupings[0].by)
     spread = ["crps_fair", *(metric.name for metric in asked)]
 
-    by_seed = [(model, name) for model, count in panel.seeds.items() if count > 1 for name in spread]
-
     def finish(tallies: list[Tally]) -> Scores:
-        table, overall, *by_series = (_table(panel, tally, metrics, baseline) for tally in tallies)
+        table, overall, *by_series = (_table(panel, tally, metrics, baseline, spread) for tally in tallies)
         style, names = Style.of(panel, groupings[0].by), tuple(metric.name for metric in asked)
-        notes = (*_metric_notes(panel, tallies[1], asked), *skipped, *exclusion_notes(panel, tallies[1]))
+        left_out = (*_metric_notes(panel, tallies[1], asked), *exclusion_notes(panel, tallies[1]))
+        season = [f"Scaled metrics use a season of {panel.season}; {option('season')} sets another."] if asked else []
+        notes = (*season, *skipped, *left_out)
         summary = (*_summary(panel, overall, asked, baseline), *notes)
-        return Scores(table, summary, style, notes, metrics, names, panel, *by_series)
+        return Scores(table, summary, style, notes, metrics, names, panel, *by_series, left_out=left_out)
 
-    return Plan([Sums(partial(_measure, metrics=metrics), groupings, by_seed)], finish)
+    return Plan([Sums(partial(_measure, metrics=metrics), groupings)], finish)
 
 
 def _chosen(panel: Panel, asked: Sequence[Metric], level: float, by: list[str]) -> tuple[dict[str, Metric], list[str]]:
@@ -213,6 +216,7 @@ def _chosen(panel: Panel, asked: Sequence[Metric], level: float, by: list[str]) 
 
     names = [metric.name for metric in asked]
     for metric in asked:
+        require_history(metric, panel)
         usual = metrics.get(metric.name, metric)
         if metric.name in (*OWN_COLUMNS, *by) or names.count(metric.name) > 1 or usual.function is not metric.function:
             raise InputError(f'Two columns would be named "{metric.name}". Give the metric another name.')
@@ -239,7 +243,9 @@ def _measure(cells: Cells, metrics: Mapping[str, Metric]) -> Arrays:
     return arrays
 
 
-def _table(panel: Panel, tally: Tally, metrics: Mapping[str, Metric], baseline: str | None) -> pd.DataFrame:
+def _table(
+    panel: Panel, tally: Tally, metrics: Mapping[str, Metric], baseline: str | None, spread: Sequence[str]
+) -> pd.DataFrame:
     absent = np.full((len(tally["cells"]), 3), np.nan)
     values = {}
     for name, metric in metrics.items():
@@ -250,7 +256,7 @@ def _table(panel: Panel, tally: Tally, metrics: Mapping[str, Metric], baseline: 
     if baseline is not None:
         with np.errstate(divide="ignore", invalid="ignore"):
             columns["skill"] = 1 - values["crps_fair"] / values["crps_fair"][:, [panel.models.index(baseline)]]
-    by_seed = {name: _by_seed(panel, tally, name, metric) for name, metric in metrics.items()}
+    by_seed = {name: _by_seed(panel, tally, name, metric) for name, metric in metrics.items() if name in spread}
     for name, each in by_seed.items():
         if each:
             columns[f"{name}_seed_sd"] = np.stack([pd.DataFrame(own).std(axis=1) for own in each], axis=1)
@@ -269,12 +275,12 @@ def _table(panel: Panel, tally: Tally, metrics: Mapping[str, Metric], baseline: 
 
 def _by_seed(panel: Panel, tally: Tally, name: str, metric: Metric) -> list[Array]:
     """For each model, the metric (group, seed) of each training. Empty unless some model's were kept apart."""
-    if not any(((model, name), SEEDS) in tally.sums for model in panel.models):
+    if not tally.trainings:
         return []
-    absent, found = np.full((len(tally["cells"]), 3, 1), np.nan), []
+    absent, found = np.full((len(tally["cells"]), 3), np.nan), []
     for model, seeds in panel.seeds.items():
-        sums = tally.sums.get(((model, name), SEEDS), absent)[..., :seeds]
-        found.append(value(metric, *np.moveaxis(tally.total(sums), 1, 0)))
+        totals = np.array([own.total(own.sums.get((model, name), absent)) for own in tally.trainings[:seeds]])
+        found.append(value(metric, *totals.T))
     return found
 
 
@@ -304,13 +310,14 @@ def _summary(panel: Panel, overall: pd.DataFrame, asked: Sequence[Metric], basel
 
 
 def _metric_notes(panel: Panel, pooled: Tally, asked: Sequence[Metric]) -> list[str]:
-    notes = [f"Scaled metrics use a season of {panel.season}; season= sets another."] if asked else []
+    notes = []
     for metric in asked:
         lacking = {model: why for model, form in panel.forms.items() if (why := lack(metric, form))}
         notes += [f"{metric} {why}, which {model} does not give." for model, why in lacking.items()]
         counted = min(pooled[model, metric.name][0, 2] for model in panel.models if model not in lacking)
         if lost := int(pooled.cells[0] - counted):
             notes.append(f"{metric} leaves out {lost:,} of {pooled.cells[0]:,} outcomes, for which it is not defined.")
-    if asked and (unscaled := panel.column("item")[~(panel.column("seasonal_error") > 0)]).any():
+    unscaled = panel.column("item")[~(panel.column("seasonal_error") > 0) & ~panel.column("item").isin(panel.set_aside)]
+    if len(unscaled) and any(map(needs_history, asked)):
         notes.append(f"No past movement gives a scale in {len(unscaled):,} window(s), of {some(unscaled.unique())}.")
     return notes

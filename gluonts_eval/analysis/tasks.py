@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.compare import losses_of, measure_losses
+from gluonts_eval.analysis.compare import losses_of, mean_losses, measure_losses
 from gluonts_eval.analysis.loss import AnyLoss, choose_loss
 from gluonts_eval.engine.scope import Scope, exclusion_notes
-from gluonts_eval.engine.streaming import SEEDS, Plan, Sums, run
+from gluonts_eval.engine.streaming import Plan, Sums, run
 from gluonts_eval.errors import InputError, name_some, require_choice
-from gluonts_eval.metrics import REGISTRY, value
+from gluonts_eval.metrics import REGISTRY
 from gluonts_eval.panel import Panel
 from gluonts_eval.wording import listing, plural, some
 
@@ -135,17 +135,14 @@ def _from_panel(
 ) -> tuple[str, list[tuple[str, str, float]], Chance, list[str]]:
     """The losses that `compare` finds, and its variance for their ratios in place of their differences."""
     scope, models = Scope(panel), sorted(panel.models)
-    loss = choose_loss(scope, asked, None)
+    loss = choose_loss(panel, asked, None)
     measure = partial(measure_losses, models=models, loss=loss, pairs=[(0, 0)], by_step=False)
-    request = Sums(measure, [scope.grouping(with_flat=not loss.scaled)], ["loss"])
+    request = Sums(measure, [scope.grouping()])
     tally = run(panel, Plan([request], lambda tallies: tallies[0]), executor)
     losses = losses_of(tally, models, loss)
     means = losses.means[0]
 
-    each = means[:, None]
-    if losses.seeds is not None:
-        parts = tally["loss", SEEDS], tally["per"][..., None], tally["cells"][:, None, None]
-        each = value(loss.metric, *map(tally.total, parts))[0]
+    each = np.transpose([mean_losses(own, loss)[0] for own in tally.trainings or [tally]])
     rows = [(model, str(seed), each[k, seed]) for k, model in enumerate(models) for seed in range(panel.seeds[model])]
 
     first, second = np.triu_indices(len(models), 1)
@@ -161,8 +158,7 @@ def _from_panel(
     chance = Chance(pd.DataFrame(error, models, models), pd.DataFrame(df, models, models), noise)
 
     notes = exclusion_notes(panel, tally, f"have no {loss.name}")
-    if loss.scaled and scope.flat.items:
-        notes.append(f"Constant or nearly so, and left out: {some(scope.flat.items)}.")
+
     return loss.name, rows, chance, notes
 
 

@@ -9,13 +9,10 @@ import pandas as pd
 from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR
 from gluonts_eval.analysis.loss import Loss
 from gluonts_eval.engine.grouping import Arrays
-from gluonts_eval.engine.scope import steps_a_year
 from gluonts_eval.engine.streaming import Cells
-from gluonts_eval.errors import InputError
-from gluonts_eval.metrics import POWERS, Forecast, measure
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.periods import ticks
+from gluonts_eval.panel.periods import steps_a_year, ticks
 from gluonts_eval.stats import sequential
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals.base import Marginals, in_single_precision
@@ -27,8 +24,9 @@ SHARES |= {check + OF_THE_SUM: 0.05 for check in (INTERVALS, VAR, SHORTFALL)}
 POOLED, WINDOWS_A_YEAR = 0.8, 365
 # The tails of the 90% interval, which is reported, and of the 98% one, whose misses grow faster in a storm.
 MAIN_TAIL, FAR_TAIL = 0.05, 0.01
-# Returns this small beside those of the panel's livelier series would only water the pool down.
-NEARLY_STILL = 0.05
+
+# The share of outcomes beyond those that count as extreme.
+RAREST = 0.001
 
 
 class Track(NamedTuple):
@@ -40,7 +38,7 @@ class Track(NamedTuple):
     slots: Array
     """Its place among the panel's origins."""
     sums: Array
-    """(record, model, 3), as `measure_windows` gives."""
+    """(record, model, 4), as `measure_windows` gives."""
     scores: Array
     bets: sequential.Bets
     evidence: Array
@@ -68,14 +66,18 @@ def fresh_steps(panel: Panel) -> int:
 def measure_windows(
     cells: Cells, shares: Sequence[float], baseline: str | None, loss: Loss | None, fresh: int
 ) -> Arrays:
-    """By (check, model, how many steps): each case's sum of what is bet on and of what is shown, and its cells."""
+    """By (check, model, how many steps), four sums for each case.
+
+    They are what is bet on, what is shown, its cells, and the variance that a rare outcome could add to a lead.
+    """
     arrays: dict[Hashable, Array] = {}
+    counted = np.isfinite(cells.observed)
     for training in cells.trainings:
+        leads = {} if baseline is None or loss is None else _leads(training, baseline, loss)
         for model in cells.models:
-            found, counted = _misses(training, model, shares), np.isfinite(cells.observed)
-            each = {check: (*pair, counted) for check, pair in found.items()}
-            if baseline is not None and loss is not None and model != baseline:
-                each[LEAD] = _lead(training, model, baseline, loss)
+            each = {check: (*pair, counted, 0 * counted) for check, pair in _misses(training, model, shares).items()}
+            if model in leads:
+                each[LEAD] = leads[model]
             for check, parts in each.items():
                 kept = np.where(parts[2], parts, 0) / len(cells.trainings)
                 for steps in {fresh, counted.shape[1]} - {0}:
@@ -85,7 +87,7 @@ def measure_windows(
 
 def _misses(cells: Cells, model: str, shares: Sequence[float]) -> dict[str, tuple[Array, Array]]:
     """Ratios that average 1 if the forecast is right, for each check that its form allows."""
-    form, forecast, found = cells.forms[model], cells[model], {}
+    form, forecast, found = cells.forms[model], cells.as_observed(model), {}
     main, far = (own_tail(form, share, both=True) for share in (MAIN_TAIL, FAR_TAIL))
     if np.isfinite(main):
         ratios = _beyond(form, forecast, np.array([main, -main, far, -far]))
@@ -109,17 +111,34 @@ def _beyond(form: Form, forecast: Marginals, shares: Array) -> Array:
     return missed / np.abs(shares)
 
 
-def _lead(cells: Cells, model: str, baseline: str, loss: Loss) -> tuple[Array, Array, Array]:
-    """The model's loss less the baseline's, the baseline's, and the cells that count."""
-    metric = loss.metric
-    (own, _, counted), (other, _, _) = (measure(metric, Forecast(cells, m, loss.fair)) for m in (model, baseline))
-    if not np.isfinite(own + other).all():
-        raise InputError(f'The {metric} of "{model}" or "{baseline}" is not finite. Choose a loss that always is.')
-    if cells.panel.about.is_return:
-        return own - other, other, counted
-    # Other series may differ widely in size, and the largest would decide.
-    scale = cells.positive("scale") ** (POWERS[metric.unit] * (1 + metric.root))
-    return (own - other) / scale, other / scale, counted & np.isfinite(scale)
+def _leads(cells: Cells, baseline: str, loss: Loss) -> dict[str, tuple[Array, Array, Array, Array]]:
+    """For each model: its loss less the baseline's, the baseline's, the cells that count, and an unseen variance.
+
+    A better model may lose a little nearly always and win much now and then, as on a 1% quantile or on sparse counts.
+    If it can win B at an extreme outcome, a steady loss of d may be a fair game with a variance of d times B.
+    """
+    ends = np.concatenate([cells[model].quantile(np.array([RAREST, 1 - RAREST])) for model in cells.models], axis=-1)
+    ends[np.isinf(ends)] = np.nan
+    lowest = np.fmin(np.fmin.reduce(ends, axis=-1), cells.panel.column("lowest").to_numpy()[:, None])
+    highest = np.fmax(np.fmax.reduce(ends, axis=-1), cells.panel.column("highest").to_numpy()[:, None])
+    extremes = [cells.with_outcomes(outcomes) for outcomes in (lowest, highest)]
+    other, *others = (loss.measure(view, baseline)[0] for view in (cells, *extremes))
+    found = {}
+    for model in set(cells.models) - {baseline}:
+        own, _, counted = loss.measure(cells, model)
+        win = np.max([theirs - loss.measure(view, model)[0] for view, theirs in zip(extremes, others, strict=True)], 0)
+        found[model] = own - other, other, counted, (own - other) * np.maximum(win, 0)
+    return found
+
+
+def with_past_range(panel: Panel) -> Panel:
+    """With the lowest and highest value that each case's series is known to have had before it."""
+    origins, ranges = panel.column("origin").array, np.empty((2, len(panel)))
+    for item, rows in panel.contents.cases.groupby("item").indices.items():
+        past = panel.history(item)
+        known, values = past.index.asi8.searchsorted(origins.asi8[rows]), np.r_[np.nan, past]
+        ranges[:, rows] = np.fmin.accumulate(values)[known], np.fmax.accumulate(values)[known]
+    return Panel(panel.contents._replace(cases=panel.contents.cases.assign(lowest=ranges[0], highest=ranges[1])))
 
 
 def watch(panel: Panel, arrays: Mapping[Hashable, Array], suffix: str = "") -> dict[str, list[Track]]:
@@ -131,38 +150,36 @@ def watch(panel: Panel, arrays: Mapping[Hashable, Array], suffix: str = "") -> d
         grouped.setdefault((check, steps), {})[model] = sums
     items = pd.factorize(panel.column("item"))[0]
     times, slots = np.unique(ticks(panel.column("origin")), return_inverse=True)
-    usual = panel.column("usual_volatility")
-    pooled = (usual != 0) & (panel.column("volatility") != 0)
-    if panel.about.is_return:
-        pooled &= ~(usual < NEARLY_STILL * usual.groupby(slots).transform("quantile", 0.9))
+    counts = ~panel.column("item").isin(panel.set_aside).to_numpy()
     year, halves = steps_a_year(panel.origins.freq), len({steps for _, steps in grouped})
 
     tracks: dict[str, list[Track]] = {}
     for (check, steps), by_model in sorted(grouped.items(), key=lambda pair: -pair[0][1]):
-        sums = np.stack(list(by_model.values()), axis=1) * (usual != 0).to_numpy()[:, None, None]
-        units, places, sums, weights = _records(items, slots, sums, pooled.to_numpy())
-        length = panel.about.lead_time + panel.about.steps[steps - 1]
+        sums = np.stack(list(by_model.values()), axis=1) * counts[:, None, None]
+        units, places, sums, weights = _records(items, slots, sums)
+        length = np.minimum(panel.leads.to_numpy()[places], panel.about.lead_time + panel.about.steps[steps - 1])
         kept = sequential.apart(units, times[places], length)
         if not kept.any():
             continue
-        units, places, sums, weights = units[kept], places[kept], sums[kept], weights[kept]
+        units, places, sums, weights, length = (own[kept] for own in (units, places, sums, weights, length))
         gaps = np.where(np.diff(units, prepend=-1) == 0, np.diff(times[places], prepend=0), length)
         stakes = SHARES[check + suffix] / halves * weights * np.minimum(gaps / year, 1 / WINDOWS_A_YEAR)
         with np.errstate(invalid="ignore"):
             scores, bets = sums[..., 0] / sums[..., 2], sequential.ON_RATIOS
+            unseen = sums[..., 3] / sums[..., 2] ** 2
         if check == LEAD:
-            scores, bets = sequential.standardised(scores, units), sequential.ON_SCORES
+            scores, bets = sequential.standardised(scores, units, unseen), sequential.ON_SCORES
         found = sequential.detect(scores, units, stakes, bets)
         track = Track(list(by_model), units, places, sums, scores, bets, *found, panel.about.steps[steps - 1])
         tracks.setdefault(check + suffix, []).append(track)
     return tracks
 
 
-def _records(items: Array, slots: Array, sums: Array, pooled: Array) -> tuple[Array, Array, Array, Array]:
+def _records(items: Array, slots: Array, sums: Array) -> tuple[Array, Array, Array, Array]:
     """The cases that have outcomes, and the pool of each origin: their units, slots, sums and shares of the stake."""
     origins, pool = slots.max() + 1, items.max() + 1
     together = np.zeros((origins, *sums.shape[1:]))
-    np.add.at(together, slots[pooled], sums[pooled])
+    np.add.at(together, slots, sums)
     seen, first = sums[..., 2].any(axis=1), np.full(pool, origins)
     np.minimum.at(first, items[seen], slots[seen])
     # Only the series seen so far share the stake, so that one that starts later changes nothing before it.

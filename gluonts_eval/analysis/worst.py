@@ -11,13 +11,12 @@ import pandas as pd
 from gluonts_eval.analysis.loss import AnyLoss, Loss, choose_loss
 from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
 from gluonts_eval.engine.grouping import Arrays, Grouping
-from gluonts_eval.engine.scope import Scope, exclusion_notes
+from gluonts_eval.engine.scope import exclusion_notes
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, require_panel, run
-from gluonts_eval.engine.tally import Tally
+from gluonts_eval.engine.tally import Tally, require_own_names
 from gluonts_eval.errors import InputError, require_choice, require_count
-from gluonts_eval.metrics import POWERS, Forecast, measure, value
+from gluonts_eval.metrics import value
 from gluonts_eval.panel import Panel, windows
-from gluonts_eval.panel.cases import name_case
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.verdict import TOO_HIGH, TOO_LOW, TOO_NARROW, TOO_WIDE
 from gluonts_eval.wording import Style, capital, listing, percent, plural, shown, some
@@ -92,16 +91,14 @@ def worst(
     require_count("n", n)
     models = _models(panel, model, baseline)
     panel = panel.select(models=models)
-    groups, scope = _groups(panel, by), Scope(panel)
-    chosen = choose_loss(scope, loss, scaled)
-    # A flat series' tiny scale would put it first for errors that cost nothing.
-    flat = scope.flat.items if chosen.scaled else ()
+    groups = _groups(panel, by)
+    chosen = choose_loss(panel, loss, scaled)
     each_case = Grouping(panel, WINDOW, None)
 
     def finish(tallies: list[Tally]) -> Worst:
         tally, places = tallies[0], each_case.cell_groups()[:, 0]
         cases = pd.DataFrame({key: tally.total(sums)[places] for key, sums in tally.sums.items()})
-        cases = cases[(cases["cells"] > 0) & ~panel.column("item").isin(flat)]
+        cases = cases[(cases["cells"] > 0) & ~panel.column("item").isin(panel.set_aside)]
         if cases.empty:
             raise InputError(f"No outcome has a {chosen.name}. Choose another loss, or check that outcomes are known.")
         ranked = _ranked(panel, cases, groups, chosen)
@@ -111,8 +108,7 @@ def worst(
 
         only_missing = tally.missing.sum() <= (panel.expected & np.isnan(panel.observed)).sum()
         notes = [*chosen.notes, *exclusion_notes(panel, tally, "" if only_missing else f"have no {chosen.name}")]
-        if flat:
-            notes.append(f"Constant or nearly so, and left out: {some(flat, 8)}.")
+
         summary = (*_summary(table, ranked, models, groups, chosen.name), *notes)
         costliest = panel.take(table.index.to_numpy()) if len(table) else panel
         table = table.reset_index(drop=True)
@@ -140,23 +136,13 @@ def _groups(panel: Panel, by: str | Sequence[str] | None) -> list[str]:
 
 
 def _measure(cells: Cells, models: Sequence[str], loss: Loss) -> Arrays:
-    metric, scale = loss.metric, np.ones((len(cells.observed), 1))
-    if loss.scaled:
-        stand_in = cells.panel.column("item").map(loss.stand_ins).to_numpy(float)[:, None]
-        scale = np.where(np.isnan(cells.scale), stand_in, cells.scale)
     arrays: Arrays = {"counted": np.zeros(cells.observed.shape, bool)}
     for prefix, model in zip(("", "baseline_"), models, strict=False):
-        losses, per, counted = measure(metric, Forecast(cells, model, loss.fair))
-        if not np.isfinite(losses).all():
-            case = name_case(cells.panel.contents.cases, np.argwhere(~np.isfinite(losses))[0, 0])
-            raise InputError(f'The {metric} of "{model}" is not finite for {case}. Choose a loss that is.')
-        arrays["counted"] |= counted & (scale > 0)
-        arrays[prefix + "loss"] = losses / scale ** (POWERS[metric.unit] * (1 + metric.root))
-        arrays[prefix + "per"] = per
-        arrays[prefix + "spread"] = cells[model].crps_at_median / scale
-
+        arrays[prefix + "loss"], arrays[prefix + "per"], counted = loss.measure(cells, model)
+        arrays["counted"] |= counted
+        arrays[prefix + "spread"] = cells[model].crps_at_median / cells.positive("usual_size")
     # The PIT is even for any right forecast, skewed or of counts, where signed errors are not.
-    low, high = cells[models[0]].pit_range
+    low, high = cells.as_observed(models[0]).pit_range
 
     def below(level: float) -> Array:
         return np.where(high > low, np.clip((level - low) / (high - low), 0, 1), low < level)
@@ -167,6 +153,7 @@ def _measure(cells: Cells, models: Sequence[str], loss: Loss) -> Arrays:
 
 def _ranked(panel: Panel, cases: pd.DataFrame, groups: list[str], loss: Loss) -> pd.DataFrame:
     """From each case's sums to a row a group, costliest first, indexed by the row of its costliest case."""
+    require_own_names(groups, ["baseline_loss", "difference", "share", "reason", "bias", "coverage"])
     names = pd.DataFrame({name: panel.column(name) for name in (*groups, *WINDOW)})
     names["origin"] = shown(names["origin"].array)
     cases = cases.assign(cost=cases["loss"] - cases.get("baseline_loss", 0), windows=1)

@@ -16,7 +16,7 @@ from gluonts_eval.backtesting.failures import raise_if_systemic
 from gluonts_eval.backtesting.identity import Identity
 from gluonts_eval.backtesting.ledger import Ledger
 from gluonts_eval.backtesting.tasks import Job, Packed, is_estimator
-from gluonts_eval.panel.provenance import Fit, Receipt
+from gluonts_eval.store.manifest import Fit, Receipt
 
 # Bounds how much data waits in the executor's queue; which worker runs what is the executor's business.
 TASKS_IN_FLIGHT = 512

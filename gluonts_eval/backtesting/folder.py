@@ -13,9 +13,9 @@ from gluonts_eval.backtesting import editions
 from gluonts_eval.backtesting.editions import START_AFRESH, merge, read_series
 from gluonts_eval.backtesting.series import Entry, observed_until
 from gluonts_eval.errors import InputError, name_some, option
-from gluonts_eval.panel.provenance import Manifest
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import LOCK, MANIFEST, require_empty
+from gluonts_eval.store.manifest import Manifest
 from gluonts_eval.store.runs import read_cases, read_manifest
 
 
@@ -101,3 +101,9 @@ def require_same_settings(stored: Mapping[str, Any], settings: Mapping[str, Any]
         if value != stored.get(key) and not excused:
             was = f"no {option(key)}" if stored.get(key) is None else option(key, stored[key])
             raise InputError(f"{folder} was made with {was}, and this call has {value!r}. {START_AFRESH}")
+
+
+def stored_run(folder: Path) -> Manifest | None:
+    """The manifest of a backtest that has made forecasts. One that has not binds no later call."""
+    manifest = read_manifest(folder) if (folder / MANIFEST).exists() else None
+    return manifest if manifest and "backtest" in manifest and has_forecasts(folder) else None

@@ -30,7 +30,7 @@ class Identity:
     def change_from(self, stored: Mapping[str, str]) -> str:
         """The first setting that differs, in words. One that a library has since added or dropped does not count."""
         for key, value in self.description.items():
-            if stored.get(key, value) != value:
+            if stored.get(key, value) != value and key != "device":
                 return f"{key}={stored[key]}, and now has {value}"
         return ""
 
@@ -52,6 +52,9 @@ class _Reader:
     def attributes(self, thing: Any) -> dict[str, Any]:
         state = dict(getattr(thing, "__dict__", {}))
         arguments = state.pop("__init_args__", None)
+        if "prediction_net" in state and not self.whole:
+            # Where a network runs is no setting of the model.
+            state["device"] = "cpu"
         if self.whole:
             return dict(arguments or {}) | state
         parameters = list(inspect.signature(type(thing).__init__).parameters.values())[1:]

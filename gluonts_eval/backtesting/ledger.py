@@ -1,6 +1,7 @@
 """A backtest's record of what is planned and what is done, in memory or in a run folder."""
 
 import platform
+import uuid
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,15 +17,18 @@ from gluonts_eval.backtesting.identity import Identity
 from gluonts_eval.backtesting.schedule import Schedule, assign_parts
 from gluonts_eval.backtesting.series import Entry, cut, fingerprint, length
 from gluonts_eval.backtesting.tasks import Job, is_estimator
-from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents, RecentPast, recent_past
-from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, folded, seed_name
+from gluonts_eval.panel.building import checked
+from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents
+from gluonts_eval.panel.forecasts import InMemory, folded, seed_name
 from gluonts_eval.panel.periods import label
-from gluonts_eval.panel.provenance import DataSummary, Fit, Model, Part, Receipt, Series, record_in
+from gluonts_eval.panel.provenance import DataSummary
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import MANIFEST, digest
 from gluonts_eval.store.loading import load
+from gluonts_eval.store.manifest import Fit, Model, Part, Receipt, Series
+from gluonts_eval.store.models import merged_facts, model_from_json
 from gluonts_eval.store.parts import write_recent
 from gluonts_eval.store.runs import VERSION, about_of, library_versions, new_manifest, write_cases, write_manifest
 
@@ -42,10 +46,7 @@ class Ledger:
         self.edition = len(self.run["editions"]) + len(self._unwritten) - 1
         self.environment = library_versions() | {"machine": f"{platform.system()} {platform.machine()}"}
         self._editions = {self.edition: schedule.entries}
-        if earlier.manifest and earlier.manifest["version"] == 1:
-            self._upgrade()
-
-        self.cases, self.observed, excluded = schedule.cases(
+        self.cases, self.observed, self._recent, excluded = schedule.cases(
             about, self.run["settings"]["windows"], earlier.last_origins
         )
         self.revised, self._cases_changed = 0, True
@@ -68,7 +69,7 @@ class Ledger:
     def entry(self, name: str) -> Model:
         """A model's place in the manifest, which a new name gets here."""
         models = self.manifest["models"]
-        return models.setdefault(name, {"number": len(models), "parts": []})
+        return models.setdefault(name, Model(number=len(models), parts=[], repair="", lineage=uuid.uuid4().hex))
 
     def with_seeds(self, models: Mapping[str, Any], seeds: int | None) -> dict[str, Any]:
         """Each further training is a model of its own, whose name gives it its seed. A stored run keeps its count."""
@@ -129,19 +130,12 @@ class Ledger:
 
     def finish(self, name: str, parts: list[Receipt], fits: Mapping[int, Fit], lead_time: int) -> None:
         """Record a model whose every part is done."""
-        forms = {Form.from_json(part["form"]) for part in parts}
-        if len({replace(form, unbounded_levels=()) for form in forms}) > 1:
-            raise InputError(
-                f'Model "{name}" gave {name_some(set(map(str, forms)))}. Its forecasts must all have one form.'
-            )
-        unbounded = tuple(sorted({level for form in forms for level in form.unbounded_levels}))
         model, provenance = self.entry(name), self.manifest["about"]["provenance"]
+        model.update(merged_facts(name, parts))
         model.pop("error", None)
-        model["form"] = replace(forms.pop(), unbounded_levels=unbounded).to_json()
         model["fits"] = model.get("fits", {}) | {str(fit): record for fit, record in sorted(fits.items())}
-        notes = [*(fit["notes"] for fit in model["fits"].values()), *(part["notes"] for part in parts)]
-        model["notes"] = list(dict.fromkeys(note for each in notes for note in each))
-        model["crossed"] = sum(part["crossed"] for part in parts)
+        of_fits = [note for fit in model["fits"].values() for note in fit["notes"]]
+        model["notes"] = list(dict.fromkeys(of_fits + model["notes"]))
         if blind := {*model.get("blind", ()), *(row for part in parts for row in part.get("blind", ()))}:
             model["blind"] = sorted(blind)
         read = [fields for part in parts if (fields := part.get("fields_read")) is not None]
@@ -175,25 +169,15 @@ class Ledger:
 
     def panel(self, names: list[str], failed: list[str]) -> Panel:
         if self.folder:
-            contents = load(self.folder, models=names).contents
+            stored = load(self.folder, models=None if names == list(self.manifest["models"]) else names)
+            contents, source = stored.contents, stored.source
         else:
-            forecasts = {}
-            for name in names:
-                model, values = self.entry(name), InMemory(self._values[name])
-                form, notes = Form.from_json(model["form"]), tuple(model["notes"])
-                forecasts[name] = Forecasts(form, values, notes, model["crossed"], model["record"])
+            forecasts = {name: model_from_json(self.entry(name), InMemory(self._values[name])) for name in names}
             cases = self.cases.drop(columns=["part", "series", "fit"])
-            about = replace(about_of(self.manifest), recent=self._recent())
-            contents = Contents(cases, self.observed, folded(forecasts), about)
+            about = replace(about_of(self.manifest), recent=self._recent)
+            contents, source = checked(Contents(cases, self.observed, folded(forecasts), about)), ""
         failures = {name: self.entry(name)["error"] for name in failed}
-        return Panel(contents._replace(about=replace(contents.about, failures=failures)))
-
-    def _upgrade(self) -> None:
-        provenance = self.manifest["about"]["provenance"]
-        for name, model in self.manifest["models"].items():
-            model["record"] = record_in(provenance, name)
-            model["environment"] = self.manifest["libraries"] | {"machine": self.environment["machine"]}
-        del provenance["models"], provenance["seconds"]
+        return Panel(contents._replace(about=replace(contents.about, failures=failures)), source)
 
     def _new_parts(self, cases: pd.DataFrame, first_part: int) -> Array:
         # A part's cases may each get their own copy of a long history.
@@ -233,21 +217,11 @@ class Ledger:
             self.manifest["cases"] = [write_cases(folder, number, self.cases, self.observed)]
             # Panels that are still open may need the last one, so it is the one before that goes.
             (folder / "recent" / f"{number - 2:06d}.parquet").unlink(missing_ok=True)
-            self.manifest["recent"] = write_recent(folder, number, self._recent())
+            self.manifest["recent"] = write_recent(folder, number, self._recent)
         self.manifest["version"] = VERSION
         write_manifest(folder, self.manifest)
         for record in outdated:
             (folder / record["file"]).unlink()
-
-    def _recent(self) -> RecentPast:
-        origins, freq, recent = self.cases["origin"].array.asi8, self.schedule.freq, {}
-        items, series = self.cases.groupby("item", sort=False).indices, self.cases["series"].to_numpy()
-        for item, rows in items.items():
-            entry = self.schedule.entries[series[rows[0]]]
-            targets, first = np.atleast_2d(entry["target"]), entry["start"].ordinal
-            values = targets[int(item.rpartition("/")[2]) if len(targets) > 1 else 0]
-            recent[item] = recent_past(values, (origins[rows] - first) // freq.n, first, freq, len(items))
-        return recent
 
     def _cutoffs(self, lead_time: int) -> list[str]:
         return [label(self.schedule.cutoff(fit, lead_time)) for fit in range(max(self.parts_of) + 1)]

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from gluonts.core import serde
-from gluonts.model.predictor import Predictor
 
 from gluonts_eval import models as built_in
 from gluonts_eval.backtesting.failures import is_systemic
@@ -21,8 +20,9 @@ from gluonts_eval.backtesting.identity import identify
 from gluonts_eval.backtesting.tasks import is_estimator
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.models.dropout import DropoutEstimator
-from gluonts_eval.panel.provenance import Manifest, Model
+from gluonts_eval.models.saved import load_predictor
 from gluonts_eval.store.files import draft_of
+from gluonts_eval.store.manifest import Manifest, Model
 
 ESTIMATOR = "estimator.json"
 WRAPPERS: dict[str, Any] = {"Ensemble": built_in.Ensemble, "DropoutEstimator": DropoutEstimator}
@@ -57,10 +57,10 @@ def keep_model(folder: Path, stored: Model, model: Any) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def restore_models(folder: Path, manifest: Manifest, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The run's models by name: those `given`, and those that can be made again."""
+def restore_models(folder: Path, manifest: Manifest, names: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Some of the run's models by name: those `given`, and those that can be made again."""
     found = {}
-    for name in model_names(manifest):
+    for name in names:
         model = given[name] if name in given else _restored(folder, manifest, name)
         if model is not None:
             found[name] = model
@@ -98,7 +98,7 @@ def _decoded(plain: Any) -> Any:
 def _copy_in(place: Path) -> Any:
     if (place / ESTIMATOR).exists():
         return _decoded(json.loads((place / ESTIMATOR).read_text()))
-    return Predictor.deserialize(place)
+    return load_predictor(place)
 
 
 def _restored(folder: Path, manifest: Manifest, name: str) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from gluonts_eval.backtesting.editions import ONCE_AS_IT_WAS
 from gluonts_eval.backtesting.folder import discard_fits
 from gluonts_eval.backtesting.ledger import Ledger
 from gluonts_eval.errors import InputError
+from gluonts_eval.models.saved import was_on_another_device
 from gluonts_eval.panel.cases import name_case
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.provenance import Part
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import FAMILIES
 from gluonts_eval.store.files import read_bytes, read_table
+from gluonts_eval.store.manifest import Part
 
 # Where nothing hints at a change, this many parts are redone, and more within this time or this share of the whole.
 FEWEST_PARTS, PROBE_SECONDS, PROBE_SHARE = 3, 5.0, 0.1
@@ -46,7 +48,8 @@ def recognise(ledger: Ledger, owner: Progress) -> str:
         return ""
     setting = identity.change_from(stored["description"])
     # Another version of a library may give its objects other attributes.
-    restated = stored["environment"] == ledger.environment and stored.get("state", identity.state) != identity.state
+    elsewhere = _is_elsewhere(ledger, owner, folder)
+    restated = not elsewhere and stored.get("state", identity.state) != identity.state
     suspect, parts = bool(setting) or restated, _whole_parts(ledger, owner)
     trusted = identity.readable and not suspect
     if not parts:
@@ -60,7 +63,9 @@ def recognise(ledger: Ledger, owner: Progress) -> str:
     if setting and identity.readable:
         raise InputError(f"{subject} was made with {setting}. {remedy}")
     remark = ""
-    for mismatch in _mismatches(ledger, owner, parts, _choose(ledger, owner, parts, suspect, trusted), trusted):
+    for mismatch in _mismatches(
+        ledger, owner, parts, _choose(ledger, owner, parts, suspect, trusted), trusted, elsewhere
+    ):
         if ledger.run.get("history_lost") and "edition" not in parts[mismatch.part]:
             if not trusted:
                 advice = ONCE_AS_IT_WAS if ledger.manifest["version"] == 1 else "Give it a new name."
@@ -73,6 +78,13 @@ def recognise(ledger: Ledger, owner: Progress) -> str:
             case = name_case(ledger.cases, ledger.parts[mismatch.part][mismatch.row])
             raise InputError(f"{subject} {change} no longer gives the stored forecast for {case}. {remedy}")
     return remark
+
+
+def _is_elsewhere(ledger: Ledger, owner: Progress, folder: Path) -> bool:
+    """Whether the libraries, the kind of machine or the device differ from those of the stored forecasts."""
+    now, then = ledger.environment, ledger.entry(owner.job.name)["environment"]
+    changed = any(then.get(key, now[key]) != now[key] for key in now.keys() - NOT_NUMERICAL)
+    return changed or was_on_another_device(folder / "models" / f"{owner.job.number:03d}")
 
 
 def _whole_parts(ledger: Ledger, owner: Progress) -> dict[int, Part]:
@@ -130,13 +142,16 @@ def _choose(
 
 
 def _mismatches(
-    ledger: Ledger, owner: Progress, parts: Mapping[int, Part], chosen: Mapping[int, bool], trusted: bool
+    ledger: Ledger,
+    owner: Progress,
+    parts: Mapping[int, Part],
+    chosen: Mapping[int, bool],
+    trusted: bool,
+    elsewhere: bool,
 ) -> Iterator[Mismatch]:
     """A model that raises an error here has failed, and its stored work stays as it is."""
     assert ledger.folder is not None
     folder, stored = ledger.folder, ledger.entry(owner.job.name)
-    now, then = ledger.environment, stored["environment"]
-    elsewhere = any(then.get(key, now[key]) != now[key] for key in now.keys() - NOT_NUMERICAL)
     rounding = OTHER_ROUNDING if elsewhere else ROUNDING
 
     def predictor_of(fit: int) -> Any:
@@ -171,7 +186,7 @@ def _mismatches(
             if moved.mean() <= MOST_REDRAWN_SHARE:
                 return None
             if elsewhere:
-                excuse = "draws other random numbers with these libraries"
+                excuse = "draws other random numbers with these libraries or on this device"
             elif (again := redo(predictor_of(fit), part)) and moved_cases(form, new, again[2], ROUNDING).any():
                 excuse = "does not follow the seed"
         return Mismatch(part, int(moved.argmax()), excuse)

@@ -9,7 +9,7 @@ from typing import Any
 
 from gluonts_eval.backtesting.dispatch import Progress, complete
 from gluonts_eval.backtesting.failures import add_note, require_room
-from gluonts_eval.backtesting.folder import Earlier, claim, require_same_settings, take_up
+from gluonts_eval.backtesting.folder import Earlier, claim, require_same_settings, stored_run, take_up
 from gluonts_eval.backtesting.identity import identify
 from gluonts_eval.backtesting.leaks import refuse_leaks
 from gluonts_eval.backtesting.ledger import Ledger
@@ -22,7 +22,9 @@ from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel, target
 from gluonts_eval.panel.cases import About
 from gluonts_eval.panel.periods import default_stride, offset_of, step_name
-from gluonts_eval.panel.validation import as_drawn, require_model_names
+from gluonts_eval.panel.validation import require_model_names
+
+MOST_SEEDS = 100
 
 
 def backtest(
@@ -69,8 +71,8 @@ def backtest(
             Otherwise, on returns, one that gives away a return being forecast, its sign or its size, is refused.
         num_samples: The sample paths in each forecast.
         seed: Fixes every fit and every draw, whatever the order of the work.
-        seeds: Train each estimator this many times. The trainings count as one model: its scores are their mean, and
-            comparisons allow for how they differ. By default once, or as often as in a stored run.
+        seeds: Train each estimator this many times, up to 100. The trainings count as one model: its scores are their
+            mean, and tests allow for how they differ. By default once, or as often as in a stored run.
         out: A folder in which work is stored as it finishes. The same call then resumes the run, or extends it
             with new models, series or dates.
         executor: Any `concurrent.futures.Executor`, to share the work among processes or machines.
@@ -113,13 +115,15 @@ def backtest(
         if count is not None or name not in ("stride", "refit_every", "season", "validation_windows"):
             require_count(name, count)
     require_count("seed", seed, 0)
-    require_count("seeds", 1 if seeds is None else seeds)
+    require_count("seeds", 1 if seeds is None else seeds, maximum=MOST_SEEDS)
     _require_models(models, prediction_length)
     settings: dict[str, Any] = {name: count and int(count) for name, count in counts.items()}
     settings |= {"seed": int(seed), "is_return": is_return, "own_cutoffs": bool(own_cutoffs)}
     settings["lead_time"] = max(getattr(model, "lead_time", 0) for model in models.values())
-    entries, reading = entries_of(data, past), getattr(data, "attrs", {}).get("reading", "")
     folder = None if out is None else Path(out).resolve()
+    stored = folder and stored_run(folder)
+    entries = entries_of(data, past, stored["freq"] if stored else "")
+    reading = getattr(data, "attrs", {}).get("reading", "")
 
     with claim(folder) as manifest:
         earlier = take_up(folder, manifest, entries)
@@ -153,7 +157,6 @@ def backtest(
         why = " ".join([panel.failures[name], *getattr(error, "__notes__", [])])
         warnings.warn(f'Model "{name}" failed and is left out: {why}', stacklevel=2)
     assert panel is not None
-    panel = Panel(as_drawn(panel.contents))
     _warn_of_unread_fields(panel, {field for entry in entries.values() for field in COVARIATES if field in entry})
     return panel
 

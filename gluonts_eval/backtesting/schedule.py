@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.backtesting.series import Entry, end, length, observed_until, position
+from gluonts_eval.backtesting.series import Entry, end, items_of, length, observed_until, position
 from gluonts_eval.errors import InputError, name_some, option
-from gluonts_eval.panel.cases import About, case_table, describe_past, lacks_history, season_of
-from gluonts_eval.panel.closures import closed_marks
-from gluonts_eval.panel.periods import from_ordinals, label, steps_needed
-from gluonts_eval.panel.provenance import Backtest
+from gluonts_eval.panel.building import Stretch, build_cases
+from gluonts_eval.panel.cases import About, RecentPast, lacks_history
+from gluonts_eval.panel.periods import label, steps_needed
 from gluonts_eval.panel.validation import NO_HISTORY
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.store.manifest import Backtest
 
 # Small enough that a crash loses little and workers share evenly; large enough to read at full speed.
 PART_CASES, PART_VALUES = 100, 2**21
@@ -68,14 +68,8 @@ class Schedule:
         early = {name for name, first in served.items() if first < usual}
         if self.own_cutoffs or count < 2 or 2 * len(early) > len(served):
             return replace(placed, anchors=(min(served.values()),))
-        # One that ended before anything could be learnt takes the others' windows, and is named for missing them.
-        beginning = min(entry["start"].ordinal for entry in entries.values())
-        soonest = beginning + min(max(5 * self.horizon, 50) * step, (usual - beginning) // 2)
-        too_soon = {name for name in early if firsts[name] < soonest}
-        early -= too_soon
         anchors = (usual, min(firsts[name] for name in early)) if early else (usual,)
-        firsts = firsts | dict.fromkeys(too_soon, usual)
-        return replace(self, first_origins=firsts, early=frozenset(early), anchors=anchors)
+        return replace(placed, early=frozenset(early), anchors=anchors)
 
     def continuing(self, run: Backtest, with_cases: set[str]) -> "Schedule":
         """A stored run's windows. A new series gets those of the series that end when it does."""
@@ -161,7 +155,8 @@ class Schedule:
         if self.training_note and not self.own_cutoffs:
             remedy = (
                 "The series end on different dates, and the earliest sets that limit. If they are unrelated, or "
-                f"their dates are arbitrary as in M4, give {option('own_cutoffs', True)}."
+                f"their dates are arbitrary as in M4, give {option('own_cutoffs', True)}. Otherwise leave out "
+                f"those that end first, such as {min(self.first_origins, key=self.first_origins.__getitem__)}."
             )
         raise InputError(
             f'Model "{name}" needs {needed} observed steps to train on, but no series has more than {most} '
@@ -170,14 +165,14 @@ class Schedule:
 
     def cases(
         self, about: About, asked: int, last_origins: Mapping[str, int]
-    ) -> tuple[pd.DataFrame, Array, dict[str, int]]:
-        """Every case with its series and fit, the outcomes, and how many of the `asked` windows are left out.
+    ) -> tuple[pd.DataFrame, Array, RecentPast, dict[str, int]]:
+        """Every case with its series and fit, the outcomes, the recent past, and how many `asked` windows are left out.
 
         The windows up to a series' stored last origin stay, whatever has become of their outcomes.
         """
-        columns: dict[str, list[Array]] = {key: [] for key in ("origin", "fit", "past", "observed", "closed")}
-        names, left_out = [], dict[str, dict[str, int]]({NO_HISTORY: {}, NO_OUTCOME: {}})
-        season, steps = season_of(self.freqstr, about.season), np.arange(self.horizon)
+        stretches, series, fit_numbers = [], [], []
+        left_out: dict[str, dict[str, int]] = {NO_HISTORY: {}, NO_OUTCOME: {}}
+        steps = np.arange(self.horizon)
         for name, entry in self.entries.items():
             every = self.positions(name)
             seen = self._with_history(name, every)
@@ -196,24 +191,15 @@ class Schedule:
                     left_out[reason][name] = count * len(targets)
             starts = every[windows]
             fits = windows // self.refit_every if self.refit_every else np.zeros_like(windows)
-            for dimension, target in enumerate(targets if len(starts) else ()):
-                item, group = (name, "") if len(targets) == 1 else (f"{name}/{dimension}", name)
-                names.append((item, group, name))
-                columns["origin"].append(entry["start"].ordinal + starts * self.freq.n)
-                columns["fit"].append(~fits if name in self.early else fits)
-                columns["past"].append(describe_past(target, starts - self.lead_time, season, about.is_return))
-                columns["observed"].append(target[starts[:, None] + steps].astype(float))
-                if about.is_return:
-                    columns["closed"].append(closed_marks(target, entry["start"], starts, self.horizon))
-        if not names:
+            for item, target in items_of(entry).items() if len(starts) else ():
+                stretches.append(Stretch(item, entry["start"].ordinal, target, starts, "" if item == name else name))
+                series += [name] * len(starts)
+                fit_numbers.append(~fits if name in self.early else fits)
+        if not stretches:
             raise InputError("No window has both an observed history and an observed outcome. Check the data for gaps.")
-        items, groups, series = np.repeat(np.array(names, object), list(map(len, columns["fit"])), axis=0).T
-        joined = {key: np.concatenate(pieces) for key, pieces in columns.items() if pieces}
-        origins = from_ordinals(joined["origin"], freq=self.freq)
-        table = case_table(items, origins, joined["past"], self.horizon, groups)
-        table = table.assign(series=series, **{key: joined[key] for key in ("closed", "fit") if key in joined})
+        table, observed, recent = build_cases(stretches, self.freq, about)
         excluded = {f"{why} ({name_some(lost)})": sum(lost.values()) for why, lost in left_out.items() if lost}
-        return table, joined["observed"], excluded
+        return table.assign(series=series, fit=np.concatenate(fit_numbers)), observed, recent, excluded
 
     def _with_history(self, name: str, positions: Array | None = None) -> Array:
         """The numbers of a series' windows before which each of its dimensions was observed."""

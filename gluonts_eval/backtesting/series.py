@@ -19,14 +19,14 @@ PAST, PAST_NAMES = "past_feat_dynamic_real", "past_names"
 COVARIATES = (*KNOWN_AHEAD, PAST, "past_feat_dynamic_cat")
 
 
-def entries_of(data: Any, past: Mapping[str, Any] | None = None) -> dict[str, Entry]:
+def entries_of(data: Any, past: Mapping[str, Any] | None = None, stored_freq: str = "") -> dict[str, Entry]:
     """Entries by name, in the order given, with the frames in `past` as covariates known only afterwards."""
     if past is not None and not isinstance(past, Mapping):
         raise InputError(f'Give {option("past")} its frames by name, such as {{"volume": frame}}.')
     zone = getattr(getattr(data, "index", None), "tz", None)
     may_roll = not isinstance(data, pd.DataFrame | pd.Series)
     if not may_roll:
-        data = _from_frame(data.to_frame() if isinstance(data, pd.Series) else data)
+        data = _from_frame(data.to_frame() if isinstance(data, pd.Series) else data, stored_freq == "D")
     elif hasattr(data, "splitter") and hasattr(data, "label"):
         # A TestData: the series as far as its last window reaches.
         data = [_through_last_window(data, entry) for entry in data.dataset]
@@ -73,7 +73,7 @@ def _past_rows(what: str, frame: Any, entries: Mapping[str, Entry], zone: Any) -
     zones = {str(zone), str(getattr(frame.index, "tz", None))}
     if "None" in zones and zones - {"None", "UTC"}:
         raise InputError(f"{what} and the data must both have a time zone, or both be in UTC. Use tz_localize.")
-    frame = on_grid(frame.rename(columns=str), what)
+    frame = on_grid(frame.rename(columns=str), what, next(iter(entries.values()))["start"].freqstr == "D")
     if absent := [item for item in entries if list(frame.columns).count(item) != 1]:
         raise InputError(
             f"{what} needs one column for each of {name_some(absent)}, but has {name_some(frame.columns)}. "
@@ -158,14 +158,14 @@ def fingerprint(entry: Entry, stop: int) -> str:
     return digest.hexdigest()[:16]
 
 
-def _from_frame(frame: pd.DataFrame) -> Iterable[Entry]:
+def _from_frame(frame: pd.DataFrame, every_day: bool) -> Iterable[Entry]:
     if frame.empty:
         raise InputError("The data has no rows or no columns. Give a column for each series.")
     if isinstance(frame.index, pd.RangeIndex | pd.MultiIndex):
         raise InputError(
             "Expected a time index and a column for each series. Pivot a long table, or make it a PandasDataset."
         )
-    frame = on_grid(frame, "The data")
+    frame = on_grid(frame, "The data", every_day)
     for name, column in frame.items():
         if not pd.api.types.is_numeric_dtype(column):
             raise InputError(f'Column "{name}" does not hold numbers. Give one numeric column for each series.')
@@ -180,3 +180,9 @@ def _through_last_window(test_data: Any, entry: Entry) -> Entry:
         [entry], test_data.prediction_length, test_data.windows, test_data.distance
     )
     return cut(entry, position(entry, last["start"].ordinal) + length(last))
+
+
+def items_of(entry: Entry) -> dict[str, Array]:
+    """Named as in a panel."""
+    name, targets = entry["item_id"], np.atleast_2d(entry["target"])
+    return {name if len(targets) == 1 else f"{name}/{number}": target for number, target in enumerate(targets)}

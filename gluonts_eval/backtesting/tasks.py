@@ -19,14 +19,15 @@ from gluonts_eval.errors import InputError
 from gluonts_eval.models.batches import BatchRow
 from gluonts_eval.models.prediction import context_length, fields_read, forecast_many
 from gluonts_eval.models.randomness import derive_seed, isolated
+from gluonts_eval.models.saved import load_predictor
 from gluonts_eval.models.training import train_to_cutoff
 from gluonts_eval.panel.forecasts import Forecasts, Form
 from gluonts_eval.panel.periods import label
-from gluonts_eval.panel.provenance import Fit, Receipt
 from gluonts_eval.panel.validation import checked_forecasts
 from gluonts_eval.readers.gluonts.forecast_objects import notes_of, read_forecast
 from gluonts_eval.readers.gluonts.series import stack_forecasts
 from gluonts_eval.store.files import LITTER, draft_of, read_bytes, write_atomically
+from gluonts_eval.store.manifest import Fit, Receipt
 from gluonts_eval.store.parts import part_file, write_part
 
 FIT_RECORD = "fit.json"
@@ -221,10 +222,8 @@ def stored_fit(job: Job, fit: int) -> Fit | None:
 
 def _restored(folder: Path) -> Any:
     """None if today's libraries cannot read it. The fit is then made again from its seed."""
-    from gluonts.model.predictor import Predictor
-
     try:
-        return Predictor.deserialize(folder)
+        return load_predictor(folder)
     except Exception as error:
         if is_systemic(error):
             raise
@@ -239,7 +238,6 @@ def _checksums(folder: Path) -> dict[str, int]:
 
 def _store_fit(folder: Path, predictor: Any, record: Fit, entry: Entry, job: Job) -> None:
     """A predictor that does not come back the same is not stored; its seed lets a later attempt refit it."""
-    from gluonts.model.predictor import Predictor
 
     def probe(candidate: Any) -> Any:
         ahead = job.horizon + getattr(candidate, "lead_time", 0)
@@ -250,7 +248,7 @@ def _store_fit(folder: Path, predictor: Any, record: Fit, entry: Entry, job: Job
         write_atomically(draft / FIT_RECORD, b"")
         try:
             predictor.serialize(draft)
-            if not np.array_equal(probe(Predictor.deserialize(draft)), probe(predictor)):
+            if not np.array_equal(probe(load_predictor(draft)), probe(predictor)):
                 return
         except Exception as error:
             if is_systemic(error):

@@ -9,18 +9,20 @@ from typer import Option
 
 from gluonts_eval import datasets
 from gluonts_eval.backtesting import backtest
-from gluonts_eval.backtesting.folder import claim
+from gluonts_eval.backtesting.folder import claim, stored_run
 from gluonts_eval.backtesting.recipes import model_names, require_restored, restore_models
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.cli.conclusion import Judging, conclude, say
 from gluonts_eval.cli.defaults import Windows, choose_windows
-from gluonts_eval.cli.downloads import Download, read_download, stored_run
+from gluonts_eval.cli.downloads import Download, read_download
 from gluonts_eval.cli.workers import executor_for
+from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import to_periods
-from gluonts_eval.panel.provenance import Manifest, Provenance
+from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.panel.target import looks_like_prices
 from gluonts_eval.readers.prices.returns import log_returns
+from gluonts_eval.store.manifest import Manifest
 from gluonts_eval.store.runs import write_manifest
 from gluonts_eval.wording import listing, some
 
@@ -117,11 +119,14 @@ def backtest_command(
     duplicates: options.Duplicates = None,
     bar: options.Bar = None,
     sheet: options.Sheet = None,
+    stamps: options.Stamps = None,
 ) -> None:
     """Backtest models on your own price files, and write a report.
 
     Example: gluonts-eval backtest BTCUSDT-1h-*.csv ETH.csv --out run
     """
+    if unit and not as_is:
+        raise InputError("--unit is for --as-is, since returns are shown in basis points. Leave it out.")
     judging = Judging.of(context.params)
     download = read_download(files, context.params, out)
     if as_is and (prices := [str(name) for name, own in download.data.items() if looks_like_prices(own.to_numpy())]):
@@ -159,26 +164,31 @@ def _backtest(download: Download, run: Run, judging: Judging, jobs: int, schedul
         made = Provenance(command=options.command_line(), read_with=download.read_with)
         _record(run.out, made)
         about = replace(panel.about, provenance=panel.about.provenance | made)
-        conclude(Panel(panel.contents._replace(about=about)), run.out / "report.html", judging, executor)
+        conclude(Panel(panel.contents._replace(about=about), panel.source), run.out / "report.html", judging, executor)
 
 
 def _models(run: Run, stored: Manifest | None, horizon: int, freq: str, is_return: bool) -> dict[str, Any]:
     """Those that were named, or else the stored run's, or else the usual ones; and the user's own."""
 
     def build(names: list[str]) -> dict[str, Any]:
-        return catalogue.build(names + run.own_models, horizon, freq, run.epochs, is_return)
+        season = run.settings.get("season")
+        return catalogue.build(names + run.own_models, horizon, freq, run.epochs, is_return, season)
 
-    if run.models is not None:
-        return build(run.models)
     if not stored:
-        return build(list(catalogue.FOR_RETURNS if is_return else catalogue.FOR_LEVELS))
-    # A crash may have left some of them unfinished. With --epochs, the networks are made anew and checked.
+        return build(
+            run.models if run.models is not None else list(catalogue.FOR_RETURNS if is_return else catalogue.FOR_LEVELS)
+        )
+    # A crash may have left some of them unfinished.
+    finished = model_names(stored)
     begun = [name for name, model in stored["models"].items() if not model["parts"] and "error" not in model]
-    anew = [*begun, *(model_names(stored) if run.epochs else ())]
-    built = build([name for name in anew if name in catalogue.BUILT_IN])
-    models = restore_models(run.out, stored, built) | built
-    require_restored(run.out, stored, [name for name in model_names(stored) if name not in models])
-    return models
+    names = run.models or [*finished, *(name for name in begun if name in catalogue.BUILT_IN)]
+    # A model that the run has stays as it was, though its preset may have changed. --epochs makes it anew.
+    anew = [name for name in names if name not in finished or (run.epochs and name.startswith(("deepar", "quantile")))]
+    built = build(anew)
+    kept = [name for name in names if name not in anew and name not in built]
+    models = restore_models(run.out, stored, kept, {}) | built
+    require_restored(run.out, stored, [name for name in kept if name not in models])
+    return {name: models[name] for name in dict.fromkeys([*names, *models]) if name in models}
 
 
 def _record(folder: Path, facts: Provenance) -> None:

@@ -34,7 +34,9 @@ BUILT_IN: dict[str, Callable[[int, int | None, Network], Any]] = {
 }
 
 
-def build(names: Sequence[str], horizon: int, freq: str, epochs: int | None, is_return: bool) -> dict[str, Any]:
+def build(
+    names: Sequence[str], horizon: int, freq: str, epochs: int | None, is_return: bool, season: int | None = None
+) -> dict[str, Any]:
     if not is_return and (unfit := [name for name in names if name.startswith(("har", "garch", "ewma"))]):
         raise InputError(
             f"{unfit[0]} models returns around zero, so it does not fit --as-is. Use seasonal-naive or random-walk."
@@ -55,6 +57,8 @@ def build(names: Sequence[str], horizon: int, freq: str, epochs: int | None, is_
         built[short if short not in built else name] = (
             _own_model(name, horizon, freq) if ":" in name else BUILT_IN[name](horizon, epochs, deepar)
         )
+    if season and "seasonal-naive" in built:
+        built["seasonal-naive"] = models.SeasonalNaive(horizon, season)
     return built
 
 

@@ -7,19 +7,16 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from gluonts_eval.backtesting.editions import read_series
-from gluonts_eval.backtesting.folder import has_forecasts
+from gluonts_eval.backtesting.folder import stored_run
 from gluonts_eval.backtesting.series import PAST_NAMES
 from gluonts_eval.cli.options import listed
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.provenance import Manifest
 from gluonts_eval.readers.prices.closes import read_prices
 from gluonts_eval.readers.prices.ohlcv import bar_covariates, read_bars
 from gluonts_eval.readers.prices.returns import log_returns
-from gluonts_eval.store.files import MANIFEST
-from gluonts_eval.store.runs import read_manifest
 
 COLUMNS = ("time_column", "price_column", "asset_column", "volume_column")
-READ_OPTIONS = (*COLUMNS, "dayfirst", "timezone", "decimal", "duplicates", "bar", "sheet")
+READ_OPTIONS = (*COLUMNS, "dayfirst", "timezone", "decimal", "duplicates", "bar", "sheet", "stamps")
 
 
 class Download(NamedTuple):
@@ -28,12 +25,6 @@ class Download(NamedTuple):
     """None if the data are not returns."""
     past: dict[str, pd.DataFrame] | None
     read_with: dict[str, Any]
-
-
-def stored_run(folder: Path) -> Manifest | None:
-    """The manifest of a backtest that has made forecasts. One that has not binds no later call."""
-    manifest = read_manifest(folder) if (folder / MANIFEST).exists() else None
-    return manifest if manifest and "backtest" in manifest and has_forecasts(folder) else None
 
 
 def read_download(files: Sequence[str], options: Mapping[str, Any], folder: Path) -> Download:

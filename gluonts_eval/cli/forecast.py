@@ -46,6 +46,7 @@ def forecast_command(
     duplicates: options.Duplicates = None,
     bar: options.Bar = None,
     sheet: options.Sheet = None,
+    stamps: options.Stamps = None,
 ) -> None:
     """Forecast the window after the files with a run's models, and write it in the run's journal.
 

@@ -4,13 +4,14 @@ import math
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, as_amounts
+from gluonts_eval.stats.tails import HIGHEST_VAR_LEVEL
 from gluonts_eval.store import journal
 from gluonts_eval.store.files import MANIFEST
 
@@ -88,11 +89,14 @@ Duplicates = Annotated[str | None, Option(help='Keep the "first" or "last" of ro
 Bar = Annotated[str | None, Option(help='Take the last price of each bar of this length, such as "1h", "1W" or "1M".')]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
 
+Stamps = Annotated[str | None, Option(help='Whether a time marks its bar\'s "open" or "close". [default: open]')]
 
-def as_flag(name: str, value: object) -> str:
+
+def as_flag(name: str, value: object, flags: Mapping[Any, str] = FLAGS) -> str:
     """How one of Python's keywords is typed here."""
-    flag = FLAGS.get((name, value) if isinstance(value, bool) else name, "--" + name.replace("_", "-"))
-    return flag if value is None or isinstance(value, bool) else f"{flag} {shlex.quote(str(value))}"
+    flag = flags.get((name, value) if isinstance(value, bool) else name, "--" + name.replace("_", "-"))
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return flag if value is None or isinstance(value, bool) else f"{flag} {shlex.quote(text)}"
 
 
 def command_line() -> str:
@@ -128,9 +132,7 @@ def amounts(flag: str, given: Sequence[str] | None, example: str) -> dict[str, f
         if name in found:
             raise InputError(f"{flag} names {name} twice. Give its net amount once.")
         found[name] = float(number)
-    if found and not any(found.values()):
-        raise InputError(f"{flag} holds nothing but zeros. Write it like {example}.")
-    return found
+    return found and as_amounts(flag, found)
 
 
 def var_levels(given: Sequence[str] | None) -> list[float]:
@@ -138,8 +140,10 @@ def var_levels(given: Sequence[str] | None) -> list[float]:
     for text in listed(given):
         number = text.removesuffix("%")
         level = float(number) / (1 if number == text else 100) if re.fullmatch(r"\d*\.?\d+", number) else 0
-        if not 0.5 < level < 1:
-            raise InputError(f"--var-level {text} is not between 0.5 and 1. Write it like 0.99 or 99%.")
+        if not 0.5 < level <= HIGHEST_VAR_LEVEL:
+            raise InputError(
+                f"--var-level {text} is not between 0.5 and {HIGHEST_VAR_LEVEL}. Write it like 0.99 or 99%."
+            )
         levels.append(round(level, 9))
     return sorted(set(levels))
 

@@ -1,7 +1,7 @@
 """`gluonts-eval report`, of a stored run or of a table of forecasts made elsewhere."""
 
-import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,9 +11,10 @@ from typer import Argument, Option
 from gluonts_eval.cli import options
 from gluonts_eval.cli.conclusion import Judging, conclude
 from gluonts_eval.cli.workers import executor_for
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import SPELLING, InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.store.loading import load
+from gluonts_eval.wording import shown_path
 
 ROLES = ("item", "time", "observed", "origin", "cutoff", "model", "value", "quantile", "sample")
 # By the keywords of `Panel.from_frame`.
@@ -25,6 +26,11 @@ TABLE_FLAGS = {role: f"--{role}-column" for role in ROLES} | {
     "is_return": "--returns",
     "lead_time": "--lead-time",
     "season": "--season",
+    "prediction_length": "--horizon",
+    "decimal": "--decimal",
+    "dayfirst": "--dayfirst",
+    "timezone": "--timezone",
+    "sheet": "--sheet",
 }
 
 
@@ -34,9 +40,7 @@ def _column(role: str, text: str) -> Any:
 
 def report_command(
     context: typer.Context,
-    source: Annotated[
-        Path, Argument(metavar="RUN|TABLE", help="A run folder, its journal, or a CSV or Parquet table of forecasts.")
-    ],
+    source: Annotated[Path, Argument(metavar="RUN|TABLE", help="A run folder, its journal, or a table of forecasts.")],
     out: Annotated[
         Path | None, Option(help="A .html file, or a folder for report.html. [default: RUN, or TABLE-report beside it]")
     ] = None,
@@ -70,13 +74,25 @@ def report_command(
         int | None, Option(min=0, help="A table's steps between the last known and first forecast.")
     ] = None,
     season: Annotated[int | None, Option(min=1, help="The lag of a table's MASE scale. [default: GluonTS's]")] = None,
+    prediction_length: Annotated[
+        int | None, Option("--horizon", min=1, help="The steps in each window, for a table with no origin or cutoff.")
+    ] = None,
+    decimal: options.Decimal = None,
+    dayfirst: options.DayFirst = None,
+    timezone: options.Timezone = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Write the report of a stored run, or of a table of forecasts and outcomes. No model is loaded.
 
     Example: gluonts-eval report cross_validation.csv --baseline SeasonalNaive
     """
     judging, names = Judging.of(context.params), options.listed(models) or None
-    given = {name: context.params[name] for name in TABLE_FLAGS if context.params[name]}
+    given = {name: context.params[name] for name in TABLE_FLAGS if context.params[name] not in (None, (), [])}
+    if not is_return:
+        del given["is_return"]
+    # Until the command ends, messages name this command's own flags.
+    flags = options.FLAGS | TABLE_FLAGS | {"models": "--models"}
+    context.call_on_close(partial(SPELLING.reset, SPELLING.set(partial(options.as_flag, flags=flags))))
     if not source.exists():
         raise InputError(f"There is no {source}. Give a run folder, or a CSV or Parquet table of forecasts.")
     if source.is_file():
@@ -88,23 +104,16 @@ def report_command(
     judging = judging.checked(panel.models, panel.items, panel.about.is_return)
     provenance = panel.about.provenance.copy()
     provenance["command"] = "\n".join(filter(None, [provenance.get("command"), options.command_line()]))
-    panel = Panel(panel.contents._replace(about=replace(panel.about, provenance=provenance)))
+    panel = Panel(panel.contents._replace(about=replace(panel.about, provenance=provenance)), panel.source)
     with executor_for(jobs, scheduler) as executor:
         conclude(panel, page if page.suffix.lower() in (".html", ".htm") else page / "report.html", judging, executor)
 
 
 def _read_table(path: Path, models: list[str] | None, given: dict[str, Any]) -> Panel:
-    try:
-        panel = Panel.from_frame(path, models=models, **given)
-    except InputError as error:
-        raise InputError(_with_flags(str(error))) from error
-    typer.echo(_with_flags(repr(panel)), err=True)
-    return panel
-
-
-def _with_flags(text: str) -> str:
-    """`from_frame` speaks of its keywords, as in `interval=0.8`."""
-    for keyword, flag in (TABLE_FLAGS | {"models": "--models"}).items():
-        text = re.sub(rf'\b{keyword}=(?=[\w"])', f"{flag} ", text)
-        text = re.sub(rf"\b{keyword}=", flag, text)
-    return text
+    panel = Panel.from_frame(path, models=models, **given)
+    typer.echo(repr(panel), err=True)
+    paths = {name: shown_path(Path(value)) for name, value in given.items() if name == "history"}
+    arguments = "".join(
+        f", {name}={value!r}" for name, value in ({"models": models} | given | paths).items() if value is not None
+    )
+    return Panel(panel.contents, f"ge.Panel.from_frame({shown_path(path)!r}{arguments})")

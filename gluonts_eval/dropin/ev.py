@@ -42,6 +42,8 @@ class CRPS(BaseMetricDefinition):
 
     def __call__(self, axis: Any = None) -> DirectMetric:
         def cells(group: Group) -> Array:
+            if not group.form.reaches(0.5):
+                return np.full(group.absent.shape, np.nan)
             return np.where(group.absent, np.inf, group.marginals.crps_fair if self.fair else group.marginals.crps)
 
         return DirectMetric("CRPS_fair" if self.fair else "CRPS", partial(_per_cell, cells), Mean(axis=axis))
@@ -51,7 +53,7 @@ class CRPS(BaseMetricDefinition):
 class IntervalCoverage(BaseMetricDefinition):
     """The share of outcomes inside the central interval, as a metric for `evaluate_model` and `evaluate_forecasts`.
 
-    Its column is named like "IntervalCoverage[0.9]". It is NaN where there are too few samples for the interval.
+    Its column is named like "IntervalCoverage[0.9]". It is NaN where the forecast does not reach that far.
 
     Args:
         level: The share that the interval should hold.

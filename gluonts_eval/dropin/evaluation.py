@@ -23,6 +23,11 @@ Axis = int | tuple[int, ...] | None
 # The samples in a batch whose size we may choose. The metrics' own arrays count as this many samples a cell.
 BATCH_VALUES, LEAST_WIDTH = 2**22, 200
 
+NO_LEAD_TIME = (
+    "Forecasts with a lead_time start later than the labels of test_data, so they cannot be scored here. Use "
+    "make_evaluation_predictions with the Evaluator, or backtest."
+)
+
 
 def evaluate_model(
     model: Any,
@@ -53,7 +58,7 @@ def evaluate_model(
         The table of `evaluate_forecasts`.
 
     Raises:
-        InputError: As `evaluate_forecasts` does.
+        InputError: As `evaluate_forecasts` does, and for a model with a `lead_time`.
 
     Examples:
         >>> from gluonts.dataset.split import split
@@ -64,6 +69,8 @@ def evaluate_model(
         >>> list(table.columns), len(table)
         (['MASE[0.5]', 'CRPS'], 2)
     """
+    if lead_time := getattr(model, "lead_time", 0):
+        raise InputError(f"The model has lead_time={lead_time}. {NO_LEAD_TIME}")
     forecasts = leaving_autograd_alone(lambda: lean(model, stock_order=True).predict(test_data.input))
     return evaluate_forecasts(
         with_a_bar(forecasts, test_data),
@@ -165,6 +172,9 @@ class _Batches:
             raise InputError(f"Expected a GluonTS Forecast, got {type(forecast).__name__}. Give those of predict().")
         series = window.series
         past, outcomes = series.values[window.first : window.origin].T, series.values[window.origin : window.stop].T
+        late = forecast.start_date.ordinal - series.first - window.origin * series.freq.n
+        if late > 0 and late == (outcomes.shape[1] - getattr(forecast, "prediction_length", 0)) * series.freq.n:
+            raise InputError(NO_LEAD_TIME)
         if not self._errors:
             self._errors = [SeasonalErrors(self.masking) for _ in outcomes]
             if self._any_size:
@@ -258,7 +268,7 @@ def _check_labels(given: list[tuple[Any, pd.Period]], expected: list[tuple[Any, 
     if dates != own_dates and not is_placeholder:
         raise InputError(
             f"{mismatch} Forecast from test_data.input. If you did, set each start_date to the first period after its "
-            'input: entry["start"] + len(entry["target"]).'
+            'input: entry["start"] + len(entry["target"]). ' + NO_LEAD_TIME
         )
     warnings.warn(f"{mismatch} They were paired by position. Check that they come from this test data.", stacklevel=3)
 

@@ -127,6 +127,8 @@ def _added(block: Block, histories: Histories, forecast: Marginals) -> dict[str,
     # Sorting puts a NaN among samples last, and spreads one among quantiles to all of them.
     unforecast = np.isnan(block.values[: len(observed), :, -1 if form.kind == "samples" else 0])
     cells = [np.where(unforecast, np.inf, crps) for crps in (forecast.crps, forecast.crps_fair)]
+    if not form.reaches(0.5):
+        cells = [np.full(observed.shape, np.nan)] * 2
     cells += interval_cells(forecast, form, INTERVAL_LEVELS)
     means = {key: scored.mean(values) for key, values in zip(PER_CELL_KEYS, cells, strict=True)}
     return means | {SCORED: scored.count}
@@ -139,7 +141,7 @@ def interval_cells(forecast: Marginals, form: Form, levels: Sequence[float]) -> 
     lower, upper = ends[::2], ends[1::2]
     cells: list[Array] = []
     for pair, inside, width in zip(bounds, forecast.inside(lower, upper), upper - lower, strict=True):
-        if (form.kind == "samples" or len(form.levels) == 1) and form.lacks(*pair):
+        if not form.reaches(*pair) or (form.kind == "samples" and form.lacks(*pair)):
             cells += [np.full(width.shape, np.nan)] * 2
         else:
             cells += [inside, width]

@@ -1,7 +1,7 @@
 """Reducing cells to one sum for each group and origin, or series, which is all that inference needs."""
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -57,13 +57,11 @@ class Packed(NamedTuple):
 class Grouping:
     """Gives each case its slots: its group under `by` with its origin, and on short runs with its series too.
 
-    With `across=None` nothing is to be tested, and a group is one slot. Groups of several series do not hold the
-    items in `leaving_out`.
+    With `across=None` nothing is to be tested, and a group is one slot. Groups of several series do not hold those
+    that the panel sets aside.
     """
 
-    def __init__(
-        self, panel: Panel, by: By = None, across: Across | None = "origins", leaving_out: Collection[str] = ()
-    ) -> None:
+    def __init__(self, panel: Panel, by: By = None, across: Across | None = "origins") -> None:
         self.by = list(dict.fromkeys([] if by is None else [by] if isinstance(by, str) else by))
         for name in self.by:
             require_choice("by", name, (*GROUPS, *panel.labels))
@@ -72,7 +70,7 @@ class Grouping:
             raise InputError('across="items" needs several items in a group. Leave "item" out of by.')
         self.panel, self.across, self.by_step = panel, across, "horizon" in self.by
         self._columns = [name for name in self.by if name != "horizon"]
-        self._kept = np.flatnonzero(~panel.column("item").isin(() if "item" in self.by else leaving_out))
+        self._kept = np.flatnonzero(~panel.column("item").isin(() if "item" in self.by else panel.set_aside))
 
         self._groups = np.zeros(len(self._kept), int)
         for name in self._columns:
@@ -115,8 +113,9 @@ class Grouping:
         correlations = self._correlations(shocks, len(steps)) if self.needs_shocks else {}
         if self._past is not None:
             correlations = dict.fromkeys(self.panel.models, self._correlations({"": self._past}, len(steps))[""])
-        lead, windows = self.panel.lead, self.panel.windows
-        return Tally(labels[self.by], groups[order], flat, times, lead, windows, self.across or "", correlations)
+        panel = self.panel
+        facts = panel.leads[times].to_numpy(), panel.windows, panel.seeds, self.across or ""
+        return Tally(labels[self.by], groups[order], flat, times, *facts, correlations)
 
     def reduce(self, arrays: Arrays, shocks: Mapping[Hashable, Array]) -> Tally:
         """The tally of arrays that are already in memory for the whole panel."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,12 +11,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from gluonts_eval.engine.grouping import Arrays, Grouping, Packed, Placing, sum_by_slot
+from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import Marginals
 
-TASKS_IN_FLIGHT, SEEDS = 64, "seeds"
+TASKS_IN_FLIGHT = 64
 R = TypeVar("R")
 
 
@@ -27,6 +28,7 @@ class Cells:
         self.panel, self.models, self.forms, self.observed = panel, panel.models, panel.forms, panel.observed
         self.scale = panel.column("scale").to_numpy()[:, None]
         self._marginals: dict[str, Marginals] = {}
+        self._rounded: dict[str, Marginals] = {}
         self._positive: dict[str, Array] = {}
 
     def values(self, model: str) -> Array:
@@ -36,6 +38,21 @@ class Cells:
         if model not in self._marginals:
             self._marginals[model] = self.forms[model].marginals(self.observed, self.values(model))
         return self._marginals[model]
+
+    def as_observed(self, model: str) -> Marginals:
+        """What calibration is judged on: where a series holds whole numbers, the forecast is rounded to them too.
+
+        Otherwise a median of 0.2 would lie above every zero, and be called too high.
+        """
+        if model not in self._rounded:
+            whole, values = self.panel.column("is_whole").to_numpy(), self.values(model)
+            form = self.forms[model]
+            is_needed = whole.any() and (form.kind == "distribution" or (values != values.round()).any())
+            self._rounded[model] = form.rounded(self.observed, values, whole) if is_needed else self[model]
+        return self._rounded[model]
+
+    def with_outcomes(self, observed: Array) -> "Cells":
+        return Cells(Panel(self.panel.contents._replace(observed=observed)))
 
     @property
     def trainings(self) -> list["Cells"]:
@@ -95,8 +112,6 @@ class Sums:
 
     measure: Callable[[Cells], Arrays]
     groupings: Sequence[Grouping]
-    by_seed: Collection[Hashable] = ()
-    """Arrays are averaged over a model's trainings. These also come for each, on a last axis, under (key, SEEDS)."""
 
 
 @dataclass(frozen=True)
@@ -150,14 +165,28 @@ def run_all(
     return [plan.finish(*(next(finished) for _ in plan.requests)) for plan in (*plans, *total_plans)]
 
 
-def _over_seeds(measure: Callable[[Cells], Arrays], by_seed: Collection[Hashable], cells: Cells) -> Arrays:
+def _over_seeds(measure: Callable[[Cells], Arrays], cells: Cells) -> Arrays:
+    """With several trainings, each array gains a last axis for them."""
     if len(cells.trainings) == 1:
         return measure(cells)
     each = [measure(training) for training in cells.trainings]
-    arrays = {key: np.mean([own[key] for own in each], axis=0) for key in each[0]}
+    arrays = {key: np.stack([own[key] for own in each], axis=-1) for key in each[0]}
+    arrays["trainings"] = np.zeros((*cells.observed.shape, len(each)))
     if "counted" in arrays:
-        arrays["counted"] = arrays["counted"] > 0
-    return arrays | {(key, SEEDS): np.stack([own[key] for own in each], axis=-1) for key in by_seed if key in arrays}
+        arrays["counted"] = arrays["counted"].max(axis=-1)
+    return arrays
+
+
+def _with_trainings(tally: Tally) -> Tally:
+    if "trainings" not in tally.sums:
+        return tally
+    shared = {key: tally[key] for key in ("cells", "missing")}
+    measured = {key: sums for key, sums in tally.sums.items() if key not in shared}
+    each = [
+        replace(tally, sums=shared | {key: sums[..., number] for key, sums in measured.items()})
+        for number in range(tally["trainings"].shape[-1])
+    ]
+    return replace(tally, sums=shared | {key: sums.mean(axis=-1) for key, sums in measured.items()}, trainings=each)
 
 
 def _measure_chunk(chunk: Panel, jobs: list[tuple[Callable[[Cells], Arrays], Any, bool]]) -> list[Any]:
@@ -200,7 +229,7 @@ def _in_order(work: Callable[..., R], tasks: Iterable[tuple[Any, ...]], executor
 class _Summer:
     def __init__(self, request: Sums, shocks: Arrays) -> None:
         self.request, self.shocks = request, shocks
-        self.measure = partial(_over_seeds, request.measure, request.by_seed)
+        self.measure = partial(_over_seeds, request.measure)
         self.totals: dict[int, Packed] = {}
 
     def task(self, rows: Array) -> list[Placing]:
@@ -214,7 +243,8 @@ class _Summer:
             self.totals[number].values[slots] += sums.values
 
     def finish(self) -> list[Any]:
-        return [each.tally(self.totals[number], self.shocks) for number, each in enumerate(self.request.groupings)]
+        tallies = [each.tally(self.totals[number], self.shocks) for number, each in enumerate(self.request.groupings)]
+        return [_with_trainings(tally) for tally in tallies]
 
 
 class _Gatherer:

@@ -1,6 +1,6 @@
 """Means and their uncertainty for every group, from sums per origin and, on short runs, per series."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import overlap
 from gluonts_eval.panel.periods import from_ordinals, shown
 from gluonts_eval.stats.arrays import Array
@@ -50,11 +51,15 @@ class Tally:
     sums: dict[Hashable, Array]
     times: Array
     """The origin, in steps, of each slot by origin."""
-    lead: int
+    leads: Array
+    """How far its window reaches."""
     windows: int
+    seeds: Mapping[str, int]
     across: str = "origins"
     correlations: Mapping[str, Correlation] = field(default_factory=dict)
     """For each model, how the series' errors move together in each group."""
+    trainings: Sequence["Tally"] = ()
+    """Where a model has several seeds, the same tally for each. The sums here are their mean."""
 
     def __getitem__(self, key: Hashable) -> Array:
         return self.sums[key]
@@ -90,10 +95,11 @@ class Tally:
     @cached_property
     def overlaps(self) -> Array:
         result = np.ones(len(self.groups), int)
-        closer = np.diff(self.times) < self.lead
+        closer = np.diff(self.times) < self.leads[:-1]
         if (closer & (np.diff(self.slot_groups[: len(self.times)]) == 0)).any():
             for group in np.flatnonzero(self.origins.count >= FEWEST_WINDOWS).tolist():
-                result[group] = overlap(self.times[self.origins.observed(group)], self.lead)
+                slots = self.origins.observed(group)
+                result[group] = overlap(self.times[slots], self.leads[slots])
         return result
 
     @cached_property
@@ -128,9 +134,26 @@ class Tally:
         chosen = np.isfinite(series.df) & (np.isnan(df) | stronger)
         return Mean(estimate, np.where(chosen, series.error, error), np.where(chosen, series.df, df), chosen)
 
-    def rate(self, events: Array, models: Sequence[str], commoner: Array | None = None) -> Rate:
+    def between_seeds(self, figure: Callable[["Tally"], Array], models: Sequence[str]) -> tuple[Array, Array]:
+        """The variance that the seeds add to a `figure` shaped (group, model, ...), and its degrees of freedom."""
+        if not self.trainings:
+            return np.zeros((1, len(models))), np.ones(len(models))
+        each, counts = np.array([figure(own) for own in self.trainings]), np.array([self.seeds[m] for m in models])
+        df = np.maximum(counts - 1, 1).reshape(-1, *[1] * (each.ndim - 3))
+        return each.var(axis=0) / df, df
+
+    def infer_over_seeds(
+        self, sums: Callable[["Tally"], Array], models: Sequence[str], counts: Callable[["Tally"], Array] | None = None
+    ) -> Mean:
+        """As `infer`, with the uncertainty that comes of each model's seeds."""
+        found = self.infer(sums(self), models, counts and counts(self))
+        if not self.trainings:
+            return found
+        return found.with_seeds(self.between_seeds(lambda own: own.mean(sums(own), counts and counts(own)), models))
+
+    def rate(self, events: Callable[["Tally"], Array], models: Sequence[str], commoner: Array | None = None) -> Rate:
         """The rate of `events` (slot, model). See `clustered_rate`."""
-        mean, apart = self.infer(events, models), np.ceil(self.origins.count / self.overlaps)[:, None]
+        mean, apart = self.infer_over_seeds(events, models), np.ceil(self.origins.count / self.overlaps)[:, None]
         if self.series is not None:
             r, count = self._correlation(models, mean.estimate.shape).mean, self.series.count[:, None]
             apart = np.where(mean.across_series, np.fmax(count / (1 + (count - 1) * r), 1), apart)
@@ -150,6 +173,7 @@ class Tally:
     def frame(self, keys: Mapping[str, Sequence[Any]], **columns: Any) -> pd.DataFrame:
         """One row a key and group. Columns are (group, key), or (group,) where all keys share them."""
         shape = len(self.groups), len(next(iter(keys.values())))
+        require_own_names(self.groups, [*keys, *columns])
         table = {name: np.repeat(pd.Series(values).to_numpy(), shape[0]) for name, values in keys.items()}
         table |= {name: labels.array[np.tile(np.arange(shape[0]), shape[1])] for name, labels in self.groups.items()}
         for name, values in columns.items():
@@ -181,3 +205,8 @@ class Tally:
 def tested_across(test: Mean | Rate) -> Array:
     """The column that says where each row's uncertainty came from."""
     return np.select([np.isnan(test.df), np.broadcast_to(test.across_series, test.df.shape)], ["", "items"], "origins")
+
+
+def require_own_names(groups: Iterable[str], columns: Collection[str]) -> None:
+    if taken := [name for name in groups if name in columns]:
+        raise InputError(f'The label "{taken[0]}" names a column of this result too. Call it, say, "{taken[0]}_label".')

@@ -15,9 +15,10 @@ from gluonts_eval.models.prediction import lean
 from gluonts_eval.models.randomness import derive_seed
 from gluonts_eval.panel.forecasts import Forecasts, InMemory
 from gluonts_eval.panel.periods import label
-from gluonts_eval.panel.provenance import Manifest, Record
+from gluonts_eval.panel.provenance import Record
 from gluonts_eval.recalibration import Calibrator
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.store.manifest import Manifest
 
 BATCH = 2000
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError, name_some, option
+from gluonts_eval.errors import InputError, as_amounts, name_some, option
 from gluonts_eval.forecasting.drawing import Drawer
 from gluonts_eval.forecasting.window import Window
 from gluonts_eval.models.randomness import derive_seed
@@ -34,7 +34,7 @@ class Holdings:
 
     @classmethod
     def of(cls, hold: Mapping[str, float], window: Window, levels: Array, per_unit: float) -> "Holdings":
-        amounts = pd.Series({str(item): amount for item, amount in hold.items()}, dtype=float)
+        amounts = pd.Series(as_amounts(option("hold"), hold))
         if not window.is_return or window.lead_time:
             raise InputError(f"{option('hold')} needs a run on returns, with no lead time. Leave it out.")
         if unknown := [item for item in amounts.index if item not in window.history]:
@@ -42,8 +42,6 @@ class Holdings:
                 f"{option('hold')} names {name_some(unknown)}, which this data lacks. "
                 f"Choose from {name_some(window.history, 20)}."
             )
-        if not np.isfinite(amounts).all() or not amounts.any():
-            raise InputError(f"{option('hold')} needs amounts of money that are finite and not all zero.")
         holdings = cls(amounts[amounts != 0].sort_index(), window, levels, per_unit)
         if window.cases["origin"].iloc[holdings.rows].nunique() > 1:
             raise InputError(f"The series in {option('hold')} end on different dates. Give them up to the same bar.")
@@ -66,11 +64,11 @@ class Holdings:
             {item: pd.Series(self.window.history[item][::-1]) for item in self.amounts.index}
         ).to_numpy()[::-1]
 
-    def risk(self, name: str, drawer: Drawer) -> tuple[pd.DataFrame, list[str]]:
+    def risk(self, name: str, drawer: Drawer, joint: bool) -> tuple[pd.DataFrame, list[str]]:
         """Batches are drawn, repaired and coupled apart, so their scatter gives the error of all three steps."""
         batches, wanted = list[Array](), FEWEST_BATCHES
         while len(batches) < wanted:
-            batches += [self._returns(drawer, batch) for batch in range(len(batches), wanted)]
+            batches += [self._returns(drawer, batch, joint) for batch in range(len(batches), wanted)]
             returns = np.array(batches)
             losses = self._losses(returns)
             figures = tail_figures(np.concatenate(list(losses), axis=-1), self.levels)
@@ -91,11 +89,11 @@ class Holdings:
             )
         return self._table(name, figures, errors, paths), notes
 
-    def _returns(self, drawer: Drawer, batch: int) -> Array:
+    def _returns(self, drawer: Drawer, batch: int, joint: bool) -> Array:
         """Joint log returns (asset, span, path)."""
         made = drawer.draw(batch, self.rows)
         paths = (made.source.read() * self.window.is_open[self.rows, :, None]).swapaxes(1, 2).astype(float)
-        is_joint = made.form.joint and self.window.cases["series"].iloc[self.rows].nunique() == 1
+        is_joint = joint and self.window.cases["series"].iloc[self.rows].nunique() == 1
         sums = []
         for span in self.spans:
             own = paths[..., :span]

@@ -11,27 +11,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.analysis.risk import tail_shares
 from gluonts_eval.backtesting import backtest
 from gluonts_eval.backtesting.editions import read_series
 from gluonts_eval.backtesting.failures import add_note, raise_if_systemic
 from gluonts_eval.backtesting.folder import claim
 from gluonts_eval.backtesting.recipes import model_names, require_restored, restore_models
 from gluonts_eval.backtesting.schedule import Schedule
-from gluonts_eval.backtesting.series import Entry, end, entries_of, length
-from gluonts_eval.errors import InputError, name_some, option, require_choice
+from gluonts_eval.backtesting.series import Entry, end, entries_of, items_of, length
+from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.forecasting import window as windows
 from gluonts_eval.forecasting.drawing import Drawer, first_samples, fits_for
 from gluonts_eval.forecasting.holdings import COLUMNS, Holdings
 from gluonts_eval.forecasting.outlook import Outlook, bands
-from gluonts_eval.forecasting.window import Window, as_known, finished, items_of
+from gluonts_eval.forecasting.window import Window, as_known, finished
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Forecasts
 from gluonts_eval.panel.periods import label, on_grid, step_name, to_periods
-from gluonts_eval.panel.provenance import Manifest
 from gluonts_eval.recalibration import Calibrator
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.stats.arrays import as_levels
 from gluonts_eval.store import journal
+from gluonts_eval.store.manifest import Manifest
 from gluonts_eval.store.runs import read_manifest
 from gluonts_eval.wording import Style, level_name, listing, plural, some
 
@@ -89,15 +90,14 @@ def forecast(
     """
     require_choice("recalibrate", recalibrate, (None, *METHODS))
     level, tails = float(as_levels(level, "level")[0]), np.unique(as_levels(var_levels, "var_levels"))
-    if tails.min() <= 0.5:
-        raise InputError(f"VaR levels are above 0.5, such as 0.99; got {tails.min():g}. Change {option('var_levels')}.")
+    tail_shares(tails.tolist())
     folder, now = Path(run), windows.clock()
     manifest = read_manifest(folder)
     every, chosen = _models(folder, manifest, models or {}, only)
     settings, per_unit = manifest["backtest"]["settings"], 0.01 if manifest["about"]["unit"] == "%" else 1.0
     shape = settings["prediction_length"], settings["lead_time"], settings["is_return"]
 
-    downloaded = entries_of(data)
+    downloaded = entries_of(data, stored_freq=manifest["freq"])
     given = {name: finished(entry, now) for name, entry in downloaded.items()}
     if hold:
         # So that a typo is refused before any training.
@@ -128,7 +128,7 @@ def forecast(
                 shown, first = name, day.enter(name, drawer)
                 if calibrator:
                     shown, drawer = f"{name} ({recalibrate})", drawer.repaired(calibrator)
-                    first = day.enter(shown, drawer)
+                    first = day.enter(shown, drawer, str(recalibrate))
                 tables.append(bands(shown, drawer, first, level, per_unit, last_prices))
             except Exception as error:
                 raise_if_systemic(error)
@@ -140,7 +140,7 @@ def forecast(
                 continue
             notes += _remarks(shown, first, level, panel.seeds[name])
             if holdings and first.form.paths and first.form.width > 1:
-                table, remarks = holdings.risk(shown, drawer)
+                table, remarks = holdings.risk(shown, drawer, panel.forms[name].joint)
                 risks.append(table)
                 notes += remarks
             elif holdings:
@@ -172,7 +172,7 @@ def _models(
     chosen = [only] if isinstance(only, str) else list(dict.fromkeys(only or names))
     if unknown := [name for name in [*given, *chosen] if name not in names]:
         raise InputError(f'{folder} has no model "{unknown[0]}". It has {name_some(names, 20)}. Backtest it first.')
-    every = restore_models(folder, manifest, given)
+    every = restore_models(folder, manifest, names, given)
     require_restored(folder, manifest, [name for name in chosen if name not in every])
     return every, chosen
 
@@ -193,7 +193,7 @@ def _extend(
     stored = read_series(folder, manifest) if manifest["version"] > 1 else {}
     latest = max(map(end, given.values()))
     if isinstance(data, pd.DataFrame | pd.Series):
-        closed = to_periods(data.index).asi8 < latest
+        closed = to_periods(data.index).asfreq(next(iter(given.values()))["start"].freq).asi8 < latest
         current = data if closed.all() else data[closed]
     else:
         current = list(given.values())
@@ -227,7 +227,7 @@ def _calibrator(panel: Panel, name: str, window: Window, method: str) -> Calibra
 def _price_table(prices: pd.DataFrame | pd.Series, window: Window) -> pd.DataFrame:
     if not window.is_return or window.lead_time:
         raise InputError("prices= needs a run on log returns, with no lead time. Leave it out.")
-    table = on_grid(pd.DataFrame(prices), "The price table").rename(columns=str)
+    table = on_grid(pd.DataFrame(prices), "The price table", window.freq == "D").rename(columns=str)
     if table.index.freq != window.freq or (table <= 0).any(axis=None):
         raise InputError(
             "prices= must hold positive prices, in the same bars as the returns. Give those they came from."
@@ -252,9 +252,9 @@ class _Day:
     def made(self) -> str:
         return f"{self.now:%Y-%m-%dT%H:%M:%S}Z"
 
-    def enter(self, name: str, drawer: Drawer) -> Forecasts:
+    def enter(self, name: str, drawer: Drawer, repair: str = "") -> Forecasts:
         """Draws a model's first batch, and enters as many of its samples as the backtest has."""
-        first, cases = drawer.draw(0), self.window.cases
+        first, cases = replace(drawer.draw(0), repair=repair, lineage=drawer.job.name), self.window.cases
         # Training may have taken long, so the clock is read again.
         self.now = windows.clock()
         for origin, rows in sorted(cases.groupby(cases["origin"].array.asi8).indices.items()):

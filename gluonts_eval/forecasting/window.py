@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.backtesting.editions import merge, with_history
-from gluonts_eval.backtesting.series import Entry, cut, end, length, observed_until, position
+from gluonts_eval.backtesting.series import Entry, cut, end, items_of, length, observed_until, position
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.panel.closures import closed_steps
 from gluonts_eval.panel.periods import from_ordinals, label
@@ -32,12 +32,6 @@ def finished(entry: Entry, now: pd.Timestamp) -> Entry:
     if not last.start_time <= now <= last.end_time or isinstance(last.freq, pd.offsets.BusinessDay):
         return entry
     return cut(entry, length(entry) - 1, ahead=10**9)
-
-
-def items_of(entry: Entry) -> dict[str, Array]:
-    """Named as in a panel."""
-    name, targets = entry["item_id"], np.atleast_2d(entry["target"])
-    return {name if len(targets) == 1 else f"{name}/{number}": target for number, target in enumerate(targets)}
 
 
 def as_known(stored: Mapping[str, Entry], given: Mapping[str, Entry], folder: Path) -> dict[str, Entry]:

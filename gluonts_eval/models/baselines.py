@@ -141,6 +141,12 @@ class Bootstrap(PathPredictor):
         return rng.choice(history[np.isfinite(history)][-self.window :], shape), ""
 
 
+NO_SEASON = (
+    "It repeats the last value, not last season's: these steps have no usual season, or the history is too short for "
+    "one. Give SeasonalNaive a season_length, or the command --season."
+)
+
+
 class SeasonalNaive(PathPredictor):
     """The value one season ago, plus one of the last `window` changes from season to season.
 
@@ -182,7 +188,8 @@ class SeasonalNaive(PathPredictor):
                 continue
             earlier = history[len(history) - season + step :: -season]
             paths[:, step] += np.r_[earlier[np.isfinite(earlier)], history[seen][-1]][0]
-        return np.maximum(paths, 0) if history[seen].min() >= 0 else paths, ""
+        note = NO_SEASON if season == 1 != self.season_length else ""
+        return np.maximum(paths, 0) if history[seen].min() >= 0 else paths, note
 
 
 class RandomWalk(PathPredictor):

@@ -45,6 +45,8 @@ def isolated(threads: int | None = None) -> Iterator[None]:
         stack.callback(np.random.set_state, np.random.get_state())
         if torch := sys.modules.get("torch"):
             stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
+            if torch.backends.mps.is_available():
+                stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
             stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
             if threads:
                 stack.callback(torch.set_num_threads, torch.get_num_threads())

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
-from gluonts.torch.distributions import NormalOutput, StudentTOutput
+from gluonts.torch.distributions import ImplicitQuantileNetworkOutput, NormalOutput, StudentTOutput
 from gluonts.torch.model.deepar import DeepARLightningModule, DeepARModel
 from torch import Tensor, nn
 
@@ -31,6 +31,9 @@ def applies(network: Any) -> bool:
     """Whether this is the stock network, untouched, and the sampler gives its draws on a made-up batch."""
     if type(network) is not DeepARLightningModule or type(model := network.model) is not DeepARModel:
         return False
+    if type(model.rnn) is nn.LSTM and has_implicit_quantiles(model):
+        # GluonTS gives all paths one level at the first step, so its draws are not the ones to agree with.
+        return all(map(is_stock, network.modules()))
     if type(model.rnn) is not nn.LSTM or type(model.param_proj).__name__ != "PtArgProj":
         return False
     if any(type(layer) is not nn.Linear for layer in model.param_proj.proj) or not all(
@@ -49,6 +52,10 @@ def applies(network: Any) -> bool:
     if model not in _AGREES:
         _AGREES[model] = _agrees_with_stock(network.eval())
     return _AGREES[model]
+
+
+def has_implicit_quantiles(model: Any) -> bool:
+    return type(getattr(model, "distr_output", None)) is ImplicitQuantileNetworkOutput
 
 
 def tolerates_rounding(model: Any) -> bool:

@@ -55,10 +55,12 @@ def with_shortcuts(stock: Any, stock_order: bool, fast: bool) -> Any:
         and type(generator.distr_output) is ImplicitQuantileNetworkOutput
     ):
         predictor.forecast_generator = _implicit_quantiles(generator.distr_output)
+    plain = type(generator) is SampleForecastGenerator and is_stock(generator) and stock.output_transform is None
+    if plain and sampler.has_implicit_quantiles(getattr(network, "model", None)) and sampler.applies(network):
+        predictor.forecast_generator = Drawing(_one_by_one)
     if not fast or os.environ.get(SWITCH) == "0":
         return predictor
     predictor.input_transform = trimmed(stock.input_transform, stock.input_names, stock.batch_size)
-    plain = type(generator) is SampleForecastGenerator and is_stock(generator) and stock.output_transform is None
     if plain and sampler.applies(network):
         if not stock_order:
             predictor.forecast_generator = Drawing(_one_by_one)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from gluonts.itertools import batcher
 from gluonts.torch.model.estimator import PyTorchLightningEstimator
-from lightning.pytorch import Callback
+from lightning.pytorch.callbacks import Callback, Checkpoint, EarlyStopping
 
 from gluonts_eval.analysis.coverage import coverage
 from gluonts_eval.analysis.score import Metrics, as_metrics, score
@@ -48,7 +48,7 @@ class ValidationScore(Callback):
     Attributes:
         best_score: The lowest score of the first metric in the last training, to return to Optuna. NaN before it.
         best_epoch: The epoch with that score, counted from 0.
-        history: A table of the logged values, with a row for each epoch.
+        history: A table of the logged values, with a row for each epoch: its best, if it was validated several times.
 
     Raises:
         InputError: If a metric is not known, or "coverage" comes first. In training: if there is no window to
@@ -96,6 +96,7 @@ class ValidationScore(Callback):
 
     def _forget(self) -> None:
         self.best_score, self.best_epoch = float("nan"), None
+        self._checked_at = -1
         self._logged: dict[int, dict[str, float]] = {}
         self._release()
 
@@ -141,16 +142,34 @@ class ValidationScore(Callback):
                 stacklevel=1,
             )
 
+    def on_validation_epoch_end(self, trainer: Any, module: Any) -> None:
+        # This comes before on_validation_end, where Optuna's pruning and ModelCheckpoint read the score.
+        if not trainer.sanity_checking:
+            self._check(trainer, module)
+
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
+        if self._checked_at == trainer.global_step:
+            return
+        self._check(trainer, module)
+        # No validation loop ran, so a callback that waits for its end would never see this score.
+        for callback in trainer.callbacks:
+            watches = getattr(callback, "monitor", None) in self._logged.get(trainer.current_epoch, ())
+            if watches and not isinstance(callback, Checkpoint | EarlyStopping):
+                callback.on_validation_end(trainer, module)
+
+    def _check(self, trainer: Any, module: Any) -> None:
+        self._checked_at = trainer.global_step
         epoch, weights = trainer.current_epoch, module.state_dict()
         if self._weights and not all(weight.isfinite().all() for weight in module.parameters()):
             # Training has diverged, and no later epoch can recover.
             trainer.should_stop = True
             return
         self._network.load_state_dict(weights)
-        self._logged[epoch] = values = self._scores()
+        values = self._scores()
         module.log_dict(values, prog_bar=True)
-        value = next(iter(values.values()))
+        name, value = next(iter(values.items()))
+        if not self._logged.get(epoch, {}).get(name, np.nan) <= value:
+            self._logged[epoch] = values
         if value < np.nan_to_num(self.best_score, nan=np.inf):
             self.best_score, self.best_epoch = value, epoch
             self._weights = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}

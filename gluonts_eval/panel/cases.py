@@ -8,22 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError
 from gluonts_eval.panel.forecasts import Forecasts
-from gluonts_eval.panel.periods import MOST_GRID_CELLS, hush_business_days, label
+from gluonts_eval.panel.periods import hush_business_days, label
 from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.stats.arrays import Array
 
 PAST_COLUMNS = ["scale", "volatility", "usual_volatility", "last", "seasonal_error", "seasonal_mse"]
+
+SEASONAL_COLUMNS = ["seasonal_error", "seasonal_mse"]
 # The columns of the user's own labels start with this, so that no name of theirs can clash with ours.
 LABEL = "label:"
 RECENT_STEPS, USUAL_STEPS = 24, 720
-# Kept before each series' first origin: this many steps, or fewer if all series' would come to more than the second.
-RECENT_PAST, MOST_RECENT_VALUES = 720, 2 * 10**7
 RecentPast = Mapping[str, tuple[int, Array]]
 """By item, the ordinal of a period, and the values from there up to its last origin."""
-History = Mapping[str, tuple[Array, Array]]
-"""For each item, the ordinals of some periods and its values in them."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +36,8 @@ class About:
     """The lag of the scales, if the user chose one."""
     excluded: Mapping[str, int] = field(default_factory=dict)
     """Why cases were left out, and how many."""
+    trimmed: Mapping[str, int] = field(default_factory=dict)
+    """Why single steps of the other cases were left out, and how many."""
     failures: Mapping[str, str] = field(default_factory=dict)
     """Models that have no forecasts here, and why."""
     provenance: Provenance = field(default_factory=Provenance)
@@ -104,51 +103,14 @@ def lacks_history(values: Array, known: Array | int) -> Array:
     return np.asarray(known) <= (seen.argmax() if seen.any() else np.inf)
 
 
-def recent_past(values: Array, starts: Array, first: int, freq: Any, items: int) -> tuple[int, Array]:
-    """What a panel of so many `items` keeps of a series from the ordinal `first`, with windows at `starts`."""
-    begin = max(int(starts.min()) - min(RECENT_PAST, MOST_RECENT_VALUES // items), 0)
-    return int(first + begin * freq.n), np.array(values[begin : starts.max()])
-
-
-def past_from_windows(
-    cases: pd.DataFrame, observed: Array, about: About, history: History | None = None
-) -> tuple[Array, RecentPast]:
-    """`describe_past` from each item's `history`, if it has one, and the outcomes of its earlier windows."""
-    past, origins = np.empty((len(cases), len(PAST_COLUMNS))), cases["origin"].array
-    season, size = season_of(origins.freqstr, about.season), origins.freq.n
-    items, recent = cases.groupby("item", sort=False).indices, {}
-    for item, rows in items.items():
-        starts, outcomes = origins.asi8[rows], observed[rows]
-        times, values = (history or {}).get(item, (starts[:0], np.empty(0)))
-        useful = np.isfinite(values) & (times < starts.max() + observed.shape[1] * size)
-        times, values = times[useful], values[useful]
-        first = times.min(initial=starts.min())
-        places = (starts - first) // size
-        if places.max() > MOST_GRID_CELLS:
-            raise InputError(f"{item} spans over {MOST_GRID_CELLS:,} steps. Look for a stray date.")
-        if np.any((times - starts.min()) % size):
-            raise InputError(f"The history of {item} lies between the forecasts' steps. Give it at the same times.")
-        series = np.full(places.max() + observed.shape[1] + 1, np.nan)
-        series[(times - first) // size] = values
-        cells, seen = places[:, None] + np.arange(observed.shape[1]), np.isfinite(outcomes)
-        differs = seen & np.isfinite(series[cells]) & ~np.isclose(series[cells], outcomes, rtol=1e-5, atol=0)
-        if differs.any():
-            case = name_case(cases, rows[differs.any(axis=1).argmax()])
-            raise InputError(f"The history differs from the outcomes of {case}. Give the same data, at the same times.")
-        series[cells[seen]] = outcomes[seen]
-        past[rows] = describe_past(series, places - about.lead_time, season, about.is_return)
-        recent[item] = recent_past(series, places, first, origins.freq, len(items))
-    return past, recent
-
-
 def regimes(volatility: Array, usual: Array) -> Array:
     """Turbulent where recent volatility is above the usual."""
     return np.where(np.isnan(volatility), "unknown", np.where(volatility > usual, "turbulent", "calm"))
 
 
-def overlap(times: Array, lead: int) -> int:
-    """How many windows start within one window's `lead`, itself included. `times` are sorted and distinct."""
-    within = np.searchsorted(times, times + lead) - np.arange(len(times))
+def overlap(times: Array, leads: Array | int) -> int:
+    """How many windows start within one window's lead, itself included. `times` are sorted and distinct."""
+    within = np.searchsorted(times, times + leads) - np.arange(len(times))
     return int(np.sort(within)[int(0.9 * len(within))])
 
 

@@ -48,25 +48,39 @@ def closed_marks(values: Array, start: pd.Period, starts: Array, horizon: int) -
     closed = closed_steps(values, start)
     places = np.asarray(starts, int)[:, None] + np.arange(horizon)
     windows = closed[places.clip(0, len(closed) - 1)] & (places >= 0) & (places < len(closed))
-    text = np.where(windows, "1", "0").view(f"U{horizon}")[:, 0]
-    return np.where(windows.any(axis=1), text, "").astype(object)
+    return as_marks(windows)
 
 
-def closed_cells(cases: pd.DataFrame, horizon: int) -> Array:
-    """The marks of the first `horizon` steps as (case, step)."""
-    if "closed" not in cases:
+def as_marks(cells: Array) -> Array:
+    """From flags (case, step) to a column of the cases: "" where none is set, else a "1" or "0" for each step."""
+    text = np.ascontiguousarray(np.where(cells, "1", "0")).view(f"U{cells.shape[1]}")[:, 0]
+    return np.where(cells.any(axis=1), text, "").astype(object)
+
+
+def marked_cells(cases: pd.DataFrame, column: str, horizon: int) -> Array:
+    """The reverse, for the first `horizon` steps. The `column` is "closed" or "no_forecast"."""
+    if column not in cases:
         return np.zeros((len(cases), horizon), bool)
-    marks = cases["closed"].fillna("").to_numpy(f"U{horizon}")
+    marks = cases[column].fillna("").to_numpy(f"U{horizon}")
     return np.asarray(marks.view("U1").reshape(len(cases), horizon) == "1")
+
+
+def forecast_cells(contents: Contents) -> Array:
+    """Which cells (case, step) have a forecast. A sum has one if all of its steps do."""
+    steps = np.array(contents.about.steps)
+    skipped = marked_cells(contents.cases, "no_forecast", steps.max())
+    if contents.about.cumulative:
+        skipped = np.logical_or.accumulate(skipped, axis=1)
+    return np.asarray(~skipped[:, steps - 1] & (steps <= contents.cases["length"].to_numpy()[:, None]))
 
 
 def expected_cells(contents: Contents) -> Array:
     """Which cells (case, step) should have an outcome. A sum has one once any of its steps was open."""
     steps = np.array(contents.about.steps)
-    is_open = ~closed_cells(contents.cases, steps.max())
+    is_open = ~marked_cells(contents.cases, "closed", steps.max())
     if contents.about.cumulative:
         is_open = np.logical_or.accumulate(is_open, axis=1)
-    return np.asarray(is_open[:, steps - 1] & (steps <= contents.cases["length"].to_numpy()[:, None]))
+    return np.asarray(is_open[:, steps - 1] & forecast_cells(contents))
 
 
 def _runs(values: Array) -> Array:

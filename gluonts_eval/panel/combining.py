@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some
-from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, About, Contents, name_case, season_of
+from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, SEASONAL_COLUMNS, About, Contents, name_case, season_of
 from gluonts_eval.panel.forecasts import joined
 from gluonts_eval.panel.periods import from_ordinals
 from gluonts_eval.panel.provenance import Provenance
+from gluonts_eval.panel.series_facts import SERIES_FACTS
 from gluonts_eval.panel.validation import leave_out
 from gluonts_eval.stats.arrays import Array
-
-SEASONAL_COLUMNS = ["seasonal_error", "seasonal_mse"]
 
 
 def combine(panels: Sequence[Contents]) -> Contents:
@@ -113,8 +112,10 @@ def _cases(tables: Sequence[pd.DataFrame], abouts: Sequence[About], about: About
 
     season = season_of(freq, about.season)
     seasonal = fullest([season_of(freq, each.season) == season for each in abouts])
-    cases[PAST_COLUMNS] = (fullest([each.is_return for each in abouts]) if about.is_return else seasonal)[PAST_COLUMNS]
+    informed = fullest([each.is_return for each in abouts]) if about.is_return else seasonal
+    cases[PAST_COLUMNS] = informed[PAST_COLUMNS]
     cases[SEASONAL_COLUMNS] = seasonal[SEASONAL_COLUMNS]
+    cases[SERIES_FACTS] = informed[SERIES_FACTS]
     return cases
 
 
@@ -154,6 +155,7 @@ def _about(panels: Sequence[Contents], unshared: int) -> About:
         lead_time=max(each.lead_time for each in abouts),
         season=next(iter(seasons), None),
         excluded=excluded,
+        trimmed={why: count for each in abouts for why, count in each.trimmed.items()},
         failures=failures,
         provenance=provenance,
         recent=max((each.recent for each in abouts), key=lambda recent: sum(len(own) for _, own in recent.values())),

@@ -12,16 +12,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, option, require_count
 from gluonts_eval.panel import closures, combining, subsets, sums, windows
+from gluonts_eval.panel.building import checked
 from gluonts_eval.panel.cases import LABEL, About, Contents, overlap, regimes, season_of
 from gluonts_eval.panel.export import to_frame
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, joined, trainings
 from gluonts_eval.panel.periods import hush_business_days, is_counted, label, shown, ticks
 from gluonts_eval.panel.provenance import with_records
-from gluonts_eval.panel.validation import as_drawn, checked, require_model_names, stated
+from gluonts_eval.panel.series_facts import SERIES_FACTS
+from gluonts_eval.panel.validation import require_model_names, stated
 from gluonts_eval.stats.arrays import Array, as_levels
-from gluonts_eval.wording import Style
+from gluonts_eval.wording import Style, plural, some
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,19 +38,21 @@ class Panel:
 
     Args:
         contents: The checked parts, as the builders make them.
+        source: The Python that reads this very panel from disk again, if any does. A report shows it.
 
     Examples:
         >>> panel.models, panel.items, len(panel)
         (('good', 'narrow'), ('A', 'B'), 120)
     """
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: Contents, source: str = "") -> None:
         hush_business_days(contents.cases["origin"].array.freq)
         records = {name: model.record for name, model in contents.forecasts.items()}
         palette = contents.about.palette or tuple(contents.forecasts)
         about = replace(contents.about, palette=palette, provenance=with_records(contents.about.provenance, records))
         contents.observed.flags.writeable = False
         self._contents = contents._replace(about=about)
+        self.source = source
 
     @classmethod
     def from_gluonts(
@@ -87,7 +91,7 @@ class Panel:
         from gluonts_eval.readers.gluonts.series import from_gluonts
 
         about = stated(unit, is_return, lead_time, season)
-        return cls(as_drawn(checked(from_gluonts(actuals, forecasts, about))))
+        return cls(checked(from_gluonts(actuals, forecasts, about)))
 
     @classmethod
     def from_arrays(
@@ -114,7 +118,7 @@ class Panel:
             items: The names of the series. By default they are numbered from 0.
             levels: For each model that holds quantiles in place of samples, their levels.
             joint: The models that drew their items' paths together, or True for all.
-            history: Earlier values, which give the first windows their scale: an (item, time) array that ends
+            history: The training values, which MASE needs: an (item, time) array that ends
                 just before the first origin, or a table as for `from_frame`.
             unit: The unit to print, such as "MW".
             is_return: Whether the values are returns. Figures are then in basis points, and the report adds VaR.
@@ -156,11 +160,16 @@ class Panel:
         models: Sequence[str] | None = None,
         interval: float | None = None,
         freq: str | int | None = None,
+        prediction_length: int | None = None,
         history: pd.DataFrame | pd.Series | str | PathLike[str] | None = None,
         unit: str = "",
         is_return: bool = False,
         lead_time: int = 0,
         season: int | None = None,
+        decimal: str | None = None,
+        dayfirst: bool | None = None,
+        timezone: str | None = None,
+        sheet: str | None = None,
     ) -> "Panel":
         """From a table of forecasts and outcomes. Print the panel to see how its columns were read.
 
@@ -168,7 +177,7 @@ class Panel:
         are known by name. Name a column only where it is called something else.
 
         Args:
-            frame: A DataFrame, or the path of a CSV or Parquet file.
+            frame: A DataFrame, or the path of a file in any format that `read_prices` reads.
             item: The column that names the series, or several that do so together.
             time: The column of the times forecast: dates, periods, or whole numbers that count steps.
             observed: The column of outcomes.
@@ -181,19 +190,24 @@ class Panel:
             models: The models to read. Other columns are then left out, and listed.
             interval: The level of bounds whose headings give none, such as 0.8 for Prophet's default.
             freq: The length of a step, such as "D", where the times do not show it.
-            history: Earlier values, which give the first windows their scale: a long table such as the training
+            prediction_length: For a table with no origin or cutoff: a new window starts after this many steps.
+            history: The training values, which MASE needs: a long table such as the training
                 frame, or one with a time index and a column for each item. Each case uses only its own past.
             unit: The unit to print, such as "MW".
             is_return: Whether the values are returns. Figures are then in basis points, and the report adds VaR.
             lead_time: The steps between the last known period and the first one forecast.
             season: The lag of the scale in MASE. By default it is GluonTS's for the frequency.
+            decimal: The decimal mark, "." or ",".
+            dayfirst: Whether 01/02/2024 is in February.
+            timezone: The zone of times that state none, such as "Europe/Berlin".
+            sheet: The sheet of a workbook.
 
         Returns:
-            A panel with a case for each item and window.
+            A panel with a case for each item and window that every model forecast. It counts and names the rest.
 
         Raises:
             InputError: If a column's role or the step is in doubt; the message names the option that settles it.
-                Also for repeated rows and NaN forecasts.
+                Also for repeated rows.
 
         Examples:
             >>> table = pd.DataFrame({"ds": ["2024-01-02", "2024-01-03"], "y": [4.0, 7.0], "yhat": 5.0})
@@ -203,13 +217,18 @@ class Panel:
             Columns: time "ds", observed "y".
             Model yhat: yhat_lower, yhat, yhat_upper.
         """
-        from gluonts_eval.readers.tables.frames import from_frame
+        from gluonts_eval.readers.tables.frames import Request, from_frame
+        from gluonts_eval.readers.tables.table import Spelling
 
         roles = {"item": item, "time": time, "observed": observed, "origin": origin, "cutoff": cutoff}
         roles |= {"model": model, "value": value, "quantile": quantile, "sample": sample}
-        about = stated(unit, is_return, lead_time, season)
+        wanted = [models] if isinstance(models, str) else None if models is None else [str(name) for name in models]
+        level = None if interval is None else float(as_levels(interval, option("interval"))[0])
         step = None if freq is None else str(getattr(freq, "freqstr", freq))
-        return cls(checked(from_frame(frame, roles, models, interval, step, history, about)))
+        require_count("prediction_length", 1 if prediction_length is None else prediction_length)
+        spelling = Spelling(decimal, dayfirst, timezone, sheet)
+        request = Request(roles, wanted, level, step, prediction_length, history, spelling)
+        return cls(checked(from_frame(frame, request, stated(unit, is_return, lead_time, season))))
 
     @classmethod
     def combine(cls, /, *panels: "Panel | Sequence[Panel] | Mapping[str, Panel]", **labelled: "Panel") -> "Panel":
@@ -263,7 +282,9 @@ class Panel:
     def cases(self) -> pd.DataFrame:
         """What was known of each case at its origin, indexed by item and origin."""
         table = self._contents.cases.assign(regime=self.column("regime"))
-        table = table.drop(columns=["part", "closed"], errors="ignore").rename(columns=lambda c: c.removeprefix(LABEL))
+        table = table.drop(columns=["part", "closed", "no_forecast", *SERIES_FACTS], errors="ignore").rename(
+            columns=lambda c: c.removeprefix(LABEL)
+        )
         return table.assign(origin=shown(table["origin"].array)).set_index(["item", "origin"])
 
     @property
@@ -291,10 +312,34 @@ class Panel:
         """The models of a backtest that have no forecasts here, and why."""
         return MappingProxyType(dict(self.about.failures))
 
+    @cached_property
+    def leads(self) -> pd.Series:
+        """By origin, counted in steps: how far it is from the last known period to the last one forecast."""
+        lengths = np.minimum(self.column("length"), self.about.steps[-1])
+        return self.about.lead_time + lengths.groupby(ticks(self.column("origin"))).max()
+
+    @cached_property
+    def set_aside(self) -> tuple[str, ...]:
+        """The series that never move or are pegged. Every figure that pools series leaves them out.
+
+        In a panel of nothing else, none is set aside.
+        """
+        cases = self._contents.cases
+        if cases["is_flat"][np.isfinite(self.observed).any(axis=1)].all():
+            return ()
+        return tuple(cases["item"][cases["is_flat"]].unique())
+
     @property
-    def lead(self) -> int:
-        """Steps from the last known period to the last one forecast."""
-        return self.about.lead_time + max(self.about.steps)
+    def left_out(self) -> tuple[str, ...]:
+        """In sentences, the windows that the panel lacks and the series that it sets aside."""
+        notes = [f"{plural(count, 'window')} left out: {why}." for why, count in self.about.excluded.items()]
+        notes += [
+            f"{plural(count, 'step')} of other windows left out: {why}." for why, count in self.about.trimmed.items()
+        ]
+        if self.set_aside:
+            kind = "pegged or constant" if self.about.is_return else "constant"
+            notes.append(f"{len(self.set_aside):,} {kind} series left out: {some(self.set_aside, 8)}.")
+        return tuple(notes)
 
     @property
     def summable(self) -> bool:
@@ -304,7 +349,7 @@ class Panel:
     @cached_property
     def overlap(self) -> int:
         """How many consecutive windows share an outcome; 1 if none do."""
-        return overlap(np.unique(ticks(self.column("origin"))), self.lead)
+        return overlap(self.leads.index.to_numpy(), self.leads.to_numpy())
 
     @cached_property
     def windows(self) -> int:
@@ -378,7 +423,7 @@ class Panel:
             levels: The levels, each between 0 and 1.
 
         Returns:
-            An array (case, level, step).
+            An array (case, level, step). It is NaN beyond the outermost levels of a model that gives quantiles.
 
         Raises:
             InputError: If the model is not here, or a level is not between 0 and 1.
@@ -392,6 +437,7 @@ class Panel:
         for rows in panel.chunks():
             part = panel.contents.forecasts[model].take(rows)
             result[rows] = part.form.marginals(self.observed[rows], part.source.read()).quantile(grid).swapaxes(1, 2)
+        result[:, [not self.forms[model].reaches(level) for level in grid]] = np.nan
         return result
 
     def select(
@@ -526,7 +572,7 @@ class Panel:
 
         Examples:
             >>> len(panel.history("A"))
-            295
+            343
         """
         return windows.history(self._contents, str(item))
 
@@ -681,7 +727,7 @@ class Panel:
             seeds = f", from each of {model.seeds} seeds" if model.seeds > 1 else ""
             lines.append(" ".join([f"  {name}: {model.form}{seeds}", *(f"({note})" for note in model.remarks)]))
         lines += [f"  {name}: failed ({why})" for name, why in self.about.failures.items()]
-        lines += [f"  {count:,} cases left out: {why}" for why, count in self.about.excluded.items()]
+        lines += [f"  {note}" for note in self.left_out]
         if "data" not in self.about.provenance:
             # A backtest's reading is that of its price files, which was printed when they were read.
             lines += self.about.provenance.get("reading", "").splitlines()

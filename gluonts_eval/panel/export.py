@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.panel.cases import Contents
+from gluonts_eval.panel.closures import forecast_cells
 from gluonts_eval.panel.forecasts import PERCENTILES
 from gluonts_eval.wording import shown
 
@@ -11,7 +12,7 @@ from gluonts_eval.wording import shown
 def to_frame(contents: Contents) -> pd.DataFrame:
     cases, observed, forecasts, about = contents
     steps = np.array(about.steps)
-    rows, columns = np.nonzero(steps <= cases["length"].to_numpy()[:, None])
+    rows, columns = np.nonzero(forecast_cells(contents))
     origins = cases["origin"].array[rows]
     times = origins + (steps[columns] - 1)
     keys = {"item": cases["item"].to_numpy()[rows], "origin": shown(origins), "time": shown(times)}

@@ -10,6 +10,7 @@ import numpy as np
 from gluonts_eval.panel.provenance import Record
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import Marginals, Parametric, QuantileCurve, SortedSamples, samples_needed
+from gluonts_eval.stats.marginals.parametric import Rounded
 
 MOST_NOTES = 5
 PERCENTILES = tuple(level / 100 for level in range(1, 100))
@@ -34,6 +35,9 @@ class Form:
     members: int = 1
     """For an ensemble over seeds: sample i came from member i % members."""
 
+    point_is_median: bool = False
+    """Whether the mean is a point forecast that came with intervals. It is then scored as the median too."""
+
     def __str__(self) -> str:
         if self.kind == "samples":
             noun = ("joint " if self.joint else "") + ("path" if self.paths else "sample")
@@ -44,8 +48,18 @@ class Form:
 
     @property
     def has_mean(self) -> bool:
-        """Quantiles do not fix a mean. A lone one is a point forecast, and stands for it."""
-        return self.width > len(self.levels) or self.width == 1
+        """Quantiles do not fix a mean, so they have one only if it was given beside them."""
+        return self.width > len(self.levels)
+
+    def reaches(self, *levels: float) -> bool:
+        """Whether these levels lie within those of a quantile forecast. Beyond them, its curve is only a guess."""
+        return not self.levels or all(self.levels[0] <= round(level, 9) <= self.levels[-1] for level in levels)
+
+    def rounded(self, observed: Array, values: Array, whole: Array) -> Marginals:
+        """As `marginals`, with the forecasts of the cases marked `whole` rounded to whole numbers."""
+        if self.kind == "distribution":
+            return Rounded(observed, values, self.family, whole[:, None])
+        return self.marginals(observed, np.where(whole[:, None, None], values.round(), values))
 
     def marginals(self, observed: Array, values: Array, **options_for_samples: Any) -> Marginals:
         if self.kind == "samples":
@@ -69,7 +83,10 @@ class Form:
         return ""
 
     def to_json(self) -> dict[str, Any]:
-        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        facts = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        if not self.point_is_median:
+            del facts["point_is_median"]
+        return facts
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Form":

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, option
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.wording import is_counted as is_counted
 from gluonts_eval.wording import shown as shown
@@ -47,8 +47,9 @@ def without_zone(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
 def to_periods(index: pd.Index, freq: str | None = None) -> pd.PeriodIndex:
     """Periods for an index of times, which may have gaps and need not be sorted."""
     if isinstance(index, pd.PeriodIndex):
-        hush_business_days(index.freq)
-        return index
+        weekdays = freq is None and index.freqstr == "D" and _skips_weekends(index)
+        hush_business_days("B" if weekdays else index.freq)
+        return index.asfreq("B") if weekdays else index
     if not isinstance(index, pd.DatetimeIndex) or index.hasnans:
         raise InputError(
             f"Expected a time for every row; got an index of {index.dtype} starting {list(index[:2])}. "
@@ -78,7 +79,8 @@ def period_name(freq: str | pd.DateOffset, times: pd.DatetimeIndex) -> str:
         pd.Period("2000-01-03", name)
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(
-            f'freq="{name}" is not a step of one length. Use one such as "15min", "h", "D", "B", "W", "M" or "Q".'
+            f"{option('freq', name)} is not a step of one length. "
+            'Use one such as "15min", "h", "D", "B", "W", "M" or "Q".'
         ) from error
     return name
 
@@ -99,9 +101,14 @@ def infer_step(times: pd.DatetimeIndex, groups: Array | None = None) -> str:
     first = times.min()
     if step == 7 * DAY:
         return "W-" + (first - DAY).day_name()[:3].upper()
-    if step == DAY and times.dayofweek.max() < 5 and (times.max() - first).days + first.dayofweek >= 7:
+    if step == DAY and _skips_weekends(times.to_period("D")):
         return "B"
     return to_offset(step).freqstr
+
+
+def _skips_weekends(days: pd.PeriodIndex) -> bool:
+    """Whether they reach past a weekend, and none falls on one."""
+    return len(days) > 1 and days.dayofweek.max() < 5 and np.ptp(days.asi8) + days.min().dayofweek >= 7
 
 
 def grid_positions(periods: pd.PeriodIndex, step: int, what: str, columns: int = 1) -> Array:
@@ -122,9 +129,13 @@ def grid_positions(periods: pd.PeriodIndex, step: int, what: str, columns: int =
     return positions
 
 
-def on_grid(frame: pd.DataFrame, what: str) -> pd.DataFrame:
-    """The frame on an unbroken PeriodIndex, with NaN where rows were absent."""
+def on_grid(frame: pd.DataFrame, what: str, every_day: bool = False) -> pd.DataFrame:
+    """The frame on an unbroken PeriodIndex, with NaN where rows were absent.
+
+    With `every_day`, data for weekdays stays on calendar days.
+    """
     periods = to_periods(frame.index)
+    periods = periods.asfreq("D") if every_day and periods.freqstr == "B" else periods
     length = grid_positions(periods, periods.freq.n, what, frame.shape[1]).max() + 1
     return frame.set_axis(periods).reindex(pd.period_range(periods.min(), periods=length))
 
@@ -179,3 +190,8 @@ def step_name(step: pd.Timedelta | pd.DateOffset | str) -> str:
 def label(period: pd.Period) -> str:
     """A period as text; a week is named by its first day."""
     return str(period.ordinal) if is_counted(period.freq) else str(period).split("/")[0]
+
+
+def steps_a_year(freq: pd.DateOffset) -> float:
+    first = pd.Period("2001-01-01", freq)
+    return 1 if is_counted(freq) else pd.Timedelta(days=365) / ((first + 1).start_time - first.start_time)

@@ -1,4 +1,4 @@
-"""The records of how a panel was made and stored. Plain dictionaries, as in the JSON that docs/runs.md describes."""
+"""The records of how a panel was made. Plain dictionaries, as in the JSON that docs/runs.md describes."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -42,6 +42,8 @@ class Provenance(TypedDict, total=False):
     """The command line that made the run, and on a second line the one that made the report, if that is another."""
     read_with: dict[str, Any]
     """The command's options for reading files, which later downloads are read with too."""
+    one_window: bool
+    """Whether a table had no column for its windows, so that each series was taken as one."""
     data: DataSummary
     revised: int
     """How many stored outcomes later downloads have changed."""
@@ -66,106 +68,3 @@ def with_records(provenance: Provenance, records: Mapping[str, Record]) -> Prove
         notes = dict.fromkeys(record.get("training_note", "") for record in made_here)
         result["training_note"] = " ".join(filter(None, notes))
     return result
-
-
-def record_in(provenance: Provenance, model: str) -> Record:
-    """One model's record in a version 1 run, which kept them all in its provenance."""
-    if model not in provenance.get("models", {}):
-        return {}
-    record: Record = {"description": provenance["models"][model], "settings": provenance["settings"]}
-    record["cutoffs"], record["training_note"] = provenance["cutoffs"], provenance["training_note"]
-    if model in provenance["seconds"]:
-        record["seconds"] = provenance["seconds"][model]
-    return record
-
-
-class File(TypedDict):
-    file: str
-    bytes: int
-    crc32: int
-
-
-class Part(File, total=False):
-    """One file of forecasts, and what it takes to make them again."""
-
-    edition: int
-    """Of the series that they were made from."""
-    batched: bool
-    """Whether the model was given all cases at once. Version 1 gave them one at a time."""
-
-
-class Receipt(Part, total=False):
-    """What making a part showed. A run without a folder has the `values` here, and no file."""
-
-    form: dict[str, Any]
-    notes: list[str]
-    crossed: int
-    seconds: float
-    fields_read: list[str] | None
-    blind: list[int]
-    values: Any
-
-
-class Fit(TypedDict, total=False):
-    notes: list[str]
-    seconds: float
-    edition: int
-
-
-class Model(TypedDict, total=False):
-    """A saved panel's models have only the first five."""
-
-    form: dict[str, Any]
-    notes: list[str]
-    crossed: int
-    parts: list[Part]
-    record: Record
-    number: int
-    description: dict[str, str]
-    state: str
-    """A digest of all that could be read of the model."""
-    environment: dict[str, str]
-    """The libraries and the kind of machine that made its first forecasts."""
-    fits: dict[str, Fit]
-    seconds: dict[str, float]
-    blind: list[int]
-    """Cases for which version 1 stored a stand-in, not a forecast. They stay left out."""
-    error: str
-
-
-class Series(TypedDict, total=False):
-    first_origin: int
-    early: bool
-    """Whether it ended before most others, and so has fits of its own."""
-    length: int
-    fingerprint: str
-    """Version 1 kept this hash of the first `length` values, and not the values."""
-
-
-class Backtest(TypedDict, total=False):
-    settings: dict[str, Any]
-    series: dict[str, Series]
-    anchors: list[int]
-    """The earliest origin that the usual fits serve, and that the early series' fits do."""
-    cutoffs: list[str]
-    editions: list[File]
-    """The series as first given, and then what each later call changed or added."""
-    history_lost: bool
-    """Whether version 1 forecast from older values than the first edition holds."""
-
-
-class _Head(TypedDict):
-    format: str
-    version: int
-    libraries: dict[str, str]
-    freq: str
-    about: dict[str, Any]
-    cases: list[File]
-    models: dict[str, Model]
-
-
-class Manifest(_Head, total=False):
-    fingerprint: str
-    recent: File
-    """Each item's recent past. Version 1 kept none."""
-    backtest: Backtest

@@ -8,7 +8,7 @@ import numpy as np
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import Contents
-from gluonts_eval.panel.closures import closed_cells
+from gluonts_eval.panel.closures import marked_cells
 from gluonts_eval.panel.forecasts import Derived
 from gluonts_eval.stats.arrays import Array
 
@@ -26,7 +26,7 @@ def summed(contents: Contents, add: Callable[[Array], Array], steps: tuple[int, 
                 f'Model "{name}" gives {model.form}, not paths, and the quantiles of a sum are not '
                 "the sums of quantiles. Leave it out with select(models=...)."
             )
-    closed, over_open_steps = closed_cells(cases, len(about.steps)), partial(_add_open, add)
+    closed, over_open_steps = marked_cells(cases, "closed", len(about.steps)), partial(_add_open, add)
     sums = {
         name: replace(model, source=Derived(model.source, over_open_steps, (closed,)))
         for name, model in forecasts.items()

@@ -45,25 +45,16 @@ def checked_forecasts(
     crossed = 0
     if form.kind == "quantiles":
         quantiles = values[..., : len(form.levels)]
+        if form.point_is_median and form.levels[0] < 0.5 < form.levels[-1]:
+            # A point forecast outside its interval moves no bound. It is still scored as given, from the mean's place.
+            middle = form.levels.index(0.5)
+            lower, upper = quantiles[..., middle - 1], quantiles[..., middle + 1]
+            quantiles[..., middle] = quantiles[..., middle].clip(np.minimum(lower, upper), np.maximum(lower, upper))
         crossed = int((quantiles[..., 1:] < quantiles[..., :-1]).any(axis=-1).sum())
         quantiles.sort()
         unbounded = np.array(form.levels)[np.isinf(quantiles).any(axis=(0, 1))]
         form = replace(form, unbounded_levels=tuple(unbounded.tolist()))
     return Forecasts(form, InMemory(values), tuple(notes), crossed)
-
-
-def checked(contents: Contents) -> Contents:
-    cases, observed, forecasts, about = contents
-    repeated = cases.duplicated(["item", "origin"]).to_numpy()
-    if repeated.any():
-        raise InputError(
-            f"There are two forecasts for {name_case(cases, int(repeated.argmax()))}. "
-            "Give each series its own item id, and each window once."
-        )
-    observed = np.where(np.isfinite(observed), observed, np.nan).astype(np.float64)
-    if np.isnan(observed).all():
-        raise InputError("Every outcome is missing, so there is nothing to score. Check the dates of the windows.")
-    return Contents(cases, observed, forecasts, about)
 
 
 def leave_out(contents: Contents, dropped: Array, reason: str) -> Contents:

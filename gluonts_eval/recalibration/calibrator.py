@@ -20,7 +20,7 @@ from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.periods import ticks
 from gluonts_eval.readers.gluonts.forecast_objects import FORM_KEY, read_forecast
 from gluonts_eval.recalibration.learning import ALL_CASES, MEMORY, WARM_UP, Parameters, learners, too_short
-from gluonts_eval.recalibration.methods import CONFORMAL_LEVELS, METHODS, Repair
+from gluonts_eval.recalibration.methods import METHODS, Repair
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import write_atomically
 
@@ -62,7 +62,7 @@ class Calibrator:
         method: str,
         model: str | None = None,
         by: str | None = None,
-        levels: Sequence[float] = CONFORMAL_LEVELS,
+        levels: Sequence[float] | None = None,
         warm_up: int = WARM_UP,
         memory: int = MEMORY,
     ) -> "Calibrator":

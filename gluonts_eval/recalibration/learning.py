@@ -14,7 +14,7 @@ from gluonts_eval.engine.streaming import Cells, PerCase, Plan, require_panel, r
 from gluonts_eval.errors import InputError, require_choice, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import ticks
-from gluonts_eval.recalibration.methods import Repair
+from gluonts_eval.recalibration.methods import CONFORMAL_LEVELS, Repair
 from gluonts_eval.recalibration.peers import Profiles, comovement, window_means
 from gluonts_eval.stats.arrays import Array, as_levels
 
@@ -192,7 +192,7 @@ def learners(
     panel: Panel,
     method: str,
     by: str | None,
-    levels: Sequence[float],
+    levels: Sequence[float] | None,
     warm_up: int,
     memory: int,
     executor: Executor | None,
@@ -201,8 +201,11 @@ def learners(
     require_choice("by", by, (None, "regime"))
     require_count("warm_up", warm_up, 2)
     require_count("memory", memory, warm_up)
+    if levels is not None and method in ("temperature", "isotonic"):
+        raise InputError(f'levels= is for "conformal" and "aci". "{method}" keeps the form of the forecast.')
+    grid = as_levels(CONFORMAL_LEVELS if levels is None else levels)
     repairs = {
-        name: Repair.choose(method, name, form, as_levels(levels), panel.about.is_return and panel.summable)
+        name: Repair.choose(method, name, form, grid, panel.about.is_return and panel.summable)
         for name, form in panel.forms.items()
     }
     measured: Arrays = run(panel, Plan([PerCase(partial(_measure, repairs=repairs))], dict), executor)

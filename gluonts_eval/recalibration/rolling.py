@@ -16,7 +16,7 @@ from gluonts_eval.panel.periods import ticks
 from gluonts_eval.panel.subsets import take
 from gluonts_eval.panel.validation import leave_out
 from gluonts_eval.recalibration.learning import ALL_CASES, MEMORY, WARM_UP, Learner, learners, too_short
-from gluonts_eval.recalibration.methods import CONFORMAL_LEVELS, Repair
+from gluonts_eval.recalibration.methods import Repair
 from gluonts_eval.stats.arrays import Array
 
 # In place of a row of parameters: no series has enough past yet, or none that resembles this one.
@@ -28,7 +28,7 @@ def recalibrate(
     *,
     method: str,
     by: str | None = None,
-    levels: Sequence[float] = CONFORMAL_LEVELS,
+    levels: Sequence[float] | None = None,
     warm_up: int = WARM_UP,
     memory: int = MEMORY,
     executor: Executor | None = None,

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+import numpy as np
+
 from gluonts_eval.analysis.evaluate import Evaluation
-from gluonts_eval.metrics import Metric
+from gluonts_eval.metrics import REGISTRY, Metric
 from gluonts_eval.panel.provenance import Record
 from gluonts_eval.store.runs import library_versions
 from gluonts_eval.wording import plural, some
@@ -13,16 +15,19 @@ MOST_LINES = 20
 
 
 def how_to_repeat(result: Evaluation) -> str:
-    provenance = result.panel.about.provenance
-    lines = []
-    if command := provenance.get("command"):
-        lines += [command, "", "# This page, from the run's panel in Python:"]
-    elif settings := provenance.get("settings"):
+    """Python that makes this page again. What came before the panel is in comments."""
+    panel, provenance = result.panel, result.panel.about.provenance
+    made_by = provenance.get("command", "").splitlines()
+    if not made_by and (settings := provenance.get("settings")):
         given = {key: value for key, value in settings.items() if value is not None and key != "lead_time"}
-        lines.append(f"panel = ge.backtest(models, data{_arguments(given)})")
-    for name, model in result.panel.contents.forecasts.items():
-        if model.repair:
-            lines.append(f"# {name!r} came from ge.recalibrate(panel, method={model.repair!r})")
+        made_by = [f"ge.backtest(models, data{_arguments(given)})"]
+    lines = [*(f"# Made by: {line}" for line in made_by), "import gluonts_eval as ge", ""]
+    if panel.source:
+        lines.append(f"panel = {panel.source}")
+    else:
+        lines.append(
+            "# This needs the same `panel`. Keep it with panel.save(folder), and open it with ge.load(folder)."
+        )
     lines.append(f'ge.report(panel, "report.html"{_arguments(result.options)})')
     return "\n".join(lines)
 
@@ -35,9 +40,14 @@ def _written(value: object) -> str:
     """A metric or function of the user's own is given by its name."""
     if isinstance(value, list):
         return f"[{', '.join(map(_written, value))}]"
-    if isinstance(value, Metric):
-        return repr(value.name)
-    return getattr(value, "__name__", None) or repr(value)
+    if not isinstance(value, Metric):
+        return getattr(value, "__name__", None) or repr(value)
+    usual = REGISTRY.get(value.name)
+    if usual is None or usual.function is not value.function:
+        return value.name
+    chosen = {key: np.asarray(own).tolist() for key, own in value.options.items()}
+    chosen = {key: own for key, own in chosen.items() if own != np.asarray(usual.options[key]).tolist()}
+    return f"ge.Metric.named({value.name!r}{_arguments(chosen)})"
 
 
 def _training(record: Record) -> str:

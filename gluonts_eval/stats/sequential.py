@@ -73,26 +73,27 @@ def change_point(scores: Array, bets: Bets) -> int:
     return len(scores) - 1 - int(np.argmax(gains >= gains.max() - np.log(2)))
 
 
-def apart(units: Array, times: Array, length: int) -> Array:
+def apart(units: Array, times: Array, lengths: Array) -> Array:
     """Marks each window that starts after its unit's last marked one has ended. A bet is settled before the next."""
     marked, unit, free = np.zeros(len(units), bool), -1, -np.inf
-    for row, (own, time) in enumerate(zip(units.tolist(), times.tolist(), strict=True)):
+    for row, (own, time, length) in enumerate(zip(units.tolist(), times.tolist(), lengths.tolist(), strict=True)):
         if own != unit or time >= free:
             marked[row], unit, free = True, own, time + length
     return marked
 
 
-def standardised(differences: Array, units: Array) -> Array:
+def standardised(differences: Array, units: Array, least_variance: Array | float = 0.0) -> Array:
     """Differences (record, model) over their long-run deviation in earlier records, and NaN until that is known.
 
     The deviation comes from changes between nearby records, so that a lasting shift does not hide itself in it.
     """
-    scores = np.full(differences.shape, np.nan)
+    scores, floor = np.full(differences.shape, np.nan), np.broadcast_to(least_variance, differences.shape)
     for rows in np.split(np.arange(len(units)), np.flatnonzero(np.diff(units)) + 1):
         if len(rows) > FEWEST_DIFFERENCES:
             own = differences[rows]
             with np.errstate(divide="ignore", invalid="ignore"):
-                found = own[FEWEST_DIFFERENCES:] / np.sqrt(_long_run_variance(own)[:-1])
+                variance = np.maximum(_long_run_variance(own)[:-1], floor[rows[FEWEST_DIFFERENCES:]])
+                found = own[FEWEST_DIFFERENCES:] / np.sqrt(variance)
             # One wild window is no lasting change.
             scores[rows[FEWEST_DIFFERENCES:]] = np.minimum(found, MOST_SCORE)
     return scores

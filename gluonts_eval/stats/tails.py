@@ -10,6 +10,7 @@ from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array, as_levels, complete_rows
 from gluonts_eval.stats.inference import TestResult, studentized
 
+HIGHEST_VAR_LEVEL = 0.9999
 BASEL_WINDOW = 250
 
 
@@ -120,6 +121,8 @@ def _sign(observed: Array, var: Array, as_loss: bool | None) -> int:
 
 
 def tail_share(level: float) -> float:
-    if as_levels(level, "level")[0] <= 0.5:
-        raise InputError(f"A VaR level is above 0.5, such as 0.99 for the worst 1%; got {level}.")
+    if not 0.5 < as_levels(level, "level")[0] <= HIGHEST_VAR_LEVEL:
+        raise InputError(
+            f"A VaR level is above 0.5 and at most {HIGHEST_VAR_LEVEL}, such as 0.99 for the worst 1%; got {level}."
+        )
     return round(1 - level, 12)

@@ -7,14 +7,15 @@ import os
 import re
 import uuid
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.provenance import File
+from gluonts_eval.store.manifest import File
 
 MANIFEST = "manifest.json"
 
@@ -99,3 +100,12 @@ def require_present(folder: Path, record: File) -> Path:
 def _damaged(path: Path, state: str) -> InputError:
     redo = "" if path.parent.name in ("cases", "recent", "series") else " or, for a backtest, run the same call again"
     return InputError(f"{path} is {state}. Restore it from a copy{redo}.")
+
+
+@contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    """A JSON file that parses may still lack an entry, or hold one of the wrong kind."""
+    try:
+        yield
+    except (KeyError, TypeError, IndexError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}). Restore it from a copy.") from error

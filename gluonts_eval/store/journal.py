@@ -10,25 +10,18 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.cases import (
-    LABEL,
-    About,
-    Contents,
-    RecentPast,
-    case_table,
-    describe_past,
-    recent_past,
-    season_of,
-)
-from gluonts_eval.panel.closures import closed_marks
-from gluonts_eval.panel.forecasts import Forecasts, Form
-from gluonts_eval.panel.periods import from_ordinals
-from gluonts_eval.panel.provenance import Manifest, Part, Record
+from gluonts_eval.panel.building import Stretch, build_cases
+from gluonts_eval.panel.cases import LABEL, About, Contents, RecentPast
+from gluonts_eval.panel.forecasts import Forecasts
+from gluonts_eval.panel.provenance import Record
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.store.files import write_atomically
+from gluonts_eval.store.files import naming_damage, write_atomically
+from gluonts_eval.store.manifest import Manifest, Part
+from gluonts_eval.store.migrations import upgrade_journal
+from gluonts_eval.store.models import merged_facts, model_from_json, model_to_json
 from gluonts_eval.store.parts import Stored, StoredRecent, part_file, write_part, write_recent
 
-FORMAT, VERSION, FOLDER, INDEX = "gluonts-eval journal", 1, "journal", "journal.json"
+FORMAT, VERSION, FOLDER, INDEX = "gluonts-eval journal", 2, "journal", "journal.json"
 LIVE, REPLAY = "live", "replay"
 
 
@@ -76,9 +69,9 @@ class Journal:
         rows = np.flatnonzero(~cases["item"].isin([item for each in earlier for item in each["items"]]))
         if len(rows):
             file = write_part(self.folder, part_file(0, len(entries)), forecasts.source.take(rows).read())
-            entry: Any = {**stamp, **file, "form": forecasts.form.to_json(), "notes": list(forecasts.notes)}
+            entry: Any = {**stamp, **file, **model_to_json(forecasts)}
             entry |= {"items": cases["item"].iloc[rows].tolist(), "groups": cases["group"].iloc[rows].tolist()}
-            entries.append(entry | {"record": forecasts.record})
+            entries.append(entry)
         return earlier[0] if earlier else None
 
     def commit(self, series: RecentPast) -> None:
@@ -86,6 +79,7 @@ class Journal:
         outdated = self.index.get("outcomes")
         number = int(Path(outdated["file"]).stem) + 1 if outdated else 0
         self.index["outcomes"] = write_recent(self.folder, number, series)
+        self.index["version"] = VERSION
         self._write_index()
         # A reader may still need the last one, so it is the one before that goes.
         (self.folder / "recent" / f"{number - 2:06d}.parquet").unlink(missing_ok=True)
@@ -104,16 +98,16 @@ def read_index(folder: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not the index of a journal. Restore it from a copy.")
     if index.get("version") not in range(1, VERSION + 1):
         raise InputError(f"{folder} has the newer format version {index.get('version')}. Upgrade gluonts-eval.")
+    with naming_damage(path):
+        upgrade_journal(index)
     return index
 
 
 def open_journal(folder: Path, models: Sequence[str] | None) -> Contents:
     """The forecasts whose whole window has passed. By default, of the models with the longest record."""
     index = read_index(folder)
-    try:
+    with naming_damage(folder / INDEX):
         return _open(folder.absolute(), index, models)
-    except (KeyError, TypeError, IndexError) as error:
-        raise InputError(f"{folder / INDEX} is damaged ({error!r}). Restore it from a copy.") from error
 
 
 def _open(folder: Path, index: Mapping[str, Any], models: Sequence[str] | None) -> Contents:
@@ -168,32 +162,19 @@ def _open(folder: Path, index: Mapping[str, Any], models: Sequence[str] | None) 
 
 def _cases(keys: pd.DataFrame, series: RecentPast, freq: str, about: About) -> tuple[pd.DataFrame, Array, RecentPast]:
     """`keys` are sorted by item."""
-    origins, horizon = from_ordinals(keys["origin"], freq=freq), len(about.steps)
-    past, observed, closed, recent = [], [], [], {}
-    items = keys.groupby("item", sort=False).indices
-    for item, rows in items.items():
+    offset, stretches = pd.PeriodDtype(freq).freq, []
+    for item, own in keys.groupby("item", sort=False):
         first, values = series[item]
-        starts = (origins.asi8[rows] - first) // origins.freq.n
-        past.append(describe_past(values, starts - about.lead_time, season_of(freq, about.season), about.is_return))
-        observed.append(values[starts[:, None] + np.arange(horizon)])
-        recent[item] = recent_past(values, starts, first, origins.freq, len(items))
-        if about.is_return:
-            closed.append(closed_marks(values, pd.Period(ordinal=first, freq=freq), starts, horizon))
-    cases = case_table(keys["item"].to_numpy(), origins, np.concatenate(past), horizon, keys["group"].to_numpy())
-    if closed:
-        cases["closed"] = np.concatenate(closed)
-    return cases, np.concatenate(observed), recent
+        starts = (own["origin"].to_numpy() - first) // offset.n
+        stretches.append(Stretch(item, first, values, starts, own["group"].iloc[0]))
+    return build_cases(stretches, offset, about)
 
 
 def _forecasts(folder: Path, entries: Sequence[Entry], rows: pd.DataFrame, horizon: int, notes: list[str]) -> Forecasts:
-    own = {int(part): entries[part] for part in np.unique(rows["part"])}
-    forms = [Form.from_json(entry["form"]) for entry in own.values()]
-    unbounded = tuple(sorted({level for form in forms for level in form.unbounded_levels}))
-    form = replace(forms[-1], unbounded_levels=unbounded, joint=all(form.joint for form in forms))
-    records: dict[int, Part] = dict(own)
-    source = Stored(folder, records, (horizon, form.width), rows["part"].to_numpy(), rows["offset"].to_numpy())
-    remarks = dict.fromkeys([*notes, *(note for entry in own.values() for note in entry["notes"])])
+    own: dict[int, Any] = {int(part): entries[part] for part in np.unique(rows["part"])}
+    latest = own[max(own)]
+    facts = latest | merged_facts(latest["model"], list(own.values()))
     cutoffs = sorted({cutoff for entry in own.values() for cutoff in entry["record"]["cutoffs"]})
-    record = own[max(own)]["record"].copy()
-    record["cutoffs"] = cutoffs
-    return Forecasts(form, source, tuple(remarks), record=record)
+    facts |= {"notes": [*notes, *facts["notes"]], "record": latest["record"] | {"cutoffs": cutoffs}}
+    shape = horizon, facts["form"]["width"]
+    return model_from_json(facts, Stored(folder, own, shape, rows["part"].to_numpy(), rows["offset"].to_numpy()))

@@ -5,8 +5,10 @@ from os import PathLike
 from pathlib import Path
 
 from gluonts_eval.panel import Panel
+from gluonts_eval.panel.building import checked
 from gluonts_eval.store import journal
 from gluonts_eval.store.runs import open_run
+from gluonts_eval.wording import shown_path
 
 
 def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> Panel:
@@ -28,6 +30,7 @@ def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> P
         >>> ge.load("run", models=["good"]).models
         ('good',)
     """
-    if (Path(path) / journal.INDEX).exists():
-        return Panel(journal.open_journal(Path(path), models))
-    return Panel(open_run(Path(path), models))
+    folder = Path(path).expanduser()
+    opened = journal.open_journal if (folder / journal.INDEX).exists() else open_run
+    chosen = f", models={list(models)!r}" if models else ""
+    return Panel(checked(opened(folder, models)), f"ge.load({shown_path(folder)!r}{chosen})")

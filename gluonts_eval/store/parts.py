@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from gluonts_eval.panel.cases import RecentPast
 from gluonts_eval.panel.forecasts import take_rows
-from gluonts_eval.panel.provenance import File, Part
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import read_table, write_table
+from gluonts_eval.store.manifest import File, Part
 
 
 def part_file(model_number: int, part: int) -> str:

@@ -15,24 +15,27 @@ import pyarrow as pa
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import About, Contents
-from gluonts_eval.panel.forecasts import Forecasts, Form, folded, unfolded
+from gluonts_eval.panel.forecasts import folded, unfolded
 from gluonts_eval.panel.periods import from_ordinals
-from gluonts_eval.panel.provenance import File, Manifest, Part, record_in
 from gluonts_eval.panel.validation import NO_HISTORY, leave_out
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import (
     MANIFEST,
     digest,
     draft_of,
+    naming_damage,
     read_table,
     require_empty,
     require_present,
     write_atomically,
     write_table,
 )
+from gluonts_eval.store.manifest import File, Manifest, Model, Part
+from gluonts_eval.store.migrations import upgrade_cases, upgrade_manifest
+from gluonts_eval.store.models import model_from_json, model_to_json
 from gluonts_eval.store.parts import Stored, StoredRecent, part_file, write_part, write_recent
 
-FORMAT, VERSION = "gluonts-eval run", 2
+FORMAT, VERSION = "gluonts-eval run", 3
 
 
 @cache
@@ -43,7 +46,7 @@ def library_versions() -> dict[str, str]:
 
 def new_manifest(about: About, freq: str) -> Manifest:
     facts = asdict(replace(about, recent={}))
-    del facts["palette"], facts["recent"]
+    del facts["recent"]
     return Manifest(
         format=FORMAT, version=VERSION, libraries=dict(library_versions()), freq=freq, about=facts, cases=[], models={}
     )
@@ -51,7 +54,7 @@ def new_manifest(about: About, freq: str) -> Manifest:
 
 def about_of(manifest: Manifest) -> About:
     facts: dict[str, Any] = dict(manifest["about"])
-    facts["steps"] = tuple(facts["steps"])
+    facts["steps"], facts["palette"] = tuple(facts["steps"]), tuple(facts.get("palette", ()))
     facts["provenance"] = {"libraries": manifest["libraries"], **facts["provenance"]}
     return About(**facts)
 
@@ -75,6 +78,8 @@ def read_manifest(folder: Path) -> Manifest:
             f"{folder} has format version {manifest.get('version')}, newer than the version {VERSION} that this "
             "release reads. Upgrade gluonts-eval."
         )
+    with naming_damage(path):
+        upgrade_manifest(cast(Manifest, manifest))
     return cast(Manifest, manifest)
 
 
@@ -89,10 +94,7 @@ def read_cases(folder: Path, manifest: Manifest) -> tuple[pd.DataFrame, Array]:
     table = pa.concat_tables([read_table(folder, record) for record in manifest["cases"]])
     observed = table["observed"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
     cases = table.drop_columns("observed").to_pandas()
-    if "seasonal_error" not in cases:
-        # Version 1 kept only the scale, which is the seasonal error unless the data are returns.
-        cases["seasonal_error"] = np.nan if manifest["about"]["is_return"] else cases["scale"]
-        cases["seasonal_mse"] = np.nan
+    upgrade_cases(cases, manifest)
     return cases.assign(origin=from_ordinals(cases["origin"], freq=manifest["freq"])), observed
 
 
@@ -117,13 +119,7 @@ def _write_run(folder: Path, contents: Contents, chunks: Iterable[Array]) -> Non
     forecasts = unfolded(contents.forecasts)
     manifest = new_manifest(about, cases["origin"].array.freqstr)
     for name, model in forecasts.items():
-        manifest["models"][name] = {
-            "form": model.form.to_json(),
-            "notes": list(model.notes),
-            "crossed": model.crossed,
-            "record": model.record,
-            "parts": [],
-        }
+        manifest["models"][name] = model_to_json(model) | Model(parts=[])
     parts = np.empty(len(cases), int)
     for part, rows in enumerate(map(np.sort, chunks)):
         parts[rows] = part
@@ -139,10 +135,8 @@ def _write_run(folder: Path, contents: Contents, chunks: Iterable[Array]) -> Non
 
 def open_run(folder: Path, models: Sequence[str] | None) -> Contents:
     manifest = read_manifest(folder)
-    try:
+    with naming_damage(folder / MANIFEST):
         return _open(folder.absolute(), manifest, models)
-    except (KeyError, TypeError, IndexError) as error:
-        raise InputError(f"{folder / MANIFEST} is damaged ({error!r}). Restore it from a copy.") from error
 
 
 def _open(folder: Path, manifest: Manifest, models: Sequence[str] | None) -> Contents:
@@ -174,12 +168,11 @@ def _open(folder: Path, manifest: Manifest, models: Sequence[str] | None) -> Con
         if count < reach:
             failures[name] = model.get("error") or f"unfinished: {count} of {reach} parts"
             continue
-        form, records = Form.from_json(model["form"]), dict(enumerate(model["parts"][:reach]))
+        records = dict(enumerate(model["parts"][:reach]))
         for record in records.values():
             require_present(folder, record)
-        source = Stored(folder, records, (len(about.steps), form.width), parts, offsets)
-        made = model["record"] if "record" in model else record_in(about.provenance, name)
-        forecasts[name] = Forecasts(form, source, tuple(model["notes"]), model["crossed"], made)
+        source = Stored(folder, records, (len(about.steps), model["form"]["width"]), parts, offsets)
+        forecasts[name] = model_from_json(model, source)
         blind[[row for row in model.get("blind", []) if row < len(blind)]] = True
     recent = StoredRecent(folder, manifest["recent"]) if "recent" in manifest else {}
     about = replace(about, excluded=excluded, failures=failures, recent=recent)

@@ -24,7 +24,7 @@ def test_each_loss_is_the_array_test_on_means_per_origin(name, rng):
     panel, losses = panel_of(y, {"a": x[0], "b": x[1]}, stride=2), LOSSES[name](np.array([y, y]), x.swapaxes(3, 4))
     expected = ge.stats.diebold_mariano(*losses.mean(axis=(1, 3)), horizon=2)
     for loss in (name, LOSSES[name]):
-        row = ge.compare(panel, loss=loss, below=-1).table.iloc[0]
+        row = ge.compare(panel, loss=loss, below=-1 if loss == "tail" else None).table.iloc[0]
         ours = row[["difference", "ci_low", "ci_high", "statistic", "p_value"]].tolist()
         assert ours == close(
             [expected.estimate, expected.ci_low, expected.ci_high, expected.statistic, expected.p_value]
@@ -87,7 +87,7 @@ def test_one_series_that_carries_the_loss_is_named_until_scaled(rng):
     scaled = ge.compare(panel, scaled=True)
     assert "carries" not in repr(scaled)
     assert scaled.table["loss"][0] == close(ge.score(panel).table["crps_scaled"][0])
-    assert scaled.summary[-1].startswith("12 of 480 outcomes")
+    assert scaled.table["n"][0] == 480
 
 
 @pytest.mark.parametrize("samples", [50, 500])

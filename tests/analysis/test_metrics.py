@@ -46,8 +46,12 @@ def test_the_fields_metrics_equal_gluonts(seed, kind, season, is_return):
             forecasts.append(SampleForecast(rng.poisson(0.7, (kind, 5)).astype(float), label["start"]))
     with np.errstate(all="ignore"):
         theirs = evaluate_forecasts(forecasts, test_data=test, metrics=list(STOCK.values()), seasonality=season)
-    result = ge.score(ge.Panel.from_gluonts(test, forecasts, season=season, is_return=is_return), metrics=list(STOCK))
-    assert result.table.loc[0, list(STOCK)].tolist() == close(theirs.iloc[0].tolist(), 1e-6)
+    # Deciles have no mean and no 95% interval.
+    names = [name for name in STOCK if kind != "quantiles" or name not in ("msis", "nrmse")]
+    result = ge.score(ge.Panel.from_gluonts(test, forecasts, season=season, is_return=is_return), metrics=names)
+    assert result.table.loc[0, names].tolist() == close(
+        theirs.set_axis(list(STOCK), axis=1).iloc[0][names].tolist(), 1e-6
+    )
     assert "MASE leaves out 5 of 39 outcomes" in " ".join(result.summary)
     assert f"season of {season or 24}" in " ".join(result.summary)
 
@@ -63,8 +67,9 @@ def test_the_published_figures_of_m4_hourly():
         actuals.append(series(values))
         quantiles = np.tile(past[-24:], 2) + ndtri(DECILES)[:, None] * spread
         forecasts.append(QuantileForecast(quantiles, START + len(past), list(map(str, DECILES))))
-    row = ge.score(ge.Panel.from_gluonts(actuals, forecasts), metrics=["mase", "msis", "wql"]).table.iloc[0]
-    assert row[["mase", "msis", "wql"]].tolist() == pytest.approx([1.193210, 9.229227, 0.037573], abs=2e-6)
+    row = ge.score(ge.Panel.from_gluonts(actuals, forecasts), metrics=["mase", "wql"]).table.iloc[0]
+    assert row[["mase", "wql"]].tolist() == pytest.approx([1.193210, 0.037573], abs=2e-6)
+    assert ge.Evaluator(num_workers=0)(actuals, forecasts)[0]["MSIS"] == pytest.approx(9.229227, abs=2e-6)
 
 
 def test_rmsse_and_the_log_score_match_their_definitions(rng):
@@ -101,7 +106,9 @@ def test_costly_joint_scores_wait_to_be_asked_for(rng, monkeypatch):
 
 @pytest.mark.parametrize("name", sorted(set(REGISTRY) - {"log_score", "crps"}))
 def test_every_metric_is_compared_on_what_score_gives(name, rng):
-    panel = gaussian_panel(rng, (2, 12, 3), 40, {"joint": True}, a=(0, 1), b=(1, 1))
+    panel = gaussian_panel(
+        rng, (2, 12, 3), 40, {"joint": True, "history": rng.normal(size=(2, 30))}, a=(0, 1), b=(1, 1)
+    )
     metric = ge.Metric.named(name, **({"below": 0} if "tail" in name else {}))
     row = ge.compare(panel, loss=metric).table.iloc[0]
     assert [row["loss"], row["baseline_loss"]] == close(ge.score(panel, metrics=metric).table[name].tolist())

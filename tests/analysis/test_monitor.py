@@ -136,7 +136,7 @@ def test_constant_series_and_missing_outcomes_neither_raise_nor_hide_an_alarm(rn
     y[rng.random(y.shape) < 0.2], y[:, 25:28] = np.nan, np.nan
     calm = ge.monitor(panel_of(y, {"m": x}, is_return=True))
     assert calm.history.empty
-    assert "had not moved before: 3, 4, 5 and 6 others" in " ".join(calm.notes)
+    assert set(panel_of(y, {"m": x}, is_return=True).left_out) < set(calm.notes)
     y[:, 30:] *= 2
     whole, lively = (row_of(ge.monitor(panel_of(y[:n], {"m": x[:n]}, is_return=True))) for n in (12, 3))
     assert whole["alarm"]
@@ -177,7 +177,7 @@ def test_a_lost_lead_is_an_alarm_and_a_kept_one_is_not(rng):
 def test_one_window_no_outcomes_counted_times_and_seeds(rng):
     y, x = market(rng, 30)
     assert not ge.monitor(returns_panel(y[:, :1], {"m": x[:, :1], "b": x[:, :1]}), baseline="b").alarm
-    assert "Nothing could be checked" in repr(ge.monitor(returns_panel(0 * y, x).select(start="2024-01-02")))
+    assert set(ge.monitor(returns_panel(y, x[:, :, :1])).table["state"]) == {"not checked"}
     table = returns_panel(4 * y, x).to_frame()
     start = table["time"].min()
     counted = table.assign(**{name: [(at - start).n for at in table[name]] for name in ("origin", "time")})
@@ -199,3 +199,29 @@ def test_the_headline_shows_ten_bad_days_and_prefers_a_model_that_saw_them(rng):
     assert "in alarm" in result.recommendation.reason
     assert "do not rely on its intervals" in result.recommendation.next_step
     assert ge.evaluate(panel).recommendation.model == "wary"
+
+
+def rare_wins(rng, kind):
+    """A true model that loses a little nearly every day, a baseline, and the loss."""
+    shape = (1, 365, 1)
+    if kind in ("counts", "points"):
+        true = rng.poisson(0.03, (1, 365, 200, 1)) if kind == "counts" else np.full((1, 365, 1, 1), 0.03)
+        history = np.r_[1, np.zeros(20)][None]
+        panel = panel_of(
+            rng.poisson(0.03, shape), {"true": true, "base": np.zeros((1, 365, 1, 1))}, stride=24, history=history
+        )
+        return panel, "crps" if kind == "counts" else "squared"
+    draws = 0.01 * rng.standard_t(4, (1, 365, 200, 1))
+    panel = panel_of(0.01 * rng.standard_t(4, shape), {"true": draws, "base": 0.7 * draws}, stride=24, is_return=True)
+    options = {"pinball": {"levels": [0.01]}, "tail": {"below": -0.025}, "interval": {"level": 0.98}}[kind]
+    return panel, ge.Metric.named(kind, **options)
+
+
+@pytest.mark.parametrize("kind", ["pinball", "tail", "interval", "counts", "points"])
+@pytest.mark.parametrize("years", [10, pytest.param(200, marks=pytest.mark.slow)])
+def test_a_better_model_that_wins_only_on_rare_days_raises_no_alarm(kind, years, rng):
+    alarms = 0
+    for _ in range(years):
+        panel, loss = rare_wins(rng, kind)
+        alarms += "lead" in set(ge.monitor(panel, baseline="base", loss=loss).history["check"])
+    assert alarms <= 0.05 * years

@@ -90,7 +90,8 @@ def test_flat_series_are_named_and_change_no_verdict(still, rng):
     pd.testing.assert_frame_equal(together.coverage.overall, alone.coverage.overall)
     assert together.verdict("m") == alone.verdict("m")
     assert together.verdict("m").status == "fault"
-    assert "left out of the pooled verdicts: USDC and DAI" in " ".join(together.notes)
+    assert panel.set_aside == ("USDC", "DAI")
+    assert set(panel.left_out) <= set(together.notes)
     assert ge.coverage(panel, by="item").table["item"].nunique() == 3
 
 

@@ -88,7 +88,7 @@ def test_one_disaster_names_the_reason_and_is_drawn_with_its_past():
     assert outcome.get_ydata() == close(observed[1, 12])
 
 
-def test_flat_and_unobserved_series_are_counted_and_not_listed():
+def test_unobserved_series_are_counted_and_not_listed():
     rng, sizes = np.random.default_rng(0), np.array([1, 1000, 0, 1])[:, None, None]
     observed = sizes * rng.standard_normal((4, 1, 8))
     observed[3] = np.nan
@@ -96,8 +96,8 @@ def test_flat_and_unobserved_series_are_counted_and_not_listed():
     items = ["small", "large", "flat", "lost"]
     found = ge.worst(panel_of(observed, {"m": rng.standard_normal((4, 1, 30, 8))}, items=items, history=history))
     assert set(found.table["item"]) == {"small", "large"}
-    assert "left out: flat" in found.notes[-1]
-    assert "16 of 32 outcomes" in found.notes[-2]
+    assert "left out: flat" in found.notes[-2]
+    assert "8 of 32 outcomes" in found.notes[-1]
 
 
 def test_a_baseline_that_knows_more_is_sharper():
@@ -165,7 +165,7 @@ def test_sums_continue_their_past_and_old_runs_draw_without_one():
     panel = gaussian_panel(np.random.default_rng(0), (1, 5, 4), options={"is_return": True})
     past, _, outcome = panel.cumulative().plot().axes[0].lines
     assert np.diff(np.r_[past.get_ydata(), outcome.get_ydata()]) == close(1e4 * panel.observed.ravel()[1:])
-    old = ge.load(ROOT / "tests" / "panel" / "stored_v1" / "saved")
+    old = ge.load(ROOT / "tests" / "store" / "stored_v1" / "saved")
     assert len(old.plot(models=old.models[0]).axes[0].lines) == 2
 
 

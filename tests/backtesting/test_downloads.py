@@ -130,7 +130,7 @@ def test_a_version_1_run_extends_and_its_left_out_windows_stay_out(version_1, wo
         later = released.backtest(changed(released.data(), 399), version_1)
     assert work()[1] == 4 * 2 * 2
     old = later.select(end=before.origins[-1])
-    assert (len(before), len(old), store.read_manifest(version_1)["version"]) == (14, 14, 2)
+    assert (len(before), len(old), store.read_manifest(version_1)["version"]) == (14, 14, store.VERSION)
     for model in before.models:
         np.testing.assert_array_equal(old.samples(model), before.samples(model))
     assert later.column("seasonal_mse").notna().all()

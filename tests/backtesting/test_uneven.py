@@ -92,6 +92,10 @@ def test_delisted_and_just_listed_assets_are_named_and_the_rest_run(as_frame):
     if not as_frame:
         columns = {name: column.dropna().to_period() for name, column in data.items()}
         data = [{"item_id": name, "start": each.index[0], "target": each.to_numpy()} for name, each in columns.items()]
+        assert backtest({"ewma": ge.models.Ewma(4)}, data).items == ("a", "b", "delisted")
+        with pytest.raises(ge.InputError, match=r"own_cutoffs=True.*delisted"):
+            backtest({"garch": ge.models.Garch(4)}, data)
+        return
     panel = backtest({"garch": ge.models.Garch(4)}, data)
     assert panel.items == ("a", "b")
     assert {why.rpartition(" ")[2]: count for why, count in panel.about.excluded.items()} == {

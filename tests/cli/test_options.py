@@ -62,7 +62,9 @@ def test_a_table_made_elsewhere_is_reported(command, tmp_path):
     assert written["provenance"]["command"] == f"gluonts-eval {line}"
 
 
-@pytest.mark.parametrize("table", sorted((ROOT / "tests" / "panel" / "inputs").glob("*.csv")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "table", sorted((ROOT / "tests" / "readers" / "tables" / "inputs").glob("*.csv")), ids=lambda p: p.stem
+)
 def test_questions_about_a_table_name_flags_that_exist(table, command, monkeypatch):
     monkeypatch.setattr("gluonts_eval.cli.report.conclude", lambda *_: None)
     Path("table.csv").write_bytes(table.read_bytes())
@@ -77,3 +79,36 @@ def test_a_portfolio_and_var_levels_are_judged(command):
     assert (status, "Choose from a, b" in said, Path("runs").exists()) == (2, True, False)
     status, said = command(f"{line} --portfolio a=0.6,b=-0.4")
     assert (status, "0.6 of a and -0.4 of b" in said, "90% expected shortfall" in said) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "backtest prices.csv --models ewma --var-level 0.999999999",
+        "backtest prices.csv --models ewma --seeds 100000000",
+        "backtest prices.csv --models ewma --portfolio a=1e308",
+        "backtest prices.csv --models ewma --unit MW",
+        "forecast run prices.csv --hold a=1e308",
+    ],
+)
+def test_a_value_past_its_limit_is_refused_by_its_flag(line, command):
+    status, text = command(line)
+    assert (status, line.split()[-2] in text) == (2, True)
+
+
+@pytest.mark.parametrize("options", [{"hold": {"a": "a"}}, {"hold": {"a": None}}, {"var_levels": [1 - 1e-9]}])
+def test_the_same_from_python(options, tmp_path):
+    ge.backtest({"m": ge.models.Ewma(2)}, returns(), prediction_length=2, windows=3, out=tmp_path, progress=False)
+    with pytest.raises(ge.InputError):
+        ge.forecast(tmp_path, returns(), **options)
+
+
+def test_advice_on_a_table_can_be_typed(command):
+    days = [f"0{day}/02/2031" for day in range(1, 9)]
+    table = pd.DataFrame({"ds": days, "y": np.arange(8.0) ** 2, "ETS": 9.5, "Theta": 8.5, "note": "text"})
+    table.to_csv("table.csv", index=False)
+    assert "--dayfirst or --monthfirst" in command("report table.csv")[1]
+    assert "such as --models ETS,Theta;" in command("report table.csv --dayfirst")[1]
+    line = "report table.csv --dayfirst --models ETS,Theta"
+    assert "--horizon" in command(line)[1]
+    assert "4 origins" in command(f"{line} --horizon 2")[1]

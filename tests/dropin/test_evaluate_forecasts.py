@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -256,3 +257,13 @@ def test_float32_is_widened_and_forecasts_are_left_alone():
     forecast = SampleForecast(np.float32([[3 * 2.0**70], [2.0**70]]), START + 2)
     assert evaluate(test_data, [forecast], metrics=[ev.MSE()]).iloc[0, 0] == 2.0**142
     assert (forecast._sorted_samples_value, forecast.samples[1, 0]) == (None, 2.0**70)
+
+
+@pytest.mark.parametrize("labels", [4, 6])
+def test_a_lead_time_is_refused_by_name(labels):
+    test = split(entries(), offset=-10)[1].generate_instances(labels)
+    forecasts = [SampleForecast(np.zeros((9, 4)), label["start"] + 2) for label in test.label]
+    with pytest.raises(ge.InputError, match="lead_time"):
+        ge.evaluate_forecasts(forecasts, test_data=test, metrics=[ge.ev.CRPS()])
+    with pytest.raises(ge.InputError, match="lead_time=2"):
+        ge.evaluate_model(SimpleNamespace(lead_time=2), test_data=test, metrics=[ge.ev.CRPS()])

@@ -138,7 +138,7 @@ def test_the_stored_journal_opens_and_every_verb_reads_it(tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("journal.json", b'"version": 1', b'"version": 2', "newer format"),
+        ("journal.json", b'"version": 1', b'"version": 9', "newer format"),
         ("journal.json", b"{", b"", "damaged"),
         ("forecasts/000/000003.parquet", b"value", b"other", "000003.parquet is damaged"),
     ],

@@ -110,7 +110,7 @@ def test_networks_come_back_by_themselves(tmp_path):
 @pytest.mark.slow
 def test_a_version_1_run_gives_back_what_its_descriptions_allow(tmp_path):
     folder = shutil.copytree(released.FOLDER, tmp_path / "run")
-    assert list(restore_models(folder, store.read_manifest(folder), {})) == ["deepar", "garch"]
+    assert list(restore_models(folder, store.read_manifest(folder), ["deepar", "garch"], {})) == ["deepar", "garch"]
     own = {"own": released.Own(), "learner": released.Learner()}
     outlook = ge.forecast(folder, released.data(), models=own)
     assert list(outlook.table["model"].unique()) == ["deepar", "garch", "own", "learner"]

@@ -125,13 +125,16 @@ def test_a_network_outside_lightning_takes_any_numbers(covariate):
     assert np.isin(panel.samples("m"), returns().to_numpy(np.float32)).all()
 
 
-def test_an_implicit_quantile_deepar_forecasts_as_in_gluonts():
+def test_each_path_of_an_implicit_quantile_deepar_draws_its_own_level():
     estimator = tiny_deepar(distr_output=ImplicitQuantileNetworkOutput())
-    assert np.isfinite(ge.backtest({"m": estimator}, returns(), **RUN).samples("m")).all()
+    assert len(np.unique(ge.backtest({"m": estimator}, returns(), **RUN).samples("m")[0, :, 0])) == RUN["num_samples"]
     predictor = untrained(estimator)
-    [ours] = forecast_many(predictor, entries()[:1], [3], 12)
-    torch.manual_seed(3)
-    np.testing.assert_array_equal(ours.samples, next(predictor.predict(entries()[:1], num_samples=12)).samples)
+    [ours], _ = ge.make_evaluation_predictions(entries()[:1], predictor, num_samples=400)
+    # GluonTS draws one level for each call, so many calls show the first step's distribution.
+    history = entries()[0] | {"target": entries()[0]["target"][:-4]}
+    stock = [forecast.samples[0, 0] for forecast in predictor.predict([history] * 400, num_samples=1)]
+    assert len(np.unique(ours.samples[:, 0])) > 390
+    assert ks_2samp(ours.samples[:, 0], stock).pvalue > 0.01
 
 
 def test_an_implicit_quantile_feed_forward_draws_samples():

@@ -8,15 +8,17 @@ import pandas as pd
 import pytest
 import torch
 from gluonts import torch as networks
+from gluonts.dataset.common import ListDataset
 from gluonts.dataset.split import split
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback
 from lightning.pytorch.loggers import CSVLogger
 from scipy.stats import t
 
 import gluonts_eval as ge
-from gluonts_eval.models.randomness import set_seed
+from gluonts_eval.models.randomness import isolated, set_seed
 from gluonts_eval.models.training import hold_out
-from tests.helpers import START, entries, returns, tiny_deepar
+from gluonts_eval.readers.gluonts import forecast_objects
+from tests.helpers import START, close, entries, returns, tiny_deepar
 
 WHOLE = [entry | {"target": entry["target"].astype(np.float32)} for entry in entries(length=80)]
 TRAINING = [entry | {"target": entry["target"][:-8]} for entry in WHOLE]
@@ -180,3 +182,45 @@ def test_covariates_are_held_out_too_and_short_series_stay_whole():
 def test_naming_the_package_does_not_load_torch():
     code = "import sys, gluonts_eval as ge; assert 'torch' not in sys.modules; ge.ValidationScore()"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ge.__path__[0] + "/..")
+
+
+@pytest.mark.parametrize("own_data", [False, True])
+@pytest.mark.parametrize("interval", [None, 2])
+def test_other_callbacks_get_that_epochs_score(own_data, interval, tmp_path):
+    import optuna
+    from lightning.pytorch.callbacks import ModelCheckpoint
+    from optuna_integration import PyTorchLightningPruningCallback
+
+    training, study = [entry | {"target": entry["target"][:-4]} for entry in entries()], optuna.create_study()
+    trial, check = study.ask(), ge.ValidationScore(entries() if own_data else None, num_samples=20)
+    keeper = ModelCheckpoint(tmp_path, monitor="val_crps")
+    callbacks = [PyTorchLightningPruningCallback(trial, "val_crps"), keeper, check]
+    options = {"callbacks": callbacks, "val_check_interval": None if own_data else interval}
+    estimator = tiny_deepar(epochs=3, trainer_kwargs=options | {"default_root_dir": tmp_path, "logger": False})
+    estimator.train(ListDataset(training, "h"), None if own_data else ListDataset(entries(), "h"))
+    reported = study.trials[0].intermediate_values
+    assert list(reported) == [0, 1, 2]
+    if own_data or not interval:
+        assert list(reported.values()) == close(check.history["val_crps"].tolist(), 1e-6)
+    assert check.best_score == check.history["val_crps"].min() <= float(keeper.best_model_score) + 1e-8
+
+
+def test_the_generator_of_apples_gpu_is_put_back(monkeypatch):
+    states = ["before"]
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda: states[-1])
+    monkeypatch.setattr(torch.mps, "set_rng_state", states.append)
+    with isolated():
+        states.append("reseeded")
+    assert states[-1] == "before"
+
+
+def test_a_tensor_leaves_its_device_before_it_becomes_float64():
+    class OnMps:
+        def detach(self):
+            return self
+
+        def cpu(self):
+            return torch.ones(2)
+
+    assert forecast_objects._numbers(OnMps()).dtype == np.float64

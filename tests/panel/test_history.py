@@ -3,14 +3,14 @@ import pandas as pd
 from gluonts.dataset.split import split
 
 import gluonts_eval as ge
-from gluonts_eval.panel import cases
+from gluonts_eval.panel import building
 from tests.helpers import ROOT, entries, returns
 
 RUN = {"prediction_length": 4, "windows": 5, "stride": 7, "num_samples": 5, "progress": False}
 
 
 def test_every_builder_keeps_the_recent_past_up_to_the_last_origin(tmp_path, monkeypatch):
-    monkeypatch.setattr(cases, "RECENT_PAST", 30)
+    monkeypatch.setattr(building, "RECENT_PAST", 30)
     data, model = returns(), {"m": ge.models.Ewma(4)}
     test = split(entries(), offset=-32)[1].generate_instances(4, windows=5, distance=7)
     plain = ge.backtest(model, data, **RUN)
@@ -28,9 +28,9 @@ def test_every_builder_keeps_the_recent_past_up_to_the_last_origin(tmp_path, mon
 
 
 def test_many_series_keep_less_each(monkeypatch):
-    monkeypatch.setattr(cases, "MOST_RECENT_VALUES", 20)
+    monkeypatch.setattr(building, "MOST_RECENT_VALUES", 20)
     assert len(ge.backtest({"m": ge.models.Ewma(4)}, returns(), **RUN).history("a")) == 10 + 28
 
 
 def test_a_version_1_run_has_none():
-    assert np.size(ge.load(ROOT / "tests" / "panel" / "stored_v1" / "backtest").history("a")) == 0
+    assert np.size(ge.load(ROOT / "tests" / "store" / "stored_v1" / "backtest").history("a")) == 0

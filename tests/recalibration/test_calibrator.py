@@ -88,7 +88,7 @@ def test_each_series_keeps_its_own_repair_when_live(rng, tmp_path):
 
 
 def test_both_versions_of_the_file_open():
-    old, new = (ge.Calibrator.load(ROOT / "tests" / "panel" / f"stored_v{n}" / "calibrator.json") for n in (1, 2))
+    old, new = (ge.Calibrator.load(ROOT / "tests" / "store" / f"stored_v{n}" / "calibrator.json") for n in (1, 2))
     assert (old.season, old.apart, old.repair.edge) == (None, {}, 0)
     assert draw(old.wrap(ge.models.Ewma(2)), entries()[0]).quantile(0.001).tolist() == [-np.inf] * 2
     assert (new.season, list(new.apart), new.repair.edge) == (5, [("coin",)], 3 / 61)

@@ -168,7 +168,7 @@ def other_kinds_of_panel():
     yield "VaR of levels", panel_of(observed, samples), {"var_levels": [0.9], "weights": {"0": 2}}
     yield "another loss", base, {"loss": "mase", "baseline": "b"}
     yield "many models", gaussian_panel(rng, (1, 4, 1), 20, **{f"m{k}": (0, 1 + k) for k in range(42)}), {}
-    yield "stored by version 1", ge.load(ROOT / "tests" / "panel" / "stored_v1" / "backtest"), {}
+    yield "stored by version 1", ge.load(ROOT / "tests" / "store" / "stored_v1" / "backtest"), {}
 
 
 @pytest.mark.slow

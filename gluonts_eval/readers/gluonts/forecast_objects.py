@@ -88,9 +88,8 @@ def _quantile_form(keys: tuple[str, ...]) -> tuple[Form, list[int]]:
 
 
 def _numbers(tensor: Any) -> Array:
-    import torch
-
-    return torch.as_tensor(tensor, dtype=torch.float64).detach().cpu().numpy()
+    # To the CPU first, because Apple's GPUs have no float64.
+    return np.asarray(tensor.detach().cpu().double() if hasattr(tensor, "detach") else tensor, np.float64)
 
 
 def _read_distribution(forecast: Any) -> tuple[Form, Array]:

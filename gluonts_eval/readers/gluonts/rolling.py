@@ -66,7 +66,9 @@ def group_copies(copies: Sequence[Copy]) -> list[list[int]]:
     """
     ids = [None if copy.item_id is None else str(copy.item_id) for copy in copies]
     if _count_up(ids):
-        ids = [None] * len(ids)
+        # One series that continues another may be chance, so the ids are overruled only if several do.
+        groups = _window_by_window(copies) or _series_by_series(copies) or []
+        return groups if sum(len(group) > 1 for group in groups) > 1 else [[number] for number in range(len(ids))]
     named: dict[str | None, list[int]] = {}
     for number, name in enumerate(ids):
         named.setdefault(name, []).append(number)

@@ -8,17 +8,13 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
+from gluonts_eval.panel.building import Stretch, build_cases
 from gluonts_eval.panel.cases import (
-    PAST_COLUMNS,
     About,
     Contents,
     RecentPast,
-    case_table,
-    describe_past,
     lacks_history,
     name_case,
-    recent_past,
-    season_of,
 )
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.periods import label
@@ -40,6 +36,11 @@ class _Located(NamedTuple):
     shows_history: bool
     source: Copy
     """The entry or frame that it was cut from."""
+
+    @property
+    def first(self) -> int:
+        """The ordinal of the first of its values."""
+        return self.start.ordinal - self.position * self.start.freq.n
 
 
 def from_gluonts(actuals: Iterable[Any], forecasts: Any, about: About) -> Contents:
@@ -103,43 +104,25 @@ def _by_series(windows: list[_Located]) -> list[tuple[str, list[int]]]:
 
 
 def _cases(windows: list[_Located], about: About) -> tuple[pd.DataFrame, Array, Array, RecentPast]:
-    """The table of cases, their outcomes, and which of them have no history."""
-    found: dict[int, tuple[str, Array, Array]] = {}
-    series, recent = _by_series(windows), dict[str, tuple[int, Array]]()
-    for name, numbers in series:
-        recent |= _recent(name, [windows[number] for number in numbers], len(series))
+    """In the order given: the cases, their outcomes and which of them have no history. Then the recent past."""
+    first_rows = np.cumsum([0, *(len(window.columns) for window in windows)])
+    stretches, rows, lengths, blind = [], [], [], []
+    for name, numbers in _by_series(windows):
         for sharing in _sharing_a_history(windows, numbers):
-            described = _describe([windows[number] for number in sharing], about)
-            for number, past, lacking in zip(sharing, *described, strict=True):
-                found[number] = name, past, lacking
-    names, pasts, blind = zip(*(found[number] for number in range(len(windows))), strict=True)
-
-    observed = np.full((sum(len(window.columns) for window in windows), len(about.steps)), np.nan)
-    rows: list[tuple[Any, ...]] = []
-    for name, window in zip(names, windows, strict=True):
-        outcomes = window.values[window.position :].T
-        dimensions, steps = outcomes.shape
-        observed[len(rows) : len(rows) + dimensions, :steps] = outcomes
-        if dimensions == 1:
-            rows.append((name, window.start, steps, ""))
-        else:
-            rows += [(f"{name}/{column}", window.start, steps, name) for column in window.columns]
-    items, origins, lengths, groups = zip(*rows, strict=True)
-    cases = case_table(items, pd.PeriodIndex(origins), np.concatenate(pasts), lengths, groups)
-    return cases, observed, np.concatenate(blind), recent
-
-
-def _recent(name: str, windows: list[_Located], series: int) -> RecentPast:
-    """From the last window's history, for each dimension."""
-    last = max(windows, key=lambda window: window.start.ordinal)
-    freq, columns = last.start.freq, last.columns
-    first = last.start.ordinal - last.position * freq.n
-    starts = (np.array([window.start.ordinal for window in windows]) - first) // freq.n
-    items = [name] if len(columns) == 1 else [f"{name}/{column}" for column in columns]
-    return {
-        item: recent_past(own, starts, first, freq, series * len(items))
-        for item, own in zip(items, last.values.T, strict=True)
-    }
+            own, longest = [windows[number] for number in sharing], windows[sharing[0]]
+            starts, shown = np.array([window.position for window in own]), [window.shows_history for window in own]
+            is_alone = len(longest.columns) == 1
+            for dimension, (column, values) in enumerate(zip(longest.columns, longest.values.T, strict=True)):
+                item, group = (name, "") if is_alone else (f"{name}/{column}", name)
+                stretches.append(Stretch(item, longest.first, values, starts, group))
+                rows.append(first_rows[sharing] + dimension)
+                lengths += [len(window.values) - window.position for window in own]
+                blind.append(shown & lacks_history(values, starts - about.lead_time))
+    cases, observed, recent = build_cases(stretches, windows[0].start.freq, about)
+    cases["length"] = lengths
+    observed[np.array(about.steps) > np.c_[lengths]] = np.nan
+    order = np.argsort(np.concatenate(rows))
+    return cases.take(order).reset_index(drop=True), observed[order], np.concatenate(blind)[order], recent
 
 
 def _sharing_a_history(windows: list[_Located], numbers: list[int]) -> list[list[int]]:
@@ -148,25 +131,13 @@ def _sharing_a_history(windows: list[_Located], numbers: list[int]) -> list[list
     held, alone = [longest], []
     for number in others:
         values = windows[number].values
-        if same_values(values, windows[longest].values[: len(values)]):
+        if windows[number].first == windows[longest].first and same_values(
+            values, windows[longest].values[: len(values)]
+        ):
             held.append(number)
         else:
             alone.append([number])
     return [held, *alone]
-
-
-def _describe(windows: list[_Located], about: About) -> tuple[Array, Array]:
-    """For each window and dimension, its past and whether it lacks one. The first window holds all the others."""
-    longest = windows[0]
-    season = season_of(longest.start.freqstr, about.season)
-    known = np.array([window.position - about.lead_time for window in windows])
-    shown = np.array([window.shows_history for window in windows])
-    pasts = np.empty((len(windows), len(longest.columns), len(PAST_COLUMNS)))
-    blind = np.empty(pasts.shape[:2], bool)
-    for dimension, values in enumerate(longest.values.T):
-        pasts[:, dimension] = describe_past(values, known, season, about.is_return)
-        blind[:, dimension] = shown & lacks_history(values, known)
-    return pasts, blind
 
 
 def stack_forecasts(

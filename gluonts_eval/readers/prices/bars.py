@@ -16,6 +16,8 @@ STRAY_ROWS, STRAY_BARS, SPARSEST = 3, 100, 1000
 # Daily stamps come this close when the clocks change or a market closes early.
 SHORTEST_DAY = np.timedelta64(20, "h")
 INSTANT = pd.Timedelta(1, "ns")
+
+USUAL_BARS = ("1s", "1min", "5min", "15min", "30min", "1h", "2h", "4h", "6h", "8h", "12h", "1D", "1W")
 Step: TypeAlias = pd.Timedelta | str
 # What is read of a bar, and how shorter bars make up a longer one. `read_prices` reads only the first.
 FIELDS = {"close": "last", "open": "first", "high": "max", "low": "min", "volume": "sum"}
@@ -111,6 +113,12 @@ class Bars:
         runs = np.diff(np.r_[starts, len(gaps)])
         chance = (counts[np.searchsorted(lengths, gaps[starts])] - runs + 1) / (len(gaps) - runs + 2)
         longer = (gaps[starts] > step) & (runs >= 4) & (-runs * np.log(chance) > np.log(len(gaps)) + 7)
+        if counts.max() <= 0.3 * len(gaps) and (gaps % step).any():
+            bar = min(USUAL_BARS, key=lambda bar: abs(np.log(pd.Timedelta(bar).value / np.median(gaps))))
+            raise InputError(
+                f"{self.place(1)}: mixed bar lengths. The rows are about {step_name(pd.Timedelta(bar))} apart, but "
+                f"not evenly. {_advice(pd.Timedelta(bar))}"
+            )
         if len(odd := starts[longer | (gaps[starts] % step > 0)]):
             raise InputError(
                 f"{self.place(odd[0] + 1)}: mixed bar lengths. This row is {step_name(pd.Timedelta(gaps[odd[0]]))} "
@@ -139,6 +147,13 @@ class Bars:
         if ends_early and (self._closing or not as_long):
             self.notes.append(f"The unfinished bar of {prices.index[-1]:%Y-%m-%d %H:%M} is left out.")
             prices = prices.iloc[:-1]
+        late = pd.Series(times - starts).groupby(starts).min()
+        usual = late.iloc[1:].quantile(0.9, interpolation="higher")
+        if not as_long and late.iloc[0] - usual > np.median(np.diff(times)) / 2:
+            self.notes.append(
+                f"The bar of {prices.index[0]:%Y-%m-%d %H:%M}, which the data starts within, is left out."
+            )
+            prices = prices.iloc[1:]
         if bar == "M" or not as_long:
             return prices, pd.Timedelta(0)
         return prices, pd.Series(times.ceil("s") - starts).mode()[0] % (ends[0] - starts[0])
@@ -207,6 +222,5 @@ def _shared_step(assets: Sequence[Bars]) -> Step:
 
 def _advice(step: pd.Timedelta) -> str:
     """Names the shortest usual bar that is as long as `step`."""
-    usual = ("1s", "1min", "5min", "15min", "30min", "1h", "2h", "4h", "1D", "1W")
-    bar = next((bar for bar in usual if pd.Timedelta(bar) >= step), "1M")
+    bar = next((bar for bar in USUAL_BARS if pd.Timedelta(bar) >= step), "1M")
     return f"Take the last price in each bar with {option('bar', bar)}, or a longer one."

@@ -53,6 +53,7 @@ class Options:
     decimal: str | None
     sheet: str | None
     positive: bool
+    stamps: str | None
     whole_bars: bool = False
     volume_column: Column | None = None
 
@@ -68,6 +69,7 @@ def read_prices(
     duplicates: str | None = None,
     bar: str | None = None,
     sheet: str | None = None,
+    stamps: str | None = None,
     positive: bool = True,
     quiet: bool = False,
 ) -> pd.DataFrame:
@@ -88,6 +90,8 @@ def read_prices(
         duplicates: Which of two prices for one time to keep, "first" or "last".
         bar: Take the last price in each bar of this length, such as "4h", "1D", "1W" or "1M".
         sheet: The sheet of a workbook.
+        stamps: Whether a time marks its bar's "open" or "close". By default the opening, unless the heading says
+            otherwise. CoinGecko's OHLC rows need "close".
         positive: False admits series that are not prices, and may be zero or negative.
         quiet: Do not print what was read.
 
@@ -103,7 +107,7 @@ def read_prices(
         >>> ge.read_prices("BTC.csv", quiet=True)["BTC"].tolist()
         [100.0, 101.5]
     """
-    options = Options(time_column, price_column, asset_column, dayfirst, timezone, decimal, sheet, positive)
+    options = Options(time_column, price_column, asset_column, dayfirst, timezone, decimal, sheet, positive, stamps)
     return read_files(paths, options, duplicates, bar, quiet)["close"]
 
 
@@ -113,6 +117,7 @@ def read_files(
     """A frame for each field. That of the closes says what was read."""
     require_choice("decimal", options.decimal, (None, ".", ","))
     require_choice("duplicates", duplicates, (None, "first", "last"))
+    require_choice("stamps", options.stamps, (None, "open", "close"))
     length = _bar_length(bar)
     pieces, lines, headed = [], [], defaultdict(set)
     for path, name in _files(paths):
@@ -189,7 +194,7 @@ def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Pie
     if not (timed := ~np.isnat(stamps.utc)).all():
         skipped += _count_rows_of_text(written, [cells[n] for n in layout.prices], rows, timed)
         cells, rows, stamps = {n: column.filter(timed) for n, column in cells.items()}, rows[timed], stamps.take(timed)
-    if layout.closing:
+    if layout.closing if options.stamps is None else options.stamps == "close":
         stamps, how = stamps.as_closing(), how + ", at each bar's end"
 
     neighbours = (cell for row in sheet.head[layout.first_row :] for n, cell in enumerate(row) if n != layout.time)
@@ -254,7 +259,12 @@ def _values(
             )
     if faults:
         raise next(iter(faults.values()))
+    is_a_guess = options.price_column is None and len(layout.prices) == 1 < len(layout.numeric)
     for column, prices in values.items():
+        if is_a_guess and (prices == 0).all():
+            raise InputError(
+                f"{layout.heading(column)} is always zero. Name the column to read with {option('price_column')}."
+            )
         if options.positive and column != layout.adjusted and (wrong := prices <= 0).any():
             raise InputError(
                 f"row {rows[wrong.argmax()]} has the price {prices[wrong.argmax()]:g}, which is not positive. Correct "

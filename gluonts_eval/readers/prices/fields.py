@@ -86,6 +86,8 @@ def _by_place(layout: Layout, close: int, numbers: Numbers) -> dict[str, int]:
     opening, low = (first, third) if np.nanmean(numbers(third) - numbers(first)) <= 0 else (third, first)
     # An average price may come between the close and the volume.
     outside = (n for n in after if np.mean((numbers(n) < numbers(low)) | (numbers(n) > numbers(high))) > 0.5)
+    # OKX ends a row with a 0 or 1, for whether the bar is complete.
+    outside = (n for n in outside if not np.isin(numbers(n), (0, 1)).all())
     found = {"open": opening, "high": high, "low": low, "volume": next(outside, None)}
     return {field: column for field, column in found.items() if column is not None}
 

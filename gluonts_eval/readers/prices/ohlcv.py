@@ -26,6 +26,7 @@ def read_bars(
     duplicates: str | None = None,
     bar: str | None = None,
     sheet: str | None = None,
+    stamps: str | None = None,
     positive: bool = True,
     quiet: bool = False,
 ) -> pd.DataFrame:
@@ -44,6 +45,8 @@ def read_bars(
         duplicates: Which of two different bars for one time to keep, "first" or "last".
         bar: Join the bars into longer ones, such as "4h", "1D", "1W" or "1M". Their volumes are added up.
         sheet: The sheet of a workbook.
+        stamps: Whether a time marks its bar's "open" or "close". By default the opening, unless the heading says
+            otherwise. CoinGecko's OHLC rows need "close".
         positive: False admits values that are zero or negative.
         quiet: Do not print what was read.
 
@@ -60,7 +63,7 @@ def read_bars(
         >>> ge.read_bars("BTC.csv", quiet=True)["volume"]["BTC"].tolist()
         [114.6, 157.36, 280.28]
     """
-    shared = (time_column, price_column, asset_column, dayfirst, timezone, decimal, sheet, positive)
+    shared = (time_column, price_column, asset_column, dayfirst, timezone, decimal, sheet, positive, stamps)
     frames = read_files(paths, Options(*shared, True, volume_column), duplicates, bar, quiet)
     bars = pd.concat({field: frames[field] for field in ("open", "high", "low", "close", "volume")}, axis=1)
     bars.attrs = frames["close"].attrs

@@ -43,8 +43,13 @@ HORIZON_IN_VARIABLE = r"^-?\d+ (?:wk|day) ahead "
 ROW_KINDS = {"quantile": "quantile", "sample": "sample", "mean": "point", "point": "point", "median": "median"}
 # The point forecast beside quantiles that name no model: AutoGluon's, Chronos's, Prophet's and common ones.
 POINTS = ("mean", "predictions", "yhat", "prediction", "predicted", "forecast", "point_forecast", "y_hat", "y_pred")
-# Prophet's `predict` gives bounds for each of its components, and always has this one.
-PROPHET_COMPONENT, PROPHET_FORECAST, PROPHET_LIMITS = "additive_terms", "yhat", ("cap", "floor")
+# Prophet's `predict` gives its components between "trend" and "yhat", and always has this one.
+PROPHET_COMPONENT, PROPHET_FORECAST = "additive_terms", "yhat"
+PROPHET_PARTS = re.compile(r"trend|cap|floor|daily|weekly|yearly|holidays|\w+_terms|extra_regressors_\w+")
+# NeuralProphet's "yhat1", "yhat2", ... are the steps of one model.
+STEP_COLUMN = re.compile(rf"({'|'.join(POINTS)}|pred|horizon|step|lead|ahead|[fht])[_+]?[ht]?\+?\d+[dhwm]?")
+# TimeGPT cuts the decimals off its percents, so "q-2" and "q-97" stand for 2.5% and 97.5%.
+CUT_PERCENT = re.compile(r".+-q-\d+")
 ROW_NUMBERS = re.compile(r"unnamed:_\d+|index|level_\d|row|row_?(?:number|id)|x|\.\.\.1|__index_level_\d__")
 NOT_FORECASTS = re.compile(
     r"(?:.*_)?(?:id|fold|window|split|seed|step|weight|error|err|resid|residuals?|mae|mse|rmse|mape|crps|loss|"

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.periods import is_counted
 from gluonts_eval.readers.tables import conventions as known
 from gluonts_eval.readers.tables.conventions import Heading, plain, read_heading
-from gluonts_eval.readers.tables.table import as_numbers, holds_numbers
+from gluonts_eval.readers.tables.table import InputTable
 from gluonts_eval.stats.arrays import Array
 
 UNNAMED, BOUNDS = "model", ("lower", "upper")
@@ -22,25 +22,38 @@ Unused = dict[str, str]
 
 
 def find_forecasts(
-    table: pd.DataFrame,
+    table: InputTable,
     keys: pd.DataFrame,
     outcome: pd.Series,
     wanted: Sequence[str] | None,
     interval: float | None,
     unused: Unused,
+    by_row: bool = False,
 ) -> dict[str, Heading]:
-    """What each forecast column holds. Columns of the `wanted` models are taken on the user's word."""
+    """What each forecast column holds. Columns of the `wanted` models are taken on the user's word.
+
+    `by_row` means that the user has chosen models from a column that names each row's.
+    """
     unused |= _known_extras(table, wanted or ())
     headings = {column: read_heading(column) for column in table if column not in unused}
     headings = _attach(headings, wanted or ())
+    if by_row:
+        # The rows say whose forecast it is, so columns under other names hold something else.
+        own = [name for name in by_model(headings) if name == UNNAMED or plain(name) in known.POINTS]
+        unused |= {column: "beside the forecasts" for column, h in headings.items() if own and h.model not in own}
+        headings = {column: heading for column, heading in headings.items() if column not in unused}
     doubts: dict[str, str] = {}
     for columns in by_model(headings).values():
         doubts |= _doubts_of_names(columns, table)
     if wanted is not None:
         choices = list(by_model(headings))
         if unknown := [name for name in wanted if name not in choices]:
-            raise InputError(f'The table has no model "{unknown[0]}". Choose among {choices[:20]} with models=.')
-        unused |= {column: "not in models=" for column, heading in headings.items() if heading.model not in wanted}
+            raise InputError(
+                f'The table has no model "{unknown[0]}". Choose among {choices[:20]} with {option("models")}.'
+            )
+        unused |= {
+            column: f"not in {option('models')}" for column, heading in headings.items() if heading.model not in wanted
+        }
         headings = {c: heading for name in wanted for c, heading in headings.items() if heading.model == name}
         doubts = {column: why for column, why in doubts.items() if column in headings}
         # A model that is named for a column of its own can do without the doubtful ones.
@@ -54,7 +67,7 @@ def find_forecasts(
             raise _question(doubts, headings)
     headings = _with_levels(headings, interval, wanted is not None, unused)
     if not headings:
-        raise InputError(f"The table has no forecast among {list(table.columns)[:12]}. Add a column for each model.")
+        raise InputError(f"The table has no forecast among {list(table)[:12]}. Add a column for each model.")
     return headings
 
 
@@ -68,26 +81,30 @@ def by_model(headings: Mapping[str, Heading]) -> dict[str, dict[str, Heading]]:
 def _question(doubts: Mapping[str, str], headings: Mapping[str, Heading]) -> InputError:
     sound = [name for name, columns in by_model(headings).items() if set(columns) - set(doubts)]
     reasons = name_some([f'"{column}" {why}' for column, why in doubts.items()], 6)
-    example = f", such as models={sound[:10]}" if sound else ""
+    example = f", such as {option('models', sound[:10])}" if sound else ""
     return InputError(
-        f"These columns may not be models: {reasons}. Name the models with models={example}; a column named there "
-        'is a point forecast. Call a quantile "m-q0.1" and the ends of an 80% interval "m-lo-80" and "m-hi-80".'
+        f"These columns may not be models: {reasons}. Name the models with {option('models')}{example}; "
+        "a column named there is a point forecast. "
+        'Call a quantile "m-q0.1" and the ends of an 80% interval "m-lo-80" and "m-hi-80".'
     )
 
 
-def _known_extras(table: pd.DataFrame, wanted: Sequence[str]) -> Unused:
+def _known_extras(table: InputTable, wanted: Sequence[str]) -> Unused:
     extras = {}
     for column in table:
-        if known.ROW_NUMBERS.fullmatch(plain(column)) and holds_numbers(table[column]):
-            values = as_numbers(table[column])
+        if known.ROW_NUMBERS.fullmatch(plain(column)) and table.holds_numbers(column):
+            values = table.numbers(column)
             if np.all(values == values.round()) and (plain(column) != "x" or np.all(np.diff(values) == 1)):
                 extras[column] = "row numbers"
-    if known.PROPHET_COMPONENT in table:
-        for column in table:
+    names = list(table)
+    if known.PROPHET_COMPONENT in names:
+        first, last = (names.index(name) if name in names else -1 for name in ("trend", known.PROPHET_FORECAST))
+        between = names[first:last] if 0 <= first < names.index(known.PROPHET_COMPONENT) < last else []
+        for column in names:
             stem = re.sub(r"_(?:lower|upper)$", "", column)
-            if stem != known.PROPHET_FORECAST and (f"{stem}_lower" in table or stem in known.PROPHET_LIMITS):
+            is_part = column in between or f"{stem}_lower" in names or known.PROPHET_PARTS.fullmatch(stem)
+            if is_part and stem != known.PROPHET_FORECAST:
                 extras[column] = "Prophet's components"
-        extras |= {column: "Prophet's components" for column in table if column == known.PROPHET_COMPONENT}
     return {column: why for column, why in extras.items() if column not in wanted}
 
 
@@ -117,7 +134,7 @@ def _attach(headings: dict[str, Heading], wanted: Sequence[str]) -> dict[str, He
     return result
 
 
-def _doubts_of_names(columns: Mapping[str, Heading], table: pd.DataFrame) -> dict[str, str]:
+def _doubts_of_names(columns: Mapping[str, Heading], table: InputTable) -> dict[str, str]:
     """Whether one model's headings make a whole, where no library vouches for them."""
 
     def numbers(*kinds: str) -> list[float]:
@@ -129,11 +146,13 @@ def _doubts_of_names(columns: Mapping[str, Heading], table: pd.DataFrame) -> dic
     for column, (_, kind, number, sure) in columns.items():
         if kind in ("quantile", *BOUNDS) and number is not None and not 0 <= number <= 1:
             doubts[column] = "has a level that is not clearly between 0 and 100%"
+        elif known.CUT_PERCENT.fullmatch(column) and _may_be_cut(number or 0, levels):
+            doubts[column] = "may have lost its decimals, as TimeGPT writes q-2 for 0.025 (if so, call it q0.025)"
         elif sure:
             continue
         elif kind == "parameter" and not kinds & {"quantile", "sample", *BOUNDS}:
             doubts[column] = "looks like a parameter of a distribution"
-        elif kind == "quantile" and not (levels[0] < 0.5 <= levels[-1] and _rising(columns, table)):
+        elif kind == "quantile" and not (_are_levels(column, levels) and _rising(columns, table)):
             doubts[column] = "is named like a quantile, but the others do not bear that out"
         elif kind == "sample" and (len(samples) < 3 or samples[-1] - samples[0] != len(samples) - 1 or samples[0] > 1):
             doubts[column] = "is named like a sample, but the others do not bear that out"
@@ -142,20 +161,36 @@ def _doubts_of_names(columns: Mapping[str, Heading], table: pd.DataFrame) -> dic
     return doubts
 
 
-def _rising(columns: Mapping[str, Heading], table: pd.DataFrame) -> bool:
+def _may_be_cut(level: float, levels: Sequence[float]) -> bool:
+    """A usual level is taken as written, and so is one whose mirror image is there too."""
+    percents = [round(100 * each) for each in (level, *levels)]
+    is_usual = percents[0] in (1, 99, *range(5, 100, 5))
+    return not is_usual and 100 - percents[0] not in percents
+
+
+def _are_levels(column: str, levels: Sequence[float]) -> bool:
+    """Names such as "p1" and "p2" may number models, unless they reach past the median. "1%" and "5%" cannot."""
+    return levels[0] < 0.5 and (levels[-1] >= 0.5 or "%" in column)
+
+
+def _rising(columns: Mapping[str, Heading], table: InputTable) -> bool:
     ordered = sorted((h.number or 0, column) for column, h in columns.items() if h.kind == "quantile")
-    return bool(np.mean(as_numbers(table[ordered[0][1]]) > as_numbers(table[ordered[-1][1]])) < 0.1)
+    return bool(np.mean(table.numbers(ordered[0][1]) > table.numbers(ordered[-1][1])) < 0.1)
 
 
 def _doubts_of_values(
-    headings: Mapping[str, Heading], table: pd.DataFrame, keys: pd.DataFrame, outcome: pd.Series
+    headings: Mapping[str, Heading], table: InputTable, keys: pd.DataFrame, outcome: pd.Series
 ) -> dict[str, str]:
     doubts = {
-        c: "holds text (if it tells series apart, add it to item=)" for c in headings if not holds_numbers(table[c])
+        c: f"holds text (if it tells series apart, add it to {option('item')})"
+        for c in headings
+        if not table.holds_numbers(c)
     }
     models = by_model({column: heading for column, heading in headings.items() if column not in doubts})
-    points = {c: as_numbers(table[c]) for c, h in headings.items() if h.kind == "point" and c not in doubts}
+    points = {c: table.numbers(c) for c, h in headings.items() if h.kind == "point" and c not in doubts}
     observed = outcome.to_numpy()
+    if len(steps := [column for column in points if known.STEP_COLUMN.fullmatch(plain(column))]) > 1:
+        doubts |= dict.fromkeys(steps, 'may be a step of one model (if so, give each a row, with a "horizon" column)')
     for name, columns in models.items():
         column, heading = next(iter(columns.items()))
         is_bare_interval = name == UNNAMED and {h.kind for h in columns.values()} == set(BOUNDS)
@@ -268,7 +303,9 @@ def _with_levels(
     """Bounds get the level of their interval, and parameters are set aside."""
     bare = [column for column, heading in headings.items() if heading.kind in BOUNDS and heading.number is None]
     if interval is not None and not bare:
-        raise InputError("interval= is for bounds whose headings give no level, and the table has none. Drop it.")
+        raise InputError(
+            f"{option('interval')} is for bounds whose headings give no level, and the table has none. Drop it."
+        )
     result = {}
     for column, heading in headings.items():
         if heading.kind == "parameter":
@@ -278,10 +315,10 @@ def _with_levels(
         elif interval is not None:
             result[column] = heading._replace(number=interval)
         elif chosen and heading.model in headings:
-            unused[column] = "bounds, which need interval="
+            unused[column] = f"bounds, which need {option('interval')}"
         else:
             raise InputError(
-                f"The columns {bare[:4]} are the ends of an interval, but do not give its level. Give it with "
-                "interval=, such as interval=0.8, which is Prophet's unless its interval_width was set."
+                f"The columns {bare[:4]} are the ends of an interval, but do not give its level. Give it, such as "
+                f"{option('interval', 0.8)}, which is Prophet's unless its interval_width was set."
             )
     return result

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, option
 from gluonts_eval.readers.tables.conventions import HORIZON_IN_VARIABLE, ROLES, plain, read_heading
-from gluonts_eval.readers.tables.table import as_text, holds_numbers, is_blank
+from gluonts_eval.readers.tables.table import InputTable
 from gluonts_eval.readers.tables.windows import WINDOW_ROLES
 from gluonts_eval.stats.arrays import Array
 
@@ -25,20 +25,18 @@ class Roles(NamedTuple):
     unused: dict[str, str]
     """Columns that are named for a role which they do not have, and why."""
 
-    def items(self, frame: pd.DataFrame) -> Array:
-        parts = []
+    def items(self, table: InputTable) -> Array:
         for column in self.item:
-            if (blank := is_blank(frame[column])).any():
-                raise InputError(f'Column "{column}" is empty in row {blank.argmax() + 1}. Name the series there.')
-            parts.append(_names(frame[column]))
+            table.require_filled(column, "series")
+        parts = [_names(table, column) for column in self.item]
         if not parts:
-            return np.full(len(frame), ONLY_ITEM, object)
+            return np.full(len(table.frame), ONLY_ITEM, object)
         return (parts[0].str.cat(parts[1:], sep="/") if parts[1:] else parts[0]).to_numpy()
 
 
-def find_roles(frame: pd.DataFrame, given: Mapping[str, Any]) -> Roles:
+def find_roles(table: InputTable, given: Mapping[str, Any]) -> Roles:
     """`given` holds the user's choices, which come before any convention."""
-    named = given.get("item")
+    frame, named = table.frame, given.get("item")
     item = [_column(frame, "item", name) for name in ([named] if isinstance(named, str | int) else named or [])]
     columns = {role: _column(frame, role, name) for role, name in given.items() if role != "item" and name is not None}
     chosen = [*item, *columns.values()]
@@ -46,11 +44,11 @@ def find_roles(frame: pd.DataFrame, given: Mapping[str, Any]) -> Roles:
         raise InputError(f'Column "{twice[0]}" is given two roles. Give it one.')
     free = [name for name in frame if name not in chosen]
     candidates = {role: [name for name in free if plain(name) in names] for role, names in ROLES.items()}
-    _weed(frame, candidates, columns)
+    _weed(table, candidates, columns)
 
     unused: dict[str, str] = {}
     if item:
-        unused |= dict.fromkeys(candidates["item"], "item= names another")
+        unused |= dict.fromkeys(candidates["item"], f"{option('item')} names another")
     else:
         # A second name for the same series, such as its location, adds nothing.
         for name in sorted(candidates["item"], key=lambda name: plain(name) == "location"):
@@ -59,7 +57,7 @@ def find_roles(frame: pd.DataFrame, given: Mapping[str, Any]) -> Roles:
             else:
                 item.append(name)
     for name in candidates["variable"]:
-        if _names(frame[name]).nunique() > 1:
+        if _names(table, name).nunique() > 1:
             item.append(name)
         else:
             unused[name] = "the same in every row"
@@ -72,35 +70,37 @@ def find_roles(frame: pd.DataFrame, given: Mapping[str, Any]) -> Roles:
         if role in WINDOW_ROLES and role != window:
             unused |= dict.fromkeys(names, "another column sets the window")
         elif role in columns:
-            unused |= dict.fromkeys(names, f"{role}= names another")
-        elif all(as_text(frame[name]).equals(as_text(frame[names[0]])) for name in names[1:]):
+            unused |= dict.fromkeys(names, f"{option(role)} names another")
+        elif all(table.text(name).equals(table.text(names[0])) for name in names[1:]):
             columns[role] = names[0]
             unused |= dict.fromkeys(names[1:], f"repeats {names[0]}")
         else:
-            raise InputError(f"Each of {names} could be the {role} column. Choose with {OPTIONS.get(role, role)}=.")
+            raise InputError(
+                f"Each of {names} could be the {role} column. Choose with {option(OPTIONS.get(role, role))}."
+            )
     for role in ("time", "observed", *(["value"] if columns.keys() & VALUE_ROLES else [])):
         if role not in columns:
             raise _absent(frame, role)
     return Roles(item, columns, unused)
 
 
-def _weed(frame: pd.DataFrame, candidates: dict[str, list[str]], given: Mapping[str, str]) -> None:
+def _weed(table: InputTable, candidates: dict[str, list[str]], given: Mapping[str, str]) -> None:
     """Some names have two meanings. The values and the other columns show which holds."""
-    headings = [(name, read_heading(name)) for name in frame]
+    headings = [(name, read_heading(name)) for name in table]
     models = {heading.model for name, heading in headings if heading.model != name}
     # "target" is AutoGluon's outcome, and a hub's name for the variable.
     candidates["observed"] = [
-        name for name in candidates["observed"] if plain(name) != "target" or holds_numbers(frame[name])
+        name for name in candidates["observed"] if plain(name) != "target" or table.holds_numbers(name)
     ]
     candidates["variable"] = [name for name in candidates["variable"] if name not in candidates["observed"]]
     if "observed" in given or len(candidates["observed"]) > 1:
         candidates["observed"] = [name for name in candidates["observed"] if name not in models]
-    candidates["model"] = [name for name in candidates["model"] if name not in models and not _fractional(frame[name])]
+    candidates["model"] = [name for name in candidates["model"] if name not in models and not _fractional(table, name)]
     candidates["kind"] = [name for name in candidates["kind"] if plain(name) != "type" or candidates["quantile"]]
     if not candidates["time"] and "time" not in given:
         # A saved index has no heading.
         candidates["time"] = [
-            name for name in frame.columns[:1] if name == "Unnamed: 0" and not holds_numbers(frame[name])
+            name for name in list(table)[:1] if name == "Unnamed: 0" and not table.holds_numbers(name)
         ]
 
     def has(role: str) -> bool:
@@ -112,13 +112,13 @@ def _weed(frame: pd.DataFrame, candidates: dict[str, list[str]], given: Mapping[
         candidates["value"] = []
 
 
-def _fractional(column: pd.Series) -> bool:
-    return column.dtype.kind == "f" or (holds_numbers(column) and as_text(column.head(1000)).str.contains(r"\.").any())
+def _fractional(table: InputTable, column: str) -> bool:
+    return table.holds_numbers(column) and table.text(column).head(1000).str.contains(r"[.,]").any()
 
 
-def _names(column: pd.Series) -> pd.Series:
-    text = as_text(column)
-    return text.str.replace(HORIZON_IN_VARIABLE, "", regex=True) if plain(column.name) == "target" else text
+def _names(table: InputTable, column: str) -> pd.Series:
+    text = table.text(column)
+    return text.str.replace(HORIZON_IN_VARIABLE, "", regex=True) if plain(column) == "target" else text
 
 
 def _column(frame: pd.DataFrame, role: str, name: object) -> str:
@@ -131,4 +131,4 @@ def _column(frame: pd.DataFrame, role: str, name: object) -> str:
 
 
 def _absent(frame: pd.DataFrame, role: str) -> InputError:
-    return InputError(f"The table has no {role} column among {list(frame.columns)[:12]}. Name it with {role}=.")
+    return InputError(f"The table has no {role} column among {list(frame.columns)[:12]}. Name it with {option(role)}.")

@@ -1,58 +1,230 @@
-"""A table as people save it, made plain: one row of headings, and cells read as numbers or times."""
+"""A table of forecasts with one row of headings. Its text is read by the same code as a price file's."""
 
-import csv
 import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.readers.tables.conventions import ROLES, join_levels, plain
+from gluonts_eval.readers.text.files import HEAD_ROWS, open_sheet
+from gluonts_eval.readers.text.numbers import MISSING, is_infinity, looks_like_number, marks_shown, parse_numbers
+from gluonts_eval.readers.text.times import Stamps, are_dates, looks_like_time, parse_times
 from gluonts_eval.stats.arrays import Array
-
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-")
-_DAY_AND_MONTH = r"^(?:[A-Za-z]+,? )?(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{4})"
-_CLOCK_AND_ZONE = r"^(.*\d:\d\d[\d:.]*)\s*(?:Z|UTC|GMT|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?)$"
+from gluonts_eval.wording import plural
 
 
-class Clock(NamedTuple):
-    """Times as written, and in UTC. They are the same where no zone is given."""
+class Spelling(NamedTuple):
+    """What the user says of how a table is written."""
 
-    local: pd.DatetimeIndex
-    utc: pd.DatetimeIndex
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    timezone: str | None = None
+    sheet: str | None = None
 
 
-def opened(table: Any) -> pd.DataFrame:
-    if isinstance(table, pd.DataFrame):
-        return table
-    if not isinstance(table, str | PathLike):
-        raise InputError(f"Expected a pandas DataFrame or the path of a table; got {type(table).__name__}.")
-    path = Path(table).expanduser()
-    try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return pd.read_parquet(path)
-        # As text, so that the item "01" keeps its zero and the item "NA" its name.
-        options = {"header": None, "dtype": str, "keep_default_na": False, "encoding": "utf-8-sig"}
-        rows = _without_empty_rows(pd.read_csv(path, sep=None, engine="python", **options).fillna(""))
-    except (OSError, ValueError, csv.Error) as error:
-        raise InputError(
-            f"{path} cannot be read ({error}). Give a Parquet file, or a CSV file in UTF-8 whose first line holds "
-            "the headings; or read it with pandas and give the DataFrame."
-        ) from error
-    # sktime's headings take several lines, which are empty above the times.
-    depth = 1
-    while depth < min(3, len(rows)) and not rows.iloc[depth, 0] and rows.iloc[:depth].T.duplicated().any():
+@dataclass(frozen=True, eq=False)
+class InputTable:
+    """The frame's index holds each row's number, for messages."""
+
+    frame: pd.DataFrame
+    spelling: Spelling
+    marks: set[str]
+    """The decimal marks that its cells of text show."""
+    separator: str
+    has_levels: bool
+    """Whether its headings came in several rows."""
+    left_out: tuple[str, ...] = ()
+    _numbers: dict[str, Array] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, given: Any, spelling: Spelling, time: object = None) -> "InputTable":
+        """From a DataFrame or a file. `time` is the heading of its times, if the user named it."""
+        require_choice("decimal", spelling.decimal, (None, ".", ","))
+        if isinstance(given, pd.DataFrame):
+            source, rows, separator, skipped = given, None, ",", 0
+        elif isinstance(given, str | PathLike):
+            try:
+                source, rows, separator, skipped = _read_file(Path(given).expanduser(), spelling.sheet, time)
+            except (OSError, ValueError) as error:
+                raise InputError(f"{given}: {error}") from error
+        else:
+            raise InputError(f"Expected a pandas DataFrame or the path of a table; got {type(given).__name__}.")
+        frame = _tidy(source, rows)
+        text = frame.head(HEAD_ROWS).select_dtypes(exclude=["number", "bool"]).to_numpy(object).ravel()
+        marks = marks_shown(map(str, text[: 20 * HEAD_ROWS]))
+        left_out = (f"{plural(skipped, 'line')} of text",) if skipped else ()
+        return cls(frame, spelling, marks, separator, source.columns.nlevels > 1, left_out)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.frame.columns)
+
+    def without(self, rows: Array, why: str) -> "InputTable":
+        """The other rows. Those that go are counted."""
+        if not rows.any():
+            return self
+        left_out = (*self.left_out, f"{plural(int(rows.sum()), 'row')} {why}")
+        if rows.all():
+            raise InputError(f"The table has only {name_some(left_out)}. Give quantiles, samples or point forecasts.")
+        return replace(self, frame=self.frame[~rows], left_out=left_out)
+
+    def text(self, column: str) -> pd.Series:
+        codes, distinct = pd.factorize(self.frame[column], use_na_sentinel=False)
+        return pd.Series(np.array([str(value).strip() for value in distinct], object)[codes], name=column)
+
+    def is_blank(self, column: str) -> Array:
+        return _holds(self.frame[column], [""])
+
+    def is_missing(self, column: str) -> Array:
+        """Also where it says "NA" or the like, which in a column of names is a name."""
+        return _holds(self.frame[column], MISSING)
+
+    def require_filled(self, column: str, what: str) -> None:
+        if (blank := self.is_blank(column)).any():
+            raise InputError(
+                f'Column "{column}" is empty in row {self.frame.index[blank.argmax()]}. Name the {what} there.'
+            )
+
+    def holds_numbers(self, column: str) -> bool:
+        """Whether it is meant to, though some cells may be faulty."""
+        if self.frame[column].dtype.kind in "iufb":
+            return True
+        cells = self.frame[column][~self.is_missing(column)].head(HEAD_ROWS).astype(str)
+        return cells.empty or cells.map(lambda cell: looks_like_number(cell) or is_infinity(cell)).mean() >= 0.5
+
+    def numbers(self, column: str) -> Array:
+        """float32 stays as it is."""
+        values = self.frame[column].infer_objects()
+        if values.dtype.kind in "iufb":
+            return values.to_numpy(np.float32 if values.dtype == np.float32 else np.float64, na_value=np.nan)
+        if column not in self._numbers:
+            with self._naming(column):
+                cells, rows = self._cells([column]), self.frame.index.to_numpy()
+                found = parse_numbers(cells, rows, self.spelling.decimal, self.marks, self.separator, infinite=True)
+            self._numbers[column] = found
+        return self._numbers[column]
+
+    def times(self, columns: Sequence[str], may_count: bool = False) -> list[Stamps] | list[Array]:
+        """Columns that share a calendar, as times, or else as whole numbers that count steps.
+
+        Numbers are dates if they look like any, unless the user has said that they `may_count`.
+        """
+        numeric = [self._is_numeric(column) for column in columns]
+        if any(numeric) and not all(numeric):
+            raise InputError(f"Of the columns {list(columns)}, one holds numbers and one times. Use one kind.")
+        if all(numeric):
+            numbers = [self.numbers(column) for column in columns]
+            if may_count or not are_dates(np.concatenate(numbers)):
+                if any((own != own.round()).any() for own in numbers):
+                    raise InputError(
+                        f'Column "{columns[0]}" holds fractions. Give times, or whole numbers that count steps.'
+                    )
+                return [own.astype(np.int64) for own in numbers]
+        written = [column for column in columns if _as_stamps(self.frame[column], None) is None]
+        parsed = dict(zip(written, self._parse_times(written), strict=True)) if written else {}
+        return [parsed.get(column) or _as_stamps(self.frame[column], self.spelling.timezone) for column in columns]
+
+    def lacks_time(self, column: str) -> Array:
+        """Where the cell is empty, or holds words as a total's row or a repeated heading does."""
+        if self.frame[column].dtype.kind != "O" or isinstance(self.frame[column].dtype, pd.PeriodDtype):
+            return self.frame[column].isna().to_numpy()
+        codes, distinct = pd.factorize(self.frame[column])
+        return np.r_[~distinct.astype(str).str.contains(r"\d") | (distinct == column), True][codes]
+
+    def _is_numeric(self, column: str) -> bool:
+        values = self.frame[column]
+        return values.dtype.kind in "iuf" or bool(
+            re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", str(values.iloc[0]).strip())
+        )
+
+    def _parse_times(self, columns: Sequence[str]) -> list[Stamps]:
+        """Together, so that a date in one column shows the order of day and month in all."""
+        cells, rows = self._cells(columns), np.tile(self.frame.index, len(columns))
+        with self._naming(columns[0]):
+            _, dayfirst, timezone, _ = self.spelling
+            stamps, _ = parse_times(cells, rows, " ".join(columns), dayfirst, timezone, unit="us")
+        if (unread := np.isnat(stamps.utc)).any():
+            at = int(unread.argmax())
+            raise InputError(
+                f'In column "{columns[at // len(self.frame)]}", row {rows[at]} has "{cells[at].as_py()}", which is not '
+                'a time. Write it like "2024-01-31 14:00".'
+            )
+        return [stamps.take(own) for own in np.split(np.arange(len(rows)), len(columns))]
+
+    def _cells(self, columns: Sequence[str]) -> pa.ChunkedArray:
+        texts = [self.frame[column].astype("string[pyarrow]").fillna("") for column in columns]
+        return pa.chunked_array([pa.array(pd.concat(texts), pa.string())]).cast(pa.string())
+
+    @contextmanager
+    def _naming(self, column: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f'In column "{column}", {error}') from error
+
+
+def _as_stamps(column: pd.Series, timezone: str | None) -> Any:
+    """None unless the column holds pandas's own times."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        starts = pd.PeriodIndex(column).asfreq("us", "start").asi8.astype("M8[us]")
+        return Stamps(starts, starts, in_utc=False)
+    if column.dtype.kind != "M" or (timezone and column.dt.tz is None):
+        return None
+    times = pd.DatetimeIndex(column)
+    times = times.tz_convert(timezone) if timezone else times
+    return Stamps((times.tz_convert(None) if times.tz else times).to_numpy(), times.tz_localize(None).to_numpy(), False)
+
+
+def _holds(column: pd.Series, words: Collection[str]) -> Array:
+    """Where a column is empty, or its text is one of the `words`."""
+    if column.dtype.kind not in "OU":
+        return column.isna().to_numpy()
+    codes, distinct = pd.factorize(column.astype(str) if column.dtype == object else column)
+    return np.asarray(np.r_[distinct.astype(str).str.strip().str.lower().isin(words), True][codes] | column.isna())
+
+
+def _read_file(path: Path, sheet: str | None, time: object) -> tuple[pd.DataFrame, Array | None, str, int]:
+    """The cells, their rows' numbers, the separator, and how many lines did not fit the table."""
+    if path.is_file() and path.suffix.lower() in (".parquet", ".pq", ".feather", ".arrow"):
+        # These keep their types, and the headings that pandas wrote in levels.
+        return (pd.read_parquet if path.suffix.lower().startswith(".p") else pd.read_feather)(path), None, ",", 0
+    opened = open_sheet(path, sheet)
+    headings, first = _headings(opened.head, time)
+    cells, rows, skipped = opened.read(range(len(headings[0])), first)
+    # As text, so that the item "01" keeps its zero and the item "NA" its name.
+    frame = pd.DataFrame({place: pd.arrays.ArrowStringArray(column) for place, column in enumerate(cells)})
+    names = pd.MultiIndex.from_arrays(headings) if len(headings) > 1 else headings[0]
+    return frame.set_axis(names, axis=1), rows, opened.separator, skipped
+
+
+def _headings(head: list[list[str]], time: object) -> tuple[list[list[str]], int]:
+    """The rows of headings, below any titles, and the number of the first row of data."""
+    filled = {number: sum(map(bool, row)) for number, row in enumerate(head) if any(row)}
+    full = [number for number, count in filled.items() if count > max(filled.values()) / 2]
+    if len(full) < 2:
+        raise InputError("it has no headings with rows below them. Give a table with at least one forecast.")
+    names = {*ROLES["time"], plain(time)}
+    undated = [number for number in full[:-1] if not any(map(looks_like_time, head[number]))]
+    top = next((number for number in undated if names & set(map(plain, head[number]))), (undated or full)[0])
+    numbers, depth = [number for number in filled if number >= top], 1
+    # sktime's headings take several rows, which are empty above the times.
+    while depth < min(3, len(numbers) - 1) and not head[numbers[depth]][0]:
+        columns = list(zip(*(head[number] for number in numbers[:depth]), strict=False))
+        if len(set(columns)) == len(columns):
+            break
         depth += 1
-    headings = rows.iloc[:depth].to_numpy().tolist()
-    if not headings:
-        raise InputError(f"{path} is empty. Give a table with at least one forecast.")
-    return rows.iloc[depth:].set_axis(pd.MultiIndex.from_arrays(headings) if depth > 1 else headings[0], axis=1)
+    width = len(head[numbers[depth]])
+    return [(head[number] + [""] * width)[:width] for number in numbers[:depth]], numbers[depth]
 
 
-def tidy(frame: pd.DataFrame) -> pd.DataFrame:
+def _tidy(frame: pd.DataFrame, rows: Array | None = None) -> pd.DataFrame:
     """Headings as text without spaces around, the index as columns where it holds keys, and no empty rows."""
     names = [join_levels(name) if isinstance(name, tuple) else str(name).strip() for name in frame.columns]
     frame = frame.set_axis([name or f"Unnamed: {place}" for place, name in enumerate(names)], axis=1)
@@ -69,130 +241,11 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
             frame = pd.concat([pd.DataFrame({name: values}, index=frame.index), frame], axis=1)
     if frame.columns.has_duplicates:
         raise InputError(f'Two columns are called "{frame.columns[frame.columns.duplicated()][0]}". Rename one.')
-    frame = _without_empty_rows(frame.reset_index(drop=True)).reset_index(drop=True)
-    if frame.empty:
-        raise InputError("The table has no rows. Give at least one forecast.")
-    return frame.drop(columns=[name for name in frame if name.startswith("Unnamed: ") and is_blank(frame[name]).all()])
-
-
-def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.set_axis(np.arange(1, len(frame) + 1) if rows is None else rows)
     empty = np.ones(len(frame), bool)
-    for place in range(frame.shape[1]):
-        empty[empty] = is_blank(frame.iloc[empty, place])
-        if not empty.any():
-            return frame
-    return frame[~empty]
-
-
-def is_blank(column: pd.Series) -> Array:
-    codes, distinct = pd.factorize(column.astype(str) if column.dtype == object else column)
-    blank = distinct.astype(str).str.strip() == "" if column.dtype.kind == "O" else np.zeros(len(distinct), bool)
-    return np.asarray(np.r_[blank, True][codes] | column.isna().to_numpy())
-
-
-def as_text(column: pd.Series) -> pd.Series:
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return pd.Series(np.array([str(value).strip() for value in distinct], object)[codes], column.index)
-
-
-def holds_numbers(column: pd.Series) -> bool:
-    """Whether it is meant to, though some cells may be faulty."""
-    if column.dtype.kind in "iufb":
-        return True
-    cells = column.dropna().head(1000).astype(str).str.strip()
-    cells = cells[~cells.str.lower().isin(MISSING)]
-    return cells.empty or cells.str.fullmatch(r"[-+\u2212]?(?:[\d.,\s]+(?:[eE][-+]?\d+)?|inf)").mean() >= 0.5
-
-
-def as_numbers(column: pd.Series) -> Array:
-    """float32 stays as it is. Text may have a decimal comma or group its thousands, where that is beyond doubt."""
-    if column.dtype.kind in "iufb":
-        return column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64, na_value=np.nan)
-    try:
-        return column.to_numpy(object).astype(np.float64)
-    except (TypeError, ValueError):
-        cells = as_text(column).str.replace("\u2212", "-").str.replace(r"\s(?=\d{3})", "", regex=True)
-    cells = cells.mask(cells.str.lower().isin(MISSING), "nan")
-    commas = cells[cells.str.contains(",")]
-    if not commas.str.fullmatch(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?").all():
-        grouped = cells.str.fullmatch(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
-        cells = cells.mask(grouped, cells.str.replace(".", "")).str.replace(",", ".")
-    elif len(commas) and not cells.str.contains(r"\.|,.*,").any():
-        raise InputError(
-            f'In column "{column.name}", the comma of "{commas.iloc[0]}" could mark decimals or thousands. '
-            'Read the file with pd.read_csv(decimal=",") or (thousands=","), and give the DataFrame.'
-        )
-    else:
-        cells = cells.str.replace(",", "")
-    faulty = pd.to_numeric(cells, errors="coerce").isna() & (cells != "nan")
-    if faulty.any():
-        raise InputError(f'Column "{column.name}" holds "{column[faulty].iloc[0]}", which is not a number. Correct it.')
-    return cells.to_numpy(object).astype(np.float64)
-
-
-def as_times(columns: list[pd.Series]) -> list[Clock] | list[Array]:
-    """Columns that share a calendar, as clocks, or else as whole numbers that count steps."""
-    for column in columns:
-        if (blank := is_blank(column)).any():
-            raise InputError(f'Column "{column.name}" is empty in row {blank.argmax() + 1}. Give every row a time.')
-    counted = [_counts(column) for column in columns]
-    counts = [numbers for numbers in counted if numbers is not None]
-    if len(counts) == len(columns):
-        digits = pd.Index(np.unique(np.concatenate(counts))).astype(str)
-        if not digits.str.fullmatch(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])").all():
-            return counts
-        columns = [pd.Series(numbers, name=c.name).astype(str) for c, numbers in zip(columns, counts, strict=True)]
-    elif counts:
-        raise InputError(f"Of the columns {[c.name for c in columns]}, one holds numbers and one times. Use one kind.")
-    texts = [as_text(column.drop_duplicates()) for column in columns if column.dtype == object]
-    day_first = bool(texts) and _day_comes_first(pd.concat(texts))
-    return [_clock(column, day_first) for column in columns]
-
-
-def _counts(column: pd.Series) -> Array | None:
-    if column.dtype.kind in "iu":
-        return column.to_numpy(np.int64)
-    if column.dtype.kind != "f" and not re.fullmatch(r"\s*-?\d+(?:\.\d+)?\s*", str(column.iloc[0])):
-        return None
-    numbers = as_numbers(column)
-    if not np.all(np.isfinite(numbers) & (numbers == numbers.round())):
-        raise InputError(f'Column "{column.name}" holds fractions. Give times, or whole numbers that count steps.')
-    return numbers.astype(np.int64)
-
-
-def _day_comes_first(text: pd.Series) -> bool:
-    parts = text.str.extract(_DAY_AND_MONTH).dropna()
-    first, second = parts[0].astype(int), parts[2].astype(int)
-    day_first, month_first = (first > 12).any() or (parts[1] == ".").any(), (second > 12).any()
-    if day_first == month_first and (first != second).any():
-        example = text[text.str.match(_DAY_AND_MONTH)].iloc[0]
-        raise InputError(
-            f'Dates such as "{example}" do not show whether the day or the month comes first. '
-            'Write them like "2024-01-31", or convert them with pd.to_datetime(format=...).'
-        )
-    return bool(day_first)
-
-
-def _clock(column: pd.Series, day_first: bool) -> Clock:
-    if isinstance(column.dtype, pd.PeriodDtype):
-        starts = pd.PeriodIndex(column).asfreq("us", "start").asi8
-        return Clock(*[pd.DatetimeIndex(starts.astype("M8[us]"))] * 2)
-    if column.dtype.kind == "M":
-        times = pd.DatetimeIndex(column).as_unit("us")
-        return Clock(times.tz_localize(None), times.tz_convert(None) if times.tz else times)
-    codes, distinct = pd.factorize(column)
-    text = as_text(pd.Series(distinct))
-    text = text.str.replace(r"(?<=-\d\d)/\d{4}-\d\d-\d\d$", "", regex=True)  # a week, as pandas writes it
-    text = text.str.replace(_DAY_AND_MONTH, r"\4-\3-\1" if day_first else r"\4-\1-\3", regex=True)
-    zone = text.str.extract(_CLOCK_AND_ZONE)
-    minutes = zone[2].astype(float).fillna(0) * 60 + zone[3].astype(float).fillna(0)
-    east = np.where(zone[1] == "-", -minutes, minutes).astype("m8[m]")
-    try:
-        if (short := ~text.str.contains(r"\d{4}")).any():
-            raise ValueError(f'"{text[short].iloc[0]}" has no year of four digits')
-        local = pd.DatetimeIndex(zone[0].where(zone[0].notna(), text).tolist(), dtype="M8[us]")
-    except ValueError as error:
-        raise InputError(
-            f'Column "{column.name}" does not hold times ({error}). Write them like "2024-01-31 14:00".'
-        ) from error
-    return Clock(local[codes], pd.DatetimeIndex(local.to_numpy() - east)[codes])
+    for name in frame:
+        empty[empty] = _holds(frame[name][empty], [""])
+    if empty.all():
+        raise InputError("The table has no rows. Give at least one forecast.")
+    unnamed = [name for name in frame if name.startswith("Unnamed: ") and _holds(frame[name], [""]).all()]
+    return (frame[~empty] if empty.any() else frame).drop(columns=unnamed)

@@ -6,78 +6,90 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError
+from gluonts_eval.errors import InputError, one_of, option
 from gluonts_eval.panel.periods import COUNTED, from_ordinals, infer_step, is_counted, label, period_name, to_periods
-from gluonts_eval.readers.tables.table import Clock, as_numbers, as_times
+from gluonts_eval.readers.tables.table import InputTable
+from gluonts_eval.readers.text.times import Stamps
 from gluonts_eval.stats.arrays import Array
 
 WINDOW_ROLES = ("origin", "cutoff", "issued", "horizon")
 MICROSECONDS_A_DAY = 86_400 * 10**6
-SPREADSHEET_DAYS = (36_526, 51_136)  # the years 2000 to 2040
+
+
+def window_role(roles: Mapping[str, str]) -> str | None:
+    return next((role for role in WINDOW_ROLES if role in roles), None)
 
 
 def window_keys(
-    frame: pd.DataFrame, roles: Mapping[str, str], items: Array, freq: str | None, lead_time: int
+    table: InputTable,
+    roles: Mapping[str, str],
+    items: Array,
+    freq: str | None,
+    lead_time: int,
+    length: int | None = None,
 ) -> pd.DataFrame:
-    """Each row's item, origin and step from 0."""
-    role = next((role for role in WINDOW_ROLES if role in roles), None)
-    columns = [frame[roles["time"]]] + ([frame[roles[role]]] if role and role != "horizon" else [])
-    window = pd.DataFrame({"item": items, "anchor": columns[1].to_numpy() if len(columns) > 1 else 0})
+    """Each row's item, origin and step from 0. Without a column for it, a window lasts `length` steps, or all."""
+    role = window_role(roles)
+    names = [roles["time"]] + ([roles[role]] if role and role != "horizon" else [])
+    window = pd.DataFrame({"item": items, "anchor": table.frame[names[1]].array if len(names) > 1 else 0})
     windows = window.groupby(["item", "anchor"], sort=False, dropna=False).ngroup().to_numpy()
-    if isinstance(columns[0].dtype, pd.PeriodDtype):
-        freq = columns[0].array.freqstr
-    read: list[Any] = as_times(columns)
-    place = _place_times if isinstance(read[0], Clock) else _place_counts
+    if isinstance(table.frame[names[0]].dtype, pd.PeriodDtype):
+        freq = _freq_of_periods(pd.PeriodIndex(table.frame[names[0]]), freq)
+    read: list[Any] = table.times(names, may_count=str(freq).isdigit())
+    place = _place_times if isinstance(read[0], Stamps) else _place_counts
     stamps, periods = place(read, windows, freq, role in ("cutoff", "issued"))
-
-    time, size = periods[0].asi8, periods[0].freq.n
+    time, size, rows = periods[0].asi8, periods[0].freq.n, table.frame.index
     first = pd.Series(time).groupby(windows).transform("min").to_numpy()
     if role is None:
-        origin = first
+        origin = first if length is None else time - (time - time.min()) % (length * size)
     elif role == "horizon":
-        ahead = as_numbers(frame[roles[role]])
+        ahead = table.numbers(roles[role])
         if not np.all(ahead == ahead.round()):
-            raise InputError(f'Column "{roles[role]}" must count steps. Or name the window with origin= or cutoff=.')
+            raise InputError(
+                f'Column "{roles[role]}" must count steps. Or name the window with {one_of("origin", "cutoff")}.'
+            )
         origin = time - (ahead - min(1, ahead.min())).astype(np.int64) * size
     else:
-        origin = _origins(role, stamps, periods, first, lead_time)
+        origin = _origins(role, stamps, periods, first, lead_time, rows)
     step, off_grid = np.divmod(time - origin, size)
     origins = from_ordinals(origin, freq=periods[0].freq)
     if off_grid.any():
-        row = int(off_grid.argmax())
+        at = int(off_grid.argmax())
         raise InputError(
-            f"Row {row + 1} has time {label(periods[0][row])}, which is not a step of the window from "
-            f"{label(origins[row])}. Correct it, or give the length of a step with freq=."
+            f"Row {rows[at]} has time {label(periods[0][at])}, which is not a step of the window from "
+            f"{label(origins[at])}. Correct it, or give the length of a step with {option('freq')}."
         )
     if freq is None and role != "horizon":
         _require_one_step_length(items, windows, step)
     return pd.DataFrame({"item": items, "origin": origins, "step": step})
 
 
-def on_calendar(column: pd.Series, like: pd.PeriodIndex) -> pd.PeriodIndex:
-    """Times from elsewhere, such as a history's, as periods of the same kind."""
-    if column.dtype == like.dtype:
-        return pd.PeriodIndex(column)
-    times = as_times([column])[0]
-    if isinstance(times, Clock) == is_counted(like.freq):
-        raise InputError("Either the history or the forecasts count steps, and the other has dates. Use one kind.")
-    if not isinstance(times, Clock):
-        return from_ordinals(times, freq=like.freq)
-    local = _names_days(times) and not _is_within_day(like.freq)
-    return to_periods(times.local if local else times.utc, like.freqstr)
+def _freq_of_periods(times: pd.PeriodIndex, freq: str | None) -> str:
+    own = to_periods(times).freqstr
+    if freq and pd.PeriodDtype(period_name(freq, pd.DatetimeIndex(times.to_timestamp()))) not in (
+        times.dtype,
+        pd.PeriodDtype(own),
+    ):
+        raise InputError(
+            f"The times are periods of {times.freqstr}, so {option('freq', freq)} does not apply. Leave it out."
+        )
+    return freq or own
 
 
 def _place_counts(
     counts: list[Array], windows: Array, freq: str | None, has_cutoff: bool
 ) -> tuple[list[Array], list[pd.PeriodIndex]]:
     if freq is not None and not str(freq).isdigit():
-        raise InputError(f'The times are whole numbers, so freq="{freq}" does not apply. Convert them, or drop freq=.')
+        raise InputError(
+            f"The times are whole numbers, so {option('freq', freq)} does not apply. "
+            "Write them as dates, or leave it out."
+        )
     gaps = _gaps(counts[0], windows)
     uneven = len(gaps) and gaps.max() > 20 * gaps.min()
-    if freq is None and (uneven or SPREADSHEET_DAYS[0] <= counts[0].min() <= counts[0].max() <= SPREADSHEET_DAYS[1]):
+    if freq is None and uneven:
         raise InputError(
-            f"Times such as {counts[0][0]} may be dates written as numbers. If so, convert them with pd.to_datetime. "
-            "If they count steps, give the size of a step, such as freq=1."
+            f'Times such as {counts[0][0]} may be dates written as numbers. If so, write them like "2024-01-31". '
+            f"If they count steps, give the size of a step, such as {option('freq', 1)}."
         )
     if not len(gaps):
         gaps = np.diff(np.unique(np.concatenate(counts)))
@@ -86,26 +98,27 @@ def _place_counts(
 
 
 def _place_times(
-    clocks: list[Clock], windows: Array, freq: str | None, has_cutoff: bool
+    clocks: list[Stamps], windows: Array, freq: str | None, has_cutoff: bool
 ) -> tuple[list[Array], list[pd.PeriodIndex]]:
-    def place(stamps: list[pd.DatetimeIndex]) -> tuple[list[Array], list[pd.PeriodIndex]]:
+    def place(times: list[Array]) -> tuple[list[Array], list[pd.PeriodIndex]]:
+        stamps = [pd.DatetimeIndex(own).as_unit("us") for own in times]
         step = period_name(freq, stamps[0]) if freq else _step(stamps, windows, has_cutoff)
         return [each.asi8 for each in stamps], [each.to_period(step) for each in stamps]
 
-    if _names_days(clocks[0]):
+    if names_days(clocks[0]):
         stamps, periods = place([clock.local for clock in clocks])
-        if not _is_within_day(periods[0].freq):
+        if not is_within_day(periods[0].freq):
             return stamps, periods
     return place([clock.utc for clock in clocks])
 
 
-def _names_days(clock: Clock) -> bool:
+def names_days(clock: Stamps) -> bool:
     """Local midnights name days, and so does any local hour that holds while the clocks change."""
-    local, utc = (np.unique(times.asi8 % MICROSECONDS_A_DAY) for times in clock)
-    return len(local) == 1 and (local[0] == 0 or len(utc) > 1)
+    local, utc = (np.unique(times - times.astype("M8[D]")) for times in (clock.local, clock.utc))
+    return len(local) == 1 and (not local[0] or len(utc) > 1)
 
 
-def _is_within_day(freq: pd.DateOffset) -> bool:
+def is_within_day(freq: pd.DateOffset) -> bool:
     return isinstance(freq, pd.offsets.Tick) and freq.name != "D"
 
 
@@ -116,7 +129,7 @@ def _step(stamps: list[pd.DatetimeIndex], windows: Array, has_cutoff: bool) -> s
     if len(gaps):
         step = infer_step(times, windows)
     elif everything.nunique() == 1:
-        raise InputError('One time does not show how long a step is. Give it with freq=, such as freq="D".')
+        raise InputError(f"One time does not show how long a step is. Give it, as in {option('freq', 'D')}.")
     else:
         step = infer_step(everything, np.tile(windows, 2) if has_cutoff and (stamps[1] < times).all() else None)
         if has_cutoff and times.nunique() > 1 and not _fits(times, step):
@@ -142,14 +155,16 @@ def _gaps(values: Array, groups: Array) -> Array:
     return gaps[gaps > 0]
 
 
-def _origins(role: str, stamps: list[Array], periods: list[pd.PeriodIndex], first: Array, lead_time: int) -> Array:
+def _origins(
+    role: str, stamps: list[Array], periods: list[pd.PeriodIndex], first: Array, lead_time: int, rows: pd.Index
+) -> Array:
     """The first step after a cutoff, or at or after an origin. Neither need be a step itself."""
     (time, anchor), size = (each.asi8 for each in periods), periods[0].freq.n
     early = stamps[0] <= stamps[1] if role == "cutoff" else stamps[0] < stamps[1]
     if role != "issued" and early.any():
         row = int(early.argmax())
         raise InputError(
-            f"Row {row + 1} has time {label(periods[0][row])}, which is not a step of the window with {role} "
+            f"Row {rows[row]} has time {label(periods[0][row])}, which is not a step of the window with {role} "
             f"{label(periods[1][row])}. An origin is the first period forecast; a cutoff is the one before."
         )
     if role == "origin":
@@ -180,5 +195,5 @@ def _require_one_step_length(items: Array, windows: Array, step: Array) -> None:
     if len(coarse):
         raise InputError(
             f"The times of {coarse.index[0]} lie {coarse['min'].iloc[0]:g} times as far apart as those of other "
-            "series. Make a panel for each step length, or give freq= if the steps between are missing."
+            f"series. Make a panel for each step length, or give {option('freq')} if the steps between are missing."
         )

@@ -60,7 +60,7 @@ def open_sheet(path: Path, sheet: str | None) -> Sheet:
 def _require_small(size: int) -> None:
     if size > MOST_BYTES:
         raise InputError(
-            f"it holds over {MOST_BYTES / 2**30:g} GiB, the limit for one file. Split it, or keep only time and close."
+            f"it holds over {MOST_BYTES / 2**30:g} GiB, the limit for one file. Split it, or keep fewer columns."
         )
 
 
@@ -71,7 +71,7 @@ def _unpacked(path: Path) -> tuple[str, bytes]:
         with zipfile.ZipFile(path) as archive:
             members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX")]
             if len(members) != 1:
-                raise InputError(f"the archive holds {len(members)} files. Unpack it, and pass the price files.")
+                raise InputError(f"the archive holds {len(members)} files. Unpack it, and pass the files in it.")
             _require_small(members[0].file_size)
             return members[0].filename.lower(), archive.read(members[0])
     with (gzip.open if name.endswith(".gz") else open)(path, "rb") as file:
@@ -86,7 +86,7 @@ def _from_text(data: bytes) -> Sheet:
     decoded = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     text = str(decoded or "").lstrip("\ufeff")
     lines = list(islice(io.StringIO(text[: 2**22], newline=None), HEAD_ROWS))
-    separator = _sniff([line for line in lines if re.search(r"\d\D*\d\D*\d\D*\d", line)][-40:])
+    separator = _sniff([line for line in lines if re.search(r"\d\D*\d\D*\d\D*\d", line)][-40:] or lines)
     head = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]
 
     def read(columns: Sequence[int], first: int) -> Columns:
@@ -166,7 +166,7 @@ def _from_workbook(data: bytes, chosen: str | None) -> Sheet:
             if sum(any(looks_like_time(str(c)) for c in r) for r in rows[:HEAD_ROWS]) > 1
         }
     if len(pages) != 1:
-        raise InputError(f"its sheets are {book.sheet_names}. Choose the one with the prices with {option('sheet')}.")
+        raise InputError(f"its sheets are {book.sheet_names}. Choose one with {option('sheet')}.")
     columns = zip(*next(iter(pages.values())), strict=True)
     return _from_table(
         pa.table({str(n): [str(cell) for cell in column] for n, column in enumerate(columns)}), header=False

@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.stats.arrays import Array
 
-MISSING = ("", "-", "--", "\u2013", "\u2014", ".", "null", "nan", "n/a", "na", "#n/a", "none")
+MISSING = ("", "-", "--", "\u2013", "\u2014", ".", "null", "nan", "n/a", "na", "#n/a", "none", "<na>")
 _DECORATION = "[\\s\u00a0\u202f\u2009'\u2019$\u20ac\u00a3\u00a5\u20b9]|USDT?|EUR|GBP|CHF|JPY"
+
+_INFINITY = "^[+-]?(inf|Inf|INF|infinity|Infinity)$"
 
 
 def _pattern(decimal: str) -> str:
@@ -29,13 +31,26 @@ def blanked(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(where, pa.nulls(len(cells), cells.type), cells)
 
 
-def parse_numbers(cells: pa.ChunkedArray, rows: Array, decimal: str | None, shown: set[str], separator: str) -> Array:
-    """NaN where a cell is empty. `shown` are the decimal marks that the file's other cells show."""
+def is_infinity(cell: str) -> bool:
+    return re.fullmatch(_INFINITY, cell.strip()) is not None
+
+
+def parse_numbers(
+    cells: pa.ChunkedArray, rows: Array, decimal: str | None, shown: set[str], separator: str, *, infinite: bool = False
+) -> Array:
+    """NaN where a cell is empty. `shown` are the decimal marks that the file's other cells show.
+
+    With `infinite`, a cell may say "inf", as an unbounded quantile does.
+    """
     text = cells
     if pc.any(pc.match_substring_regex(text, r"[^0-9.,]")).as_py():
         text = pc.replace_substring(pc.replace_substring_regex(text, _DECORATION, ""), "\u2212", "-")
     text = blanked(text, pc.is_in(pc.utf8_lower(text), pa.array(MISSING)))
-    fits = {mark: pc.match_substring_regex(text, _pattern(mark)).fill_null(True).to_numpy() for mark in decimal or ".,"}
+    also = f"|{_INFINITY}" if infinite else ""
+    fits = {
+        mark: pc.match_substring_regex(text, _pattern(mark) + also).fill_null(True).to_numpy()
+        for mark in decimal or ".,"
+    }
     mark = max(fits, key=lambda mark: fits[mark].sum())
 
     def fault(row: int, problem: str) -> InputError:
@@ -61,8 +76,8 @@ def parse_numbers(cells: pa.ChunkedArray, rows: Array, decimal: str | None, show
     try:
         values = text.cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid as error:
-        raise InputError(f"a price is not a number ({error}). Correct it, or leave the cell empty.") from error
-    if np.isinf(values).any():
+        raise InputError(f"a cell is not a number ({error}). Correct it, or leave the cell empty.") from error
+    if np.isinf(values).any() and not infinite:
         raise fault(int(np.isinf(values).argmax()), "which is too large a number. Correct it.")
     return values
 

@@ -20,7 +20,7 @@ _DATE = re.compile(
     rf"(?:[a-z]+,? )?(?:\d{{1,4}}(?P<mark>[-/.]) ?\d{{1,2}}(?P=mark) ?\d{{1,4}}|(?:19|20)\d\d[-/][01]\d|(?:19|"
     r"20)\d\d[01]\d[0-3]\d"
     rf"|(?:\d{{1,4}}(?:st|nd|rd|th|\.)?[-/ ]?)?{_MONTH}[-/ ]?\d{{1,4}}.*)(?:[ T,].*)?|-?\d{{9,19}}(?:\.\d+)?|"
-    r"\d[.,]\d+e\+(?:0?9|1\d)",
+    r"\d[.,]\d+e\+(?:0?9|1\d)|\d{4}-?q[1-4]",
     re.IGNORECASE,
 )
 _DAY_AND_MONTH = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d\d|\d{4})$"
@@ -79,12 +79,18 @@ def looks_like_time(cell: str) -> bool:
     return _DATE.fullmatch(" ".join(cell.split()).lstrip("'")) is not None
 
 
+def are_dates(numbers: Array) -> bool:
+    """Whether numbers in a column of times are Unix times, a spreadsheet's days or like 20240131, and not counts."""
+    typical = abs(np.median(numbers))
+    return bool(2e4 <= typical < 7e4 or 1.9e7 < typical < 2.2e7 or typical >= 1e8)
+
+
 def parse_times(
-    cells: pa.ChunkedArray, rows: Array, heading: str, dayfirst: bool | None, timezone: str | None
+    cells: pa.ChunkedArray, rows: Array, heading: str, dayfirst: bool | None, timezone: str | None, unit: str = "ns"
 ) -> tuple[Stamps, str]:
-    """Times, NaT where a cell is none, and a few words on how they were read."""
+    """Times, NaT where a cell is none, and a few words on how they were read. The `unit` "us" reaches past 2262."""
     try:
-        written, offsets, how = pd.DatetimeIndex(cells.cast(pa.timestamp("ns")).to_numpy()), None, ""
+        written, offsets, how = pd.DatetimeIndex(cells.cast(pa.timestamp(unit)).to_numpy()), None, ""
     except pa.ArrowInvalid:
         written, offsets, how = _from_text(cells, rows, dayfirst, timezone)
     present = np.asarray(written.notna())
@@ -124,6 +130,9 @@ def _from_text(
 ) -> tuple[pd.DatetimeIndex, Array | None, str]:
     """The clock times as written, their minutes east of UTC where they give them, and how they were read."""
     cells = pc.utf8_ltrim(pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, r"[\x{a0}\x{202f}]", " ")), "'")
+    cells = pc.replace_substring_regex(
+        cells, r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1"
+    )  # a week, as pandas writes it
     numeric = pc.match_substring_regex(cells, r"^-?\d+([.,]\d+)?([eE]\+?\d+)?$")
     if pc.sum(numeric).as_py() > pc.sum(pc.not_equal(cells, "")).as_py() / 2:
         numbers = pc.replace_substring(blanked(cells, pc.invert(numeric)), ",", ".").cast(pa.float64()).to_numpy()

@@ -69,3 +69,24 @@ class Parametric(Marginals):
         import scoringrules
 
         return getattr(scoringrules, f"crps_{self.family}")(outcomes, *self._parameters, backend="numpy")
+
+
+class Rounded(Parametric):
+    """The same distribution, with its draws rounded to whole numbers in the cells marked `whole`."""
+
+    def __init__(self, observed: Array, parameters: Array, family: str, whole: Array) -> None:
+        super().__init__(observed, parameters, family)
+        self._whole = whole & (family not in COUNTS)
+
+    def quantile(self, levels: Array) -> Array:
+        exact = super().quantile(levels)
+        return np.where(self._whole[..., None], exact.round(), exact)
+
+    @cached_property
+    def pit_range(self) -> tuple[Array, Array]:
+        low, high = (self._law.cdf(self.observed + half, *self._parameters) for half in (-0.5, 0.5))
+        exact_low, exact_high = super().pit_range
+        return np.where(self._whole, low, exact_low), np.where(self._whole, high, exact_high)
+
+    def depth_of_breach(self, var: Array, shortfall: Array, *, upper: bool) -> Array:
+        return self._mean_beyond(var, shortfall, upper)

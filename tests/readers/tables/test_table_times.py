@@ -10,7 +10,7 @@ import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.panel.periods import to_periods
-from tests.panel.test_table_columns import INPUTS, mae, read
+from tests.readers.tables.test_table_columns import INPUTS, mae, read
 
 
 def windows(times, horizon=3, stride=3):
@@ -82,7 +82,7 @@ def test_local_days_keep_their_dates_when_the_clocks_change(start):
 
 def test_dates_in_doubt_are_refused():
     table = windows(pd.date_range("2024-01-01", periods=7).strftime("%d/%m/%Y"))
-    with pytest.raises(ge.InputError, match="day or the month"):
+    with pytest.raises(ge.InputError, match="dayfirst=True"):
         read(table)
     digits = windows(pd.date_range("2024-01-29", periods=7).strftime("%Y%m%d").astype(int))
     assert read(digits).origins.freqstr == "D"

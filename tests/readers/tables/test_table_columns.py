@@ -197,7 +197,7 @@ def test_tables_as_people_save_them(tmp_path, options):
         ({"m": ["1,234"] * 24}, "decimals or thousands"),
         ({"m": ["1.5"] * 23 + ["oops"]}, '"oops"'),
         ({"unique_id": ["a"] * 23 + ["A"]}, "may be one series"),
-        ({"ds": range(45302, 45326), "cutoff": 45301}, "dates written as numbers"),
+        ({"ds": [*range(202401, 202413), *range(202501, 202513)], "cutoff": 202400}, "dates written as numbers"),
         ({"unique_id": ["a"] * 23 + [None]}, "empty in row 24"),
     ],
 )

@@ -65,7 +65,7 @@ def test_round_trip_even_through_csv(rng, tmp_path):
     [
         (lambda t: t.drop(columns="y"), "observed="),
         (lambda t: pd.concat([t, t[:1]]), "two rows for a at 2024-01-06, step 1"),
-        (lambda t: t.assign(Naive=[1, np.nan, 1, 1]), '"Naive" has a NaN'),
+        (lambda t: t.assign(Naive=[1, np.inf, 1, 1]), '"Naive" has a NaN or infinite'),
         (lambda t: t.assign(cutoff=t["ds"]), "not a step of the window"),
         (lambda t: t.assign(comment="text"), "models="),
     ],

@@ -11,8 +11,8 @@ from gluonts_eval.panel import subsets
 from gluonts_eval.store import files, runs
 from tests.helpers import ROOT, assert_same_forecasts, gaussian_panel, returns
 
-VERSION_1 = ROOT / "tests" / "panel" / "stored_v1"
-VERSION_2 = ROOT / "tests" / "panel" / "stored_v2"
+VERSION_1 = ROOT / "tests" / "store" / "stored_v1"
+VERSION_2 = ROOT / "tests" / "store" / "stored_v2"
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_nothing_is_overwritten_and_a_failed_save_leaves_nothing(saved, tmp_path
     def disk_full(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(store, "write_manifest", disk_full)
+    monkeypatch.setattr(runs, "write_manifest", disk_full)
     with pytest.raises(OSError, match="No space"):
         panel.save(tmp_path / "second")
     assert list(tmp_path.iterdir()) == [folder]
