@@ -18,10 +18,10 @@ from benchmarks import designs
 from benchmarks.designs import DESIGNS, STEPS, Design
 from benchmarks.tools import markdown, share
 from gluonts_eval.analysis import coverage, pit, risk
-from gluonts_eval.analysis.headline import Checks, verdict_table
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.engine.tally import Tally
+from gluonts_eval.verdicts.questions import Checks, verdict_table
 
 RUNS, SAMPLES, BATCH, PLACES_PER_RANK = 500, (20, 100, 500), 100, 20
 

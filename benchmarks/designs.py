@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from scipy.special import ndtr
 
 import gluonts_eval as ge
-from gluonts_eval.analysis.one_pass import Options, one_pass
+from gluonts_eval.verdicts.one_pass import Options, one_pass
 
 ASSETS, STEPS = 5, 24
 SCHEDULES = [(30, 24), (90, 24), (365, 24), (120, 6), (240, 1), (1000, 1)]

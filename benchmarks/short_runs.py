@@ -11,13 +11,13 @@ import pandas as pd
 import gluonts_eval as ge
 from benchmarks.designs import STEPS
 from benchmarks.tools import markdown, share
-from gluonts_eval.analysis.compare import plan_comparison
+from gluonts_eval.analysis.compare.verb import plan_comparison
 from gluonts_eval.analysis.coverage import plan_coverage
-from gluonts_eval.analysis.loss import choose_loss
 from gluonts_eval.analysis.pit import plan_pit
 from gluonts_eval.analysis.risk import plan_risk
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import run_all
+from gluonts_eval.metrics.loss import choose_loss
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory
 
 CHECKS = ("compare", "coverage", "pit", "risk")

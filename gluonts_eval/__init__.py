@@ -3,21 +3,19 @@
 from typing import TYPE_CHECKING, Any
 
 from gluonts_eval import datasets, models, stats
-from gluonts_eval.analysis.benchmark import Benchmark, benchmark
-from gluonts_eval.analysis.compare import compare
-from gluonts_eval.analysis.comparison import Comparison
-from gluonts_eval.analysis.couple import couple
+from gluonts_eval.analysis.benchmark.verb import Benchmark, benchmark
+from gluonts_eval.analysis.compare.result import Comparison
+from gluonts_eval.analysis.compare.verb import compare
+from gluonts_eval.analysis.compare_nested import compare_nested
 from gluonts_eval.analysis.coverage import Coverage, coverage
 from gluonts_eval.analysis.direction import Direction, direction
-from gluonts_eval.analysis.evaluate import Evaluation, evaluate
-from gluonts_eval.analysis.monitor import Monitor, monitor
-from gluonts_eval.analysis.nested import compare_nested
+from gluonts_eval.analysis.monitor.verb import Monitor, monitor
 from gluonts_eval.analysis.pit import Pit, pit
-from gluonts_eval.analysis.recommendation import Recommendation
 from gluonts_eval.analysis.risk import Risk, risk
 from gluonts_eval.analysis.score import Scores, score
 from gluonts_eval.analysis.worst import Worst, worst
 from gluonts_eval.backtesting import backtest
+from gluonts_eval.checks.status import Verdict
 from gluonts_eval.dropin import (
     Evaluator,
     MultivariateEvaluator,
@@ -27,16 +25,18 @@ from gluonts_eval.dropin import (
     make_evaluation_predictions,
 )
 from gluonts_eval.errors import InputError
-from gluonts_eval.forecasting import Outlook, forecast
-from gluonts_eval.metrics import Metric
+from gluonts_eval.live import Outlook, forecast
+from gluonts_eval.metrics.builtin import Metric
 from gluonts_eval.panel import Panel
+from gluonts_eval.portfolio.coupling import couple
 from gluonts_eval.readers.prices.closes import read_prices
 from gluonts_eval.readers.prices.ohlcv import bar_covariates, read_bars
 from gluonts_eval.readers.prices.returns import log_returns
 from gluonts_eval.recalibration import Calibrator, recalibrate
 from gluonts_eval.reporting import report
 from gluonts_eval.store.loading import load
-from gluonts_eval.verdict import Verdict
+from gluonts_eval.verdicts.evaluate import Evaluation, evaluate
+from gluonts_eval.verdicts.recommendations import Recommendation
 
 if TYPE_CHECKING:
     from gluonts_eval.models.validation import ValidationScore

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
+from gluonts_eval.checks.status import FAULT, TOO_NARROW, TOO_WIDE, judge_band, weigh
 from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, run
 from gluonts_eval.engine.tally import Tally, tested_across
 from gluonts_eval.panel import Panel
+from gluonts_eval.present.formats import Style, level_name, percent
+from gluonts_eval.present.result import Figure, MaybeAxes, Result
 from gluonts_eval.stats.arrays import INTERVAL_LEVELS, Array, as_levels, central
-from gluonts_eval.verdict import FAULT, TOO_NARROW, TOO_WIDE, judge_band, weigh
-from gluonts_eval.wording import Style, level_name, percent
 
 TOLERANCE, MAIN_LEVEL, MILD_LEVEL = 0.03, 0.9, 0.8
 
@@ -39,19 +39,19 @@ class Coverage(Result):
 
     def plot(self, ax: MaybeAxes = None, *, level: float | None = None) -> Figure:
         """Coverage with its interval, one panel a level. Given `ax`, one `level`: by default the nearest to 90%."""
-        from gluonts_eval.plots import calibration
+        from gluonts_eval.present.charts import calibration
 
         return calibration.coverage(self.table, self.style, level, ax)
 
     def plot_width(self, ax: MaybeAxes = None, *, level: float | None = None) -> Figure:
         """The mean width of the interval at `level`, by horizon unless `by` said otherwise, on `ax` if given."""
-        from gluonts_eval.plots import calibration
+        from gluonts_eval.present.charts import calibration
 
         return calibration.width(self.table, self.style, level, ax)
 
     def plot_rolling(self, ax: MaybeAxes = None, *, level: float | None = None, window: int = 30) -> Figure:
         """Coverage at `level` over the last `window` origins, through time, on `ax` if given."""
-        from gluonts_eval.plots import calibration
+        from gluonts_eval.present.charts import calibration
 
         return calibration.rolling(self.over_time, self.style, level, window, ax)
 

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.pairs import Losses, Pairs, pair_table, pairs_of
-from gluonts_eval.analysis.result import Figure, MaybeAxes, Result, stacked
+from gluonts_eval.analysis.compare.pairs import Losses, Pairs, pair_table, pairs_of
 from gluonts_eval.engine.grouping import Across, Arrays, By, Grouping
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, run, shocks
 from gluonts_eval.engine.tally import Tally, tested_across
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
+from gluonts_eval.present.formats import Style
+from gluonts_eval.present.result import Figure, MaybeAxes, Result, stacked
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.auc import auc_contributions, roc_curve
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.multiplicity import adjust_p_values
-from gluonts_eval.wording import Style
 
 MOST_ROC_POINTS = 500
 PAIR_COLUMNS = ["difference", "ci_low", "ci_high", "statistic", "p_value", "p_adjusted", "outcome", "verdict"]
@@ -40,7 +40,7 @@ class Direction(Result):
 
     def plot(self, ax: MaybeAxes = None) -> Figure:
         """The ROC curves over all cells, on `ax` if given."""
-        from gluonts_eval.plots import comparison
+        from gluonts_eval.present.charts import comparison
 
         return comparison.roc(self.roc, self.event, self.style, ax)
 

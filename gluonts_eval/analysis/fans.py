@@ -6,10 +6,10 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.loss import differ_in_size
 from gluonts_eval.engine.grouping import Arrays
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan
+from gluonts_eval.metrics.loss import differ_in_size
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.periods import ticks

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from gluonts_eval import verdict
-from gluonts_eval.analysis.result import Figure, MaybeAxes, Result, stacked
+from gluonts_eval.checks import status as verdict
+from gluonts_eval.checks.status import NOT_JUDGED, PASS, judge
 from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, Sums, run
@@ -19,12 +19,12 @@ from gluonts_eval.engine.tally import Tally, require_own_names, tested_across
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.present.formats import Style, level_name, p_text, percent
+from gluonts_eval.present.result import Figure, MaybeAxes, Result, stacked
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.hac import autocorrelation
 from gluonts_eval.stats.inference import ALPHA, Mean
 from gluonts_eval.stats.uniformity import WAVES, cosine_moments, moment_p_values, share_below
-from gluonts_eval.verdict import NOT_JUDGED, PASS, judge
-from gluonts_eval.wording import Style, level_name, p_text, percent
 
 BINS, MOST_BINS, TOLERANCE, MOST_LAGS = 20, 200, 0.03, 20
 # The distance and the diagnosis are read at these levels, so that they do not depend on `bins`.
@@ -49,19 +49,19 @@ class Pit(Result):
 
     def plot(self, ax: MaybeAxes = None) -> Figure:
         """A histogram for each row of the table, or one on `ax`; for more than six steps, a map for each model."""
-        from gluonts_eval.plots import calibration
+        from gluonts_eval.present.charts import calibration
 
         return calibration.histograms(self.table, self.histogram, self.style, ax)
 
     def plot_reliability(self, ax: MaybeAxes = None) -> Figure:
         """How far the share below each quantile is from its level, on `ax` if given."""
-        from gluonts_eval.plots import calibration
+        from gluonts_eval.present.charts import calibration
 
         return calibration.reliability(self.reliability, self.style, ax)
 
     def plot_autocorrelation(self) -> Figure:
         """Whether a bias persists, and whether surprises cluster."""
-        from gluonts_eval.plots import calibration
+        from gluonts_eval.present.charts import calibration
 
         return calibration.autocorrelation(self.autocorrelation, self.style)
 

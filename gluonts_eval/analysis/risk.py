@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from gluonts_eval.analysis.portfolio import Holding, as_weights, hold, require_joint
-from gluonts_eval.analysis.result import Figure, MaybeAxes, Result, stacked
+from gluonts_eval.checks.status import TOO_DEEP, TOO_FEW, TOO_MANY, judge, judge_band
 from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, Sums, require_panel, run
@@ -21,11 +20,12 @@ from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.periods import shown, ticks
+from gluonts_eval.portfolio.holding import Holding, as_weights, hold, require_joint
+from gluonts_eval.present.formats import Style, level_name, plural
+from gluonts_eval.present.result import Figure, MaybeAxes, Result, stacked
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.marginals import Marginals
 from gluonts_eval.stats.tails import tail_share, var_backtest
-from gluonts_eval.verdict import TOO_DEEP, TOO_FEW, TOO_MANY, judge, judge_band
-from gluonts_eval.wording import Style, level_name, plural
 
 # Banks report the expected shortfall at 97.5%.
 LEVELS, SHORTFALL_LEVEL = (0.95, 0.975, 0.99), 0.975
@@ -85,7 +85,7 @@ class Risk(Result):
 
         By default it is the item with the most breaches, at the highest level.
         """
-        from gluonts_eval.plots import calibration as drawing
+        from gluonts_eval.present.charts import calibration as drawing
 
         return drawing.outcomes_against_var(self.panel, self.limits, self.upper, item, level, ax)
 

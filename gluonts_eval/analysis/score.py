@@ -8,21 +8,30 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis import typeset
-from gluonts_eval.analysis.compare import compare
-from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
-from gluonts_eval.analysis.typeset import Cell, Sheet
+from gluonts_eval.analysis.compare.verb import compare
 from gluonts_eval.engine.grouping import Arrays, By, Grouping
 from gluonts_eval.engine.scope import exclusion_notes
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError, option, require_choice
-from gluonts_eval.metrics import Forecast, Metric, lack, measure, needs_history, require_history, value, with_options
+from gluonts_eval.metrics.builtin import (
+    Forecast,
+    Metric,
+    lack,
+    measure,
+    needs_history,
+    require_history,
+    value,
+    with_options,
+)
 from gluonts_eval.panel import Panel
+from gluonts_eval.present import markup as typeset
+from gluonts_eval.present.formats import Style, aside, capital, figure, level_name, listing, percent, some
+from gluonts_eval.present.markup import Cell, Sheet
+from gluonts_eval.present.result import Figure, MaybeAxes, Result
 from gluonts_eval.stats import crps_samples
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.multiplicity import eliminate
-from gluonts_eval.wording import Style, aside, capital, figure, level_name, listing, percent, some
 
 Metrics = str | Metric | Sequence[str | Metric]
 USUAL = ("crps", "crps_fair", "mae", "too_high", "too_low", "spread", "rmse", "interval_score", "crps_scaled")
@@ -54,7 +63,7 @@ class Scores(Result):
 
     def plot(self, ax: MaybeAxes = None, *, column: str = "crps_fair") -> Figure:
         """One `column` for each model, on `ax` if given: a line over steps or origins, otherwise a row a group."""
-        from gluonts_eval.plots import style as drawing
+        from gluonts_eval.present import drawing
 
         require_choice("column", column, self.table.select_dtypes("float").columns)
         style, name = self.style_of(column), str(self.metrics.get(column, column))

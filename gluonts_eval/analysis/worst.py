@@ -8,18 +8,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.loss import AnyLoss, Loss, choose_loss
-from gluonts_eval.analysis.result import Figure, MaybeAxes, Result
+from gluonts_eval.checks.status import TOO_HIGH, TOO_LOW, TOO_NARROW, TOO_WIDE
 from gluonts_eval.engine.grouping import Arrays, Grouping
 from gluonts_eval.engine.scope import exclusion_notes
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally, require_own_names
 from gluonts_eval.errors import InputError, require_choice, require_count
-from gluonts_eval.metrics import value
+from gluonts_eval.metrics.builtin import value
+from gluonts_eval.metrics.loss import AnyLoss, Loss, choose_loss
 from gluonts_eval.panel import Panel, windows
+from gluonts_eval.present.formats import Style, capital, listing, percent, plural, shown, some
+from gluonts_eval.present.result import Figure, MaybeAxes, Result
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.verdict import TOO_HIGH, TOO_LOW, TOO_NARROW, TOO_WIDE
-from gluonts_eval.wording import Style, capital, listing, percent, plural, shown, some
 
 LESS_SHARP, NO_PATTERN = "wider than the baseline", "no clear fault"
 WINDOW = ["item", "origin"]
@@ -38,7 +38,7 @@ class Worst(Result):
 
     def plot(self, ax: MaybeAxes = None, *, n: int = 12, history: int | None = None) -> Figure:
         """The costliest window of each of the first `n` rows, after `history` steps of its past; on `ax`, the first."""
-        from gluonts_eval.plots import forecast
+        from gluonts_eval.present.charts import forecast
 
         require_count("n", n)
         if self.table.empty:

@@ -11,11 +11,11 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from gluonts_eval.backtesting import tasks
+from gluonts_eval.backtesting import workers as tasks
 from gluonts_eval.backtesting.failures import raise_if_systemic
 from gluonts_eval.backtesting.identity import Identity
-from gluonts_eval.backtesting.ledger import Ledger
-from gluonts_eval.backtesting.tasks import Job, Packed, is_estimator
+from gluonts_eval.backtesting.manifest import Ledger
+from gluonts_eval.backtesting.workers import Job, Packed, is_estimator
 from gluonts_eval.store.manifest import Fit, Receipt
 
 # Bounds how much data waits in the executor's queue; which worker runs what is the executor's business.

@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from gluonts_eval.backtesting import editions
-from gluonts_eval.backtesting.editions import START_AFRESH, merge, read_series
+from gluonts_eval.backtesting import series_history as editions
 from gluonts_eval.backtesting.series import Entry, observed_until
+from gluonts_eval.backtesting.series_history import START_AFRESH, merge, read_series
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import LOCK, MANIFEST, require_empty

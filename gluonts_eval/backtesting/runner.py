@@ -12,12 +12,12 @@ from gluonts_eval.backtesting.failures import add_note, require_room
 from gluonts_eval.backtesting.folder import Earlier, claim, require_same_settings, stored_run, take_up
 from gluonts_eval.backtesting.identity import identify
 from gluonts_eval.backtesting.leaks import refuse_leaks
-from gluonts_eval.backtesting.ledger import Ledger
-from gluonts_eval.backtesting.recipes import keep_model
-from gluonts_eval.backtesting.recognition import recognise
+from gluonts_eval.backtesting.manifest import Ledger
+from gluonts_eval.backtesting.resume_check import recognise
+from gluonts_eval.backtesting.saved_models import keep_model
 from gluonts_eval.backtesting.schedule import Schedule
 from gluonts_eval.backtesting.series import COVARIATES, entries_of
-from gluonts_eval.backtesting.tasks import is_estimator
+from gluonts_eval.backtesting.workers import is_estimator
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel, target
 from gluonts_eval.panel.cases import About

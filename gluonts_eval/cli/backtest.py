@@ -10,7 +10,7 @@ from typer import Option
 from gluonts_eval import datasets
 from gluonts_eval.backtesting import backtest
 from gluonts_eval.backtesting.folder import claim, stored_run
-from gluonts_eval.backtesting.recipes import model_names, require_restored, restore_models
+from gluonts_eval.backtesting.saved_models import model_names, require_restored, restore_models
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.cli.conclusion import Judging, conclude, say
 from gluonts_eval.cli.defaults import Windows, choose_windows
@@ -21,10 +21,10 @@ from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import to_periods
 from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.panel.target import looks_like_prices
+from gluonts_eval.present.formats import listing, some
 from gluonts_eval.readers.prices.returns import log_returns
 from gluonts_eval.store.manifest import Manifest
 from gluonts_eval.store.runs import write_manifest
-from gluonts_eval.wording import listing, some
 
 SAMPLES = 500
 

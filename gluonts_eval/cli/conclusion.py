@@ -10,17 +10,17 @@ from typing import Any
 
 import typer
 
-from gluonts_eval.analysis.evaluate import Evaluation, evaluate
-from gluonts_eval.analysis.pairs import WORSE
-from gluonts_eval.analysis.watching import LEAD
+from gluonts_eval.analysis.compare.pairs import WORSE
+from gluonts_eval.analysis.monitor.detectors import LEAD
+from gluonts_eval.checks.status import FAULT
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.errors import InputError, name_some, require_choice
-from gluonts_eval.metrics import Metric
+from gluonts_eval.metrics.builtin import Metric
 from gluonts_eval.panel import Panel
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.reporting import report
 from gluonts_eval.store.files import write_atomically
-from gluonts_eval.verdict import FAULT
+from gluonts_eval.verdicts.evaluate import Evaluation, evaluate
 
 MODEL_FAILED, BAD_INPUT, CHECK_FAILED = 1, 2, 3
 CHECKS = ("miscalibrated", "worse")

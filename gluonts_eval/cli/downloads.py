@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from gluonts_eval.backtesting.editions import read_series
 from gluonts_eval.backtesting.folder import stored_run
 from gluonts_eval.backtesting.series import PAST_NAMES
+from gluonts_eval.backtesting.series_history import read_series
 from gluonts_eval.cli.options import listed
 from gluonts_eval.errors import InputError
 from gluonts_eval.readers.prices.closes import read_prices

@@ -8,9 +8,9 @@ from typer import Option
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.cli.conclusion import MODEL_FAILED, say, write_json
 from gluonts_eval.cli.downloads import read_download
-from gluonts_eval.forecasting import Outlook, forecast
-from gluonts_eval.forecasting.outlook import bands_as_text, risk_as_text
-from gluonts_eval.forecasting.routine import VAR_LEVELS
+from gluonts_eval.live import Outlook, forecast
+from gluonts_eval.live.outlook import bands_as_text, risk_as_text
+from gluonts_eval.live.routine import VAR_LEVELS
 from gluonts_eval.store import journal
 from gluonts_eval.store.runs import read_manifest
 

@@ -10,15 +10,15 @@ import pandas as pd
 import typer
 from typer import Option
 
-from gluonts_eval.analysis.monitor import TIMES, monitor
+from gluonts_eval.analysis.monitor.verb import TIMES, monitor
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.cli.conclusion import CHECK_FAILED, say, write_json
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import label
+from gluonts_eval.present.formats import listing, plural
 from gluonts_eval.store import journal
 from gluonts_eval.store.loading import load
-from gluonts_eval.wording import listing, plural
 
 
 def monitor_command(

@@ -13,8 +13,8 @@ from gluonts_eval.cli.conclusion import Judging, conclude
 from gluonts_eval.cli.workers import executor_for
 from gluonts_eval.errors import SPELLING, InputError
 from gluonts_eval.panel import Panel
+from gluonts_eval.present.formats import shown_path
 from gluonts_eval.store.loading import load
-from gluonts_eval.wording import shown_path
 
 ROLES = ("item", "time", "observed", "origin", "cutoff", "model", "value", "quantile", "sample")
 # By the keywords of `Panel.from_frame`.

@@ -8,8 +8,8 @@ from gluonts_eval.engine.streaming import require_panel
 from gluonts_eval.engine.tally import FEWEST_SERIES, FEWEST_UNRELATED_SERIES, Tally
 from gluonts_eval.errors import one_of, option, require_choice
 from gluonts_eval.panel import Panel
+from gluonts_eval.present.formats import plural
 from gluonts_eval.stats.hac import LONG_RUN, origins_needed
-from gluonts_eval.wording import plural
 
 
 class Scope:

@@ -22,8 +22,8 @@ from gluonts_eval.panel.periods import hush_business_days, is_counted, label, sh
 from gluonts_eval.panel.provenance import with_records
 from gluonts_eval.panel.series_facts import SERIES_FACTS
 from gluonts_eval.panel.validation import require_model_names, stated
+from gluonts_eval.present.formats import Style, plural, some
 from gluonts_eval.stats.arrays import Array, as_levels
-from gluonts_eval.wording import Style, plural, some
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -603,7 +603,7 @@ class Panel:
         Examples:
             >>> panel.plot("A", panel.origins[30]).savefig("forecast.png")
         """
-        from gluonts_eval.plots import forecast  # matplotlib is slow to load
+        from gluonts_eval.present.charts import forecast  # matplotlib is slow to load
 
         own = self.select(models=models, items=self.items[0] if item is None else item)
         window = windows.window(own.contents, windows.row_at(own.contents, origin), history)

@@ -6,7 +6,7 @@ import pandas as pd
 from gluonts_eval.panel.cases import Contents
 from gluonts_eval.panel.closures import forecast_cells
 from gluonts_eval.panel.forecasts import PERCENTILES
-from gluonts_eval.wording import shown
+from gluonts_eval.present.formats import shown
 
 
 def to_frame(contents: Contents) -> pd.DataFrame:

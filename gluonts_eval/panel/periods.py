@@ -9,9 +9,9 @@ import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
 from gluonts_eval.errors import InputError, option
+from gluonts_eval.present.formats import is_counted as is_counted
+from gluonts_eval.present.formats import shown as shown
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.wording import is_counted as is_counted
-from gluonts_eval.wording import shown as shown
 
 DAY = pd.Timedelta(days=1).as_unit("s")  # in nanoseconds, it could not be added to a date past 2262
 # Times that only count steps are kept as periods of this length, which no real series has.

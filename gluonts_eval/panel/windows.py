@@ -10,7 +10,7 @@ from gluonts_eval.panel import subsets
 from gluonts_eval.panel.cases import Contents, name_case
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.periods import from_ordinals, label
-from gluonts_eval.plots import Window
+from gluonts_eval.present.charts import Window
 
 BANDS = ((0.05, 0.95), (0.25, 0.75))
 HORIZONS_SHOWN, FEWEST_STEPS_SHOWN = 3, 48

@@ -9,13 +9,13 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.periods import label, to_periods
+from gluonts_eval.present.formats import is_counted
 from gluonts_eval.readers.tables.conventions import ROLES, plain
 from gluonts_eval.readers.tables.roles import ONLY_ITEM, Roles, find_roles
 from gluonts_eval.readers.tables.table import InputTable, Spelling
 from gluonts_eval.readers.tables.windows import is_within_day, names_days
 from gluonts_eval.readers.text.times import Stamps
 from gluonts_eval.stats.arrays import Array, as_floats
-from gluonts_eval.wording import is_counted
 
 History = Mapping[str, tuple[Array, Array]]
 """For each item, the ordinals of some periods and its values in them."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.verdict import FAULT, INCONCLUSIVE, NOT_JUDGED, PASS, WARNING, in_words
-from gluonts_eval.wording import Style, percent
+from gluonts_eval.checks.status import FAULT, INCONCLUSIVE, NOT_JUDGED, PASS, WARNING, in_words
+from gluonts_eval.present.formats import Style, percent
 
 MOST_ROWS = 100
 GRAVITY = {status: rank for rank, status in enumerate([FAULT, WARNING, INCONCLUSIVE, NOT_JUDGED, PASS])}

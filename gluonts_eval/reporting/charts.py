@@ -7,15 +7,15 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.comparison import Comparison
+from gluonts_eval.analysis.compare.result import Comparison
 from gluonts_eval.analysis.coverage import Coverage
-from gluonts_eval.analysis.monitor import Monitor
+from gluonts_eval.analysis.monitor.verb import Monitor
 from gluonts_eval.analysis.pit import Pit
 from gluonts_eval.analysis.risk import Risk
 from gluonts_eval.panel.periods import shown
-from gluonts_eval.plots.style import COLOURS, GREY
+from gluonts_eval.present.drawing import COLOURS, GREY
+from gluonts_eval.present.formats import Style, level_name, percent, plural
 from gluonts_eval.stats.sequential import ALARM
-from gluonts_eval.wording import Style, level_name, percent, plural
 
 BLUE, ORANGE = COLOURS[:2]
 MOST_POINTS, MOST_RIVALS, MOST_BREACHES, ROLLING = 400, 5, 30_000, 30

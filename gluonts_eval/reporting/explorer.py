@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gluonts_eval.analysis.evaluate import Evaluation
 from gluonts_eval.analysis.fans import HIGH, INNER_HIGH, INNER_LOW, LOW, MEDIAN, OUTCOME
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import from_ordinals, label
-from gluonts_eval.plots.style import GREY
+from gluonts_eval.present.drawing import GREY
+from gluonts_eval.present.formats import level_name, plural
 from gluonts_eval.reporting.charts import BLUE, Chart, Trace, labels, with_unit
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.wording import level_name, plural
+from gluonts_eval.verdicts.evaluate import Evaluation
 
 # Values travel as whole numbers of each case's last digit. These two stand for NaN and infinity.
 ABSENT, UNBOUNDED = 2**45 - 1, 2**45 - 2

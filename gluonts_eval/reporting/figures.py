@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from gluonts_eval.plots import style as drawing
+from gluonts_eval.present import drawing
 from gluonts_eval.reporting.charts import Chart, Trace
 
 # In points, which are the SVG's own units. At this width it fits a phone unscaled, and two fit across a page.

@@ -11,10 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-from gluonts_eval.analysis.evaluate import Evaluation, evaluate
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.store.files import write_atomically
+from gluonts_eval.verdicts.evaluate import Evaluation, evaluate
 
 FORMAT = "gluonts-eval report"
 

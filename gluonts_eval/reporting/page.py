@@ -2,14 +2,14 @@
 
 import jinja2
 
-from gluonts_eval.analysis.evaluate import Evaluation
+from gluonts_eval.checks.status import in_words
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import label, step_name
+from gluonts_eval.present.formats import capital, listing, plural
 from gluonts_eval.reporting import explorer, figures, record, scripts, tables
 from gluonts_eval.reporting.charts import Chart
 from gluonts_eval.reporting.sections import Views, questions, sections
-from gluonts_eval.verdict import in_words
-from gluonts_eval.wording import capital, listing, plural
+from gluonts_eval.verdicts.evaluate import Evaluation
 
 MOST_MODELS = 40
 

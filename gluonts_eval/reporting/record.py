@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gluonts_eval.analysis.evaluate import Evaluation
-from gluonts_eval.metrics import REGISTRY, Metric
+from gluonts_eval.metrics.builtin import REGISTRY, Metric
 from gluonts_eval.panel.provenance import Record
+from gluonts_eval.present.formats import plural, some
 from gluonts_eval.store.runs import library_versions
-from gluonts_eval.wording import plural, some
+from gluonts_eval.verdicts.evaluate import Evaluation
 
 MOST_LINES = 20
 

@@ -6,15 +6,17 @@ from typing import Any
 
 import pandas as pd
 
-from gluonts_eval.analysis import answers, coverage, pairs, risk
-from gluonts_eval.analysis.answers import OF_THE_PORTFOLIO
-from gluonts_eval.analysis.evaluate import Evaluation
-from gluonts_eval.analysis.headline import INTERVALS, OF_THE_SUM, SHORTFALL, VAR, Checks
-from gluonts_eval.analysis.monitor import GUARANTEE
+from gluonts_eval.analysis import coverage, risk
+from gluonts_eval.analysis.compare import pairs
+from gluonts_eval.analysis.monitor.verb import GUARANTEE
+from gluonts_eval.present.formats import level_name, some
 from gluonts_eval.reporting import charts, tables
 from gluonts_eval.reporting.blocks import MOST_ROWS, ByModel, Findings, Section, Table
 from gluonts_eval.reporting.charts import Chart
-from gluonts_eval.wording import level_name, some
+from gluonts_eval.verdicts import answers
+from gluonts_eval.verdicts.answers import OF_THE_PORTFOLIO
+from gluonts_eval.verdicts.evaluate import Evaluation
+from gluonts_eval.verdicts.questions import INTERVALS, OF_THE_SUM, SHORTFALL, VAR, Checks
 
 MOST_SERIES_ROWS = 2000
 TOPICS = {INTERVALS: "Intervals", VAR: "VaR", SHORTFALL: "Shortfall"}

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.answers import OF_THE_PORTFOLIO, against_leader
-from gluonts_eval.analysis.comparison import Comparison
-from gluonts_eval.analysis.evaluate import Evaluation
-from gluonts_eval.analysis.pairs import BETTER, TIE, WORSE
+from gluonts_eval.analysis.compare.pairs import BETTER, TIE, WORSE
+from gluonts_eval.analysis.compare.result import Comparison
 from gluonts_eval.analysis.risk import SHORTFALL_LEVEL
+from gluonts_eval.checks.status import FAULT, NOT_JUDGED, WARNING
 from gluonts_eval.panel.periods import label
+from gluonts_eval.present.formats import Style, capital, figure, level_name, percent
 from gluonts_eval.reporting.blocks import (
     GRAVITY,
     MOST_ROWS,
@@ -27,8 +27,8 @@ from gluonts_eval.reporting.blocks import (
     table,
 )
 from gluonts_eval.reporting.charts import labels, with_unit
-from gluonts_eval.verdict import FAULT, NOT_JUDGED, WARNING
-from gluonts_eval.wording import Style, capital, figure, level_name, percent
+from gluonts_eval.verdicts.answers import OF_THE_PORTFOLIO, against_leader
+from gluonts_eval.verdicts.evaluate import Evaluation
 
 
 def _verdict(row: Any, prefix: str = "") -> Cell:

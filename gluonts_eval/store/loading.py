@@ -6,9 +6,9 @@ from pathlib import Path
 
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.building import checked
+from gluonts_eval.present.formats import shown_path
 from gluonts_eval.store import journal
 from gluonts_eval.store.runs import open_run
-from gluonts_eval.wording import shown_path
 
 
 def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> Panel:

@@ -10,7 +10,7 @@ from scipy import stats
 import gluonts_eval as ge
 from benchmarks import papers as study
 from gluonts_eval.panel.combining import as_seeds
-from gluonts_eval.plots.critical_difference import tied_runs
+from gluonts_eval.present.charts.critical_difference import tied_runs
 from tests.helpers import close, panel_of
 
 LOSSES = [[1, 2, 3], [2, 2, 1], [4, 1, 8], [0.5, 0.6, 0.4], [3, 2, 2], [10, 9, 30]]

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 
 import gluonts_eval as ge
+from gluonts_eval.checks.status import judge_band, weigh
 from gluonts_eval.stats.marginals import samples
-from gluonts_eval.verdict import judge_band, weigh
 from tests.helpers import entries, gaussian_panel, gaussian_quantiles, panel_of
 
 BEST, TRUST, SAFE = "Which model is best?", "Can the intervals be trusted?", "Is the value at risk (VaR) safe?"

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 import gluonts_eval as ge
 from gluonts_eval.analysis import score
-from gluonts_eval.metrics import DECILES, REGISTRY, VENTILES
+from gluonts_eval.metrics.builtin import DECILES, REGISTRY, VENTILES
 from tests.helpers import SHARED, START, close, gaussian_panel, panel_of, series
 
 STOCK = {

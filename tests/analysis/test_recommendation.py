@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from gluonts_eval.analysis.answers import ADVICE
+from gluonts_eval.verdicts.answers import ADVICE
 from tests.helpers import gaussian_panel, panel_of
 
 RETURNS = {"is_return": True}

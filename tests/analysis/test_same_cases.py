@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from scipy.stats import poisson
 
 import gluonts_eval as ge
-from gluonts_eval.metrics import DECILES
+from gluonts_eval.metrics.builtin import DECILES
 from gluonts_eval.panel.forecasts import InMemory, joined
 from tests.helpers import (
     START,

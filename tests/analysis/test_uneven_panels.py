@@ -6,8 +6,8 @@ import pytest
 
 import gluonts_eval as ge
 from benchmarks import short_runs, uneven
-from gluonts_eval.analysis.answers import BEST
 from gluonts_eval.stats.comovement import Correlation, mean_across_series, mean_correlation
+from gluonts_eval.verdicts.answers import BEST
 from tests.helpers import SHARED, close, gaussian_panel, panel_of
 
 TRUST = "Can the intervals be trusted?"

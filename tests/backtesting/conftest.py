@@ -1,6 +1,6 @@
 import pytest
 
-from gluonts_eval.backtesting import tasks
+from gluonts_eval.backtesting import workers as tasks
 
 
 @pytest.fixture

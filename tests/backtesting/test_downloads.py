@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from gluonts_eval.backtesting.editions import read_series
+from gluonts_eval.backtesting.series_history import read_series
 from gluonts_eval.store import runs as store
 from tests.backtesting import released
 from tests.backtesting.test_runner import Echo

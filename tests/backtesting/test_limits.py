@@ -16,7 +16,7 @@ import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.backtesting import failures
-from gluonts_eval.backtesting.tasks import Packed
+from gluonts_eval.backtesting.workers import Packed
 from tests.backtesting import crashing
 from tests.helpers import ROOT, assert_same_forecasts, returns, tiny_deepar
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from gluonts_eval.backtesting import recognition
+from gluonts_eval.backtesting import resume_check as recognition
 from gluonts_eval.backtesting.identity import identify
 from tests.helpers import assert_same_forecasts, returns, tiny_deepar
 

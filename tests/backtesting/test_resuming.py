@@ -142,7 +142,7 @@ def test_a_failed_write_loses_nothing_and_damage_is_redone(tmp_path, monkeypatch
     def disk_full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    for name in ("os.fsync", "gluonts_eval.backtesting.tasks.write_part"):
+    for name in ("os.fsync", "gluonts_eval.backtesting.workers.write_part"):
         with monkeypatch.context() as patch:
             patch.setattr(name, disk_full)
             with pytest.raises(OSError, match="No space") as caught:

@@ -46,7 +46,9 @@ def test_adding_odd_series_barely_moves_the_repair_of_another(method, kind, soun
 
     def widths(outcomes, paths):
         panel = panel_of(outcomes, {"m": paths}, is_return=True)
-        repaired = ge.recalibrate(panel, method=method, levels=[0.1, 0.5, 0.9]).select(items="0")
+        repaired = ge.recalibrate(
+            panel, method=method, levels=None if method in ("temperature", "isotonic") else [0.1, 0.5, 0.9]
+        ).select(items="0")
         return np.diff(repaired.quantiles("m", [0.1, 0.9]), axis=1).mean(axis=(1, 2))
 
     np.testing.assert_allclose(widths(np.r_[y, more_y], np.r_[x, more_x]), widths(y, x), rtol=0.15)

@@ -13,8 +13,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import gluonts_eval as ge
-from gluonts_eval.backtesting import tasks
-from gluonts_eval.metrics import DECILES
+from gluonts_eval.backtesting import workers as tasks
+from gluonts_eval.metrics.builtin import DECILES
 from gluonts_eval.models.saved import was_on_another_device
 from gluonts_eval.reporting.record import how_to_repeat
 from tests.helpers import START, gaussian_quantiles, panel_of, returns, series, tiny_deepar

@@ -13,6 +13,7 @@ from gluonts_eval.panel.closures import as_marks
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.panel.validation import leave_out
+from gluonts_eval.present.formats import is_counted
 from gluonts_eval.readers.arrays import from_windows
 from gluonts_eval.readers.history import History, covariates_in, read_history
 from gluonts_eval.readers.tables.conventions import ROW_KINDS, Heading, plain
@@ -23,7 +24,6 @@ from gluonts_eval.readers.tables.values import name_row, require_single, row_mod
 from gluonts_eval.readers.tables.windows import WINDOW_ROLES, window_keys, window_role
 from gluonts_eval.readers.text.times import Stamps
 from gluonts_eval.stats.arrays import Array, as_levels
-from gluonts_eval.wording import is_counted
 
 MEAN = 2.0  # sorts after every level, where a Form keeps the mean
 MOST_CELLS_A_ROW = 100

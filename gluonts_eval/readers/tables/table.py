@@ -13,12 +13,12 @@ import pandas as pd
 import pyarrow as pa
 
 from gluonts_eval.errors import InputError, name_some, require_choice
+from gluonts_eval.present.formats import plural
 from gluonts_eval.readers.tables.conventions import ROLES, join_levels, plain
 from gluonts_eval.readers.text.files import HEAD_ROWS, open_sheet
 from gluonts_eval.readers.text.numbers import MISSING, is_infinity, looks_like_number, marks_shown, parse_numbers
 from gluonts_eval.readers.text.times import Stamps, are_dates, looks_like_time, parse_times
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.wording import plural
 
 
 class Spelling(NamedTuple):

@@ -1,0 +1,255 @@
+"""The `benchmark` verb: which model is best over several data sets."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from gluonts_eval.analysis.benchmark import ratios
+from gluonts_eval.analysis.benchmark.inputs import Tasks, read_tasks
+from gluonts_eval.analysis.benchmark.ratios import Ratios
+from gluonts_eval.analysis.compare.pairs import BETTER, TIE, UNTESTED
+from gluonts_eval.errors import InputError, require_choice
+from gluonts_eval.metrics.loss import AnyLoss
+from gluonts_eval.panel import Panel
+from gluonts_eval.present import markup as typeset
+from gluonts_eval.present.formats import Style, level_name, p_text, percent, plural, some
+from gluonts_eval.present.markup import Cell, Sheet
+from gluonts_eval.present.result import Figure, MaybeAxes, Result
+from gluonts_eval.stats.arrays import Array, as_levels
+from gluonts_eval.stats.inference import ALPHA
+from gluonts_eval.stats.multiplicity import adjust_p_values, eliminate
+
+SCOPES = {"groups": "on data sets like these", "cases": "on these data sets only"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Benchmark(Result):
+    """The result of `benchmark`. docs/papers.md describes the columns of its `table`."""
+
+    loss: str
+    baseline: str
+    confidence: float
+    clip: float | None
+    across: str
+    """What the tests ran across: "groups", "cases", or empty if there were none."""
+    pairs: pd.DataFrame
+    """Each model against each one below it in the table."""
+    scores: pd.DataFrame
+    """The loss of each model (column) on each data set (row), as a mean over seeds; NaN where it was imputed."""
+    _seed_sd: pd.DataFrame
+    _set_on: Callable[[str], pd.Series]
+
+    title = "Benchmark (higher skill is better)"
+
+    def plot(self, ax: MaybeAxes = None, *, top: int = 30) -> Figure:
+        """The critical-difference diagram of the `top` models by mean rank, on `ax` if given."""
+        from gluonts_eval.present.charts.critical_difference import diagram
+
+        ranks = self.table.set_index("model")["mean_rank"]
+        ties = self.pairs.loc[self.pairs["outcome"] == TIE, ["model", "baseline"]]
+        caption = "Untested: the order may be chance."
+        if self.across:
+            caption = (
+                "A bar joins models whose skill cannot be told apart.\n"
+                f"With {level_name(self.confidence)} confidence the best {SCOPES[self.across]} is among those in bold."
+            )
+        kept = set(self.table["model"][self.table["in_confidence_set"].fillna(False)])
+        label = f"Mean rank by {self.loss} over {plural(len(self.scores), 'data set')}"
+        return diagram(ranks, set(map(frozenset, ties.to_numpy())), kept, label, caption, top, ax)
+
+    def to_latex(self, *, by_dataset: bool = False) -> str:
+        """A tabular with the best in bold and its ties underlined. `by_dataset` gives the losses on each data set."""
+        return (self._by_dataset() if by_dataset else self._overall()).latex()
+
+    def to_markdown(self, *, by_dataset: bool = False) -> str:
+        """A table with the best in bold and its ties in italics. `by_dataset` gives the losses on each data set."""
+        return (self._by_dataset() if by_dataset else self._overall()).markdown()
+
+    def _overall(self) -> Sheet:
+        rows, marks = [], typeset.marks(1 - self.table["skill"], self.table["in_confidence_set"])
+        for row, mark in zip(self.table.itertuples(), marks, strict=True):
+            interval = f"{percent(row.ci_low)} to {percent(row.ci_high)}" if np.isfinite(row.ci_low) else UNTESTED
+            figures = ["" if row.model == self.baseline else interval, f"{row.mean_rank:.2f}", percent(row.win_rate)]
+            rows.append([Cell(row.model), Cell(percent(row.skill), mark), *map(Cell, figures)])
+        notes = [f"Skill by {self.loss} against {self.baseline}, over {plural(len(self.scores), 'data set')}."]
+        notes += typeset.legend({"skill": bool(self.across)}, self.confidence)
+        if self.across:
+            notes.append(f"Intervals and ties hold {SCOPES[self.across]}.")
+        if self.clip:
+            notes.append(f"Ratios to the baseline are clipped at a factor of {self.clip:g}.")
+        if imputed := self.scores.isna().to_numpy().sum():
+            notes.append(f"The baseline stands in for {plural(imputed, 'missing result')}.")
+        return Sheet(["Model", "Skill", "95% interval", "Mean rank", "Win rate"], rows, 1, [*notes, *self.left_out])
+
+    def _by_dataset(self) -> Sheet:
+        rows, tested = [], {}
+        for dataset, losses in self.scores.iterrows():
+            in_set = self._set_on(dataset)[losses.index].where(losses.notna())
+            tested[dataset] = in_set.notna().any()
+            texts = map(typeset.with_spread, losses, self._seed_sd.loc[dataset, losses.index])
+            rows.append([Cell(dataset), *map(Cell, texts, typeset.marks(losses, in_set))])
+        notes = typeset.legend(tested, self.confidence)
+        if self._seed_sd.notna().any(axis=None):
+            notes.append(typeset.SPREAD)
+        return Sheet([self.loss, *self.scores.columns], rows, 1, [*notes, *self.left_out])
+
+
+def benchmark(
+    results: Mapping[str, Panel] | pd.DataFrame,
+    *,
+    baseline: str,
+    loss: AnyLoss | None = None,
+    groups: Mapping[str, str] | None = None,
+    missing: Literal["error", "drop", "impute"] = "error",
+    clip: float | None = None,
+    across: Literal["auto", "groups", "cases"] = "auto",
+    adjust: str = "holm",
+    confidence: float = 0.95,
+    executor: Executor | None = None,
+) -> Benchmark:
+    """Rank models over several data sets, with tests that allow for related data sets and for seeds.
+
+    Skill is 1 minus the geometric mean, over the data sets, of a model's loss divided by the baseline's.
+
+    Args:
+        results: Panels by name, of any frequencies. Or a table with the columns dataset, model and the loss, and
+            optionally group (the data set's source) and seed.
+        baseline: The model whose skill is zero.
+        loss: For panels, any that `compare` takes, by default "crps". For a table, its column. Lower is better.
+        groups: Each data set's source, in place of a group column. By default each is its own.
+        missing: What to do about missing results: raise an "error", "drop" those data sets for all models, or
+            "impute" the baseline's loss.
+        clip: The largest factor by which a loss counts as above or below the baseline's. fev uses 100.
+        across: "groups" asks who wins on new data sets like these, and needs five groups. "cases" asks who wins on
+            these very data sets, from each panel's windows and series. "auto" takes the first that is possible.
+        adjust: For the number of pairs: "holm", "bonferroni", "bh", "by" or "none".
+        confidence: Of the set of models that tie with the best.
+        executor: Shares the work on panels among its workers.
+
+    Returns:
+        A row for each model, the best first. Where no test is possible, intervals and `in_confidence_set` are missing.
+
+    Raises:
+        InputError: For missing or repeated results, a negative loss, or a zero or infinite one without `clip`.
+
+    Examples:
+        >>> board = ge.benchmark({"returns": panel}, baseline="narrow")
+        >>> board.table[["model", "mean_rank", "in_confidence_set"]]
+            model  mean_rank  in_confidence_set
+        0    good        1.0               True
+        1  narrow        2.0              False
+    """
+    require_choice("missing", missing, ("error", "drop", "impute"))
+    require_choice("across", across, ("auto", "groups", "cases"))
+    as_levels(confidence, "confidence")
+    if clip is not None and not (isinstance(clip, Real) and 1 < float(clip) < np.inf):
+        raise InputError(f"clip is a factor above 1, such as 100; got {clip!r}.")
+    tasks = read_tasks(results, loss, baseline, groups, missing, executor)
+    logs, clipped = ratios.log_ratios(tasks, baseline, clip)
+    tested_across, evidence = _evidence(tasks, across)
+    found = ratios.ratio_tests(tasks, logs, baseline, tested_across)
+
+    scores = ratios.filled(tasks.scores, baseline)
+    models, base = scores.columns, scores.columns.get_loc(baseline)
+    ranks = scores.rank(axis=1).mean().to_numpy()
+    table = pd.DataFrame({"model": list(models), **_skill(found, np.arange(len(models)), base), "mean_rank": ranks})
+    table["win_rate"] = (len(models) - ranks) / (len(models) - 1)
+    table["in_confidence_set"] = _confidence_set(found, confidence)
+    table = table.sort_values("skill", ascending=False, kind="stable")
+    pairs = _pairs(found, scores, table.index.to_numpy(), adjust)
+    table = table.reset_index(drop=True)
+
+    notes = (*evidence, *clipped, *tasks.notes)
+    summary = (*_summary(table, pairs, tasks, baseline, tested_across, confidence), *notes)
+    seed_sd = tasks.trainings.groupby(["dataset", "model"]).std().unstack().where(tasks.scores.notna())
+    about = tasks.loss, baseline, confidence, clip, tested_across
+    details = pairs, tasks.scores[table["model"]], seed_sd, partial(_set_on, tasks, logs, baseline, confidence)
+    return Benchmark(table, summary, Style("", 1, tuple(models)), notes, *about, *details, left_out=tasks.notes)
+
+
+def _evidence(tasks: Tasks, asked: str) -> tuple[str, list[str]]:
+    """What the tests can run across, and sentences that say so."""
+    count, datasets = tasks.groups.nunique(), tasks.scores.index
+    if asked == "cases" and not tasks.chance:
+        raise InputError('across="cases" needs panels: a table of scores does not show how windows and series vary.')
+    seeded = tasks.trainings.groupby(["dataset", "model"]).size().groupby("model").max().loc[lambda seeds: seeds > 1]
+    notes = []
+    if len(seeded):
+        names = some(f"{model} ({seeds})" for model, seeds in seeded.items())
+        notes.append(f"Losses are means over several trainings, and tests allow for how these differ: {names}.")
+    if count == len(datasets) > 1:
+        notes.append("The data sets are taken as unrelated. If some share a source, say so with groups=.")
+    if asked != "cases" and ratios.enough_groups(tasks.groups):
+        return "groups", [f"Tested across {count:,} groups of data sets.", *notes]
+
+    few = f"needs {ratios.FEWEST_GROUPS} groups of data sets, and has {count}"
+    if count >= ratios.FEWEST_GROUPS:
+        few = "needs groups of more even size: one or two hold most of the data sets"
+    if asked == "groups" or not tasks.chance:
+        more = "" if tasks.chance else " Panels in place of a table can be tested on their own windows and series."
+        return "", [f"Untested: a test across data sets {few}.{more}"]
+    if short := [dataset for dataset in datasets if tasks.chance[dataset].df.isna().any(axis=None)]:
+        return "", [f"Untested: too few windows and series in {some(short)}, or a loss of zero there."]
+    beyond = "" if asked == "cases" else f" A claim about other data sets {few}."
+    return "cases", [f"Tested on each panel's own windows and series.{beyond}", *notes]
+
+
+def _skill(found: Ratios, model: Array, baseline: Array | int) -> dict[str, Array]:
+    low, high = found.interval()
+    logs = {"skill": found.test.estimate, "ci_low": high, "ci_high": low}
+    with np.errstate(over="ignore"):
+        return {name: 1 - np.exp(values[model, baseline]) for name, values in logs.items()}
+
+
+def _confidence_set(found: Ratios, confidence: float) -> pd.arrays.BooleanArray:
+    p_values = found.p_values()
+    if np.isnan(p_values).any():
+        return pd.array([None] * len(p_values), "boolean")
+    return pd.array(eliminate(np.where(found.test.estimate > 0, p_values, 1)) > 1 - confidence, "boolean")
+
+
+def _set_on(tasks: Tasks, logs: pd.DataFrame, baseline: str, confidence: float, dataset: str) -> pd.Series:
+    found = ratios.ratio_tests(tasks, logs.loc[[dataset]], baseline, "cases" if tasks.chance else "")
+    return pd.Series(_confidence_set(found, confidence), logs.columns)
+
+
+def _pairs(found: Ratios, scores: pd.DataFrame, order: Array, adjust: str) -> pd.DataFrame:
+    first, second = (order[side] for side in np.triu_indices(len(order), 1))
+    a, b = scores.to_numpy()[:, first], scores.to_numpy()[:, second]
+    names = scores.columns.to_numpy()
+    pairs = pd.DataFrame({"model": names[first], "baseline": names[second], **_skill(found, first, second)})
+    pairs["win_rate"] = ((a < b) + (a == b) / 2).mean(axis=0)
+    pairs["p_value"] = found.p_values()[first, second]
+    pairs["p_adjusted"] = adjusted = adjust_p_values(pairs["p_value"], method=adjust)
+    pairs["outcome"] = np.select([np.isnan(adjusted), adjusted < ALPHA], [UNTESTED, BETTER], TIE)
+    pairs["verdict"] = pairs["outcome"].replace(TIE, "cannot be told apart")
+    return pairs
+
+
+def _summary(
+    table: pd.DataFrame, pairs: pd.DataFrame, tasks: Tasks, baseline: str, across: str, confidence: float
+) -> list[str]:
+    best, closest = next(table.itertuples()), next(pairs.itertuples())
+    lead = f"{best.model} leads by {tasks.loss} over {plural(len(tasks.scores), 'data set')}"
+    if best.model != baseline:
+        lead += f", with skill {percent(best.skill)} against {baseline}"
+        lead += f" (95% interval {percent(best.ci_low)} to {percent(best.ci_high)})" if across else ""
+    if not across:
+        return [lead + "."]
+    kept = some(table["model"][table["in_confidence_set"]], 12)
+    among = "is" if table["in_confidence_set"].sum() == 1 else "is among:"
+    p_value = p_text(closest.p_value)
+    if closest.p_adjusted != closest.p_value:
+        p_value += f"; allowing for all {len(pairs):,} pairs, {p_text(closest.p_adjusted)}"
+    return [
+        lead + ".",
+        f"Its loss is {percent(closest.skill)} below that of {closest.baseline}, which comes next (95% interval "
+        f"{percent(closest.ci_low)} to {percent(closest.ci_high)}, {p_value}).",
+        f"With {level_name(confidence)} confidence the best {SCOPES[across]} {among} {kept}.",
+    ]

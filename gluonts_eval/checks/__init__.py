@@ -1,0 +1,1 @@
+"""Calibration checks, and the one rule that gives each a status."""

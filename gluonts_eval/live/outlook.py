@@ -1,0 +1,174 @@
+"""What `forecast` returns: bands for the next window, and the risk of holdings."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gluonts_eval.errors import require_choice
+from gluonts_eval.live.sampling import Drawer
+from gluonts_eval.panel.forecasts import Forecasts, Form
+from gluonts_eval.panel.periods import label
+from gluonts_eval.present.formats import level_name
+from gluonts_eval.present.result import Figure, MaybeAxes, Result, html_table, paragraphs
+from gluonts_eval.stats.arrays import Array
+
+BAND = ("low", "median", "high")
+MOST_BATCHES, MOST_VALUES = 10, 10**7
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Outlook(Result):
+    """The next window, as `forecast` gives it.
+
+    Attributes:
+        table: A row for each model, item and step, in the data's own units. `low`, `median` and `high` are the band
+            of that step. For returns, `total_*` is that of the sum so far, and with prices `price_*` that of the price.
+        risk: A row for each model, holding, number of `steps` and `level`: `var` and `es` as losses in money,
+            their standard errors from sampling, and the number of `paths`. It is empty without holdings.
+        summary: The window, the main figures and the notes, in sentences.
+        style: The unit and the colours in which it is shown.
+        notes: What qualifies the figures, such as stale data.
+        origin: The window's first period.
+        level: The share of outcomes that each band should hold.
+        left_out: What the figures do not cover.
+        live: Whether no outcome could be known yet. Otherwise the forecast is a replay.
+        made: When it was made, in UTC.
+        failures: The models that gave no forecast, and why.
+
+    Examples:
+        >>> returns = ge.log_returns(ge.datasets.crypto_daily())
+        >>> _ = ge.backtest({"ewma": ge.models.Ewma(7)}, returns, prediction_length=7, windows=3, out="run")
+        >>> ge.forecast("run", returns).live  # the bundled prices are old
+        False
+    """
+
+    risk: pd.DataFrame
+    origin: pd.Period
+    level: float
+    live: bool
+    made: str
+    failures: dict[str, str]
+    title = "The next window"
+
+    @property
+    def at_the_end(self) -> pd.DataFrame:
+        """The rows of `table` for the window's last step."""
+        return self.table[self.table["step"] == self.table["step"].max()].reset_index(drop=True)
+
+    def to_json(self) -> str:
+        """Everything, for another program.
+
+        Returns:
+            One object with `origin`, `made`, `live`, `level`, `notes` and `failures`, and the rows of the two
+            tables under `bands` and `risk`. A figure that is missing or unbounded is null.
+
+        Examples:
+            >>> returns = ge.log_returns(ge.datasets.crypto_daily())
+            >>> _ = ge.backtest({"ewma": ge.models.Ewma(7)}, returns, prediction_length=7, windows=3, out="run")
+            >>> '"live": false' in ge.forecast("run", returns).to_json()
+            True
+        """
+        bands = self.table.assign(time=self.table["time"].map(label))
+        facts: dict[str, Any] = {"origin": label(self.origin), "made": self.made, "live": self.live}
+        facts |= {"level": self.level, "notes": self.notes, "failures": self.failures}
+        for key, table in {"bands": bands, "risk": self.risk}.items():
+            facts[key] = json.loads(table.to_json(orient="records", double_precision=15))
+        return json.dumps(facts, indent=1, allow_nan=False)
+
+    def plot(self, item: str | None = None, ax: MaybeAxes = None) -> Figure:
+        """Each model's band over the window: of the price, or else of the summed return, or else of each step.
+
+        Args:
+            item: The series to show; by default the first.
+            ax: Axes to draw on; by default a new figure's.
+
+        Returns:
+            The figure.
+
+        Raises:
+            InputError: If there is no such item.
+
+        Examples:
+            >>> returns = ge.log_returns(ge.datasets.crypto_daily())
+            >>> _ = ge.backtest({"ewma": ge.models.Ewma(7)}, returns, prediction_length=7, windows=3, out="run")
+            >>> figure = ge.forecast("run", returns).plot("BTC-USD")
+        """
+        from gluonts_eval.present.charts.outlook import plot_bands
+
+        require_choice("item", item, (None, *self.table["item"].unique()))
+        rows = self.table[self.table["item"] == (item or self.table["item"].iloc[0])]
+        return plot_bands(rows, level_name(self.level), self.style, ax)
+
+    def __repr__(self) -> str:
+        tables = [table.to_string(index=False, max_rows=60, na_rep="-") for table in self._shown()]
+        return "\n\n".join(["\n".join([self.title, *self.summary]), *tables])
+
+    def _repr_html_(self) -> str:
+        return f"<h4>{self.title}</h4>{paragraphs(self.summary)}{''.join(map(html_table, self._shown()))}"
+
+    def _shown(self) -> list[pd.DataFrame]:
+        return [table for table in (bands_as_text(self), risk_as_text(self)) if len(table)]
+
+
+def bands_as_text(outlook: Outlook) -> pd.DataFrame:
+    """The bands at the window's first and last step, rounded for reading."""
+    rows = outlook.table[outlook.table["step"].isin([1, outlook.table["step"].max()])]
+    shown = pd.DataFrame({"model": rows["model"], "item": rows["item"], "until": rows["time"].map(label)})
+    for end in BAND:
+        if f"total_{end}" in rows:
+            percent = rows[f"total_{end}"] * outlook.style.factor / 100
+            shown[f"log return {end}" if end == "low" else end] = percent.map("{:+.2f}%".format, "ignore")
+        else:
+            shown[end] = rows[end].map(outlook.style.amount, "ignore")
+    for end in BAND if "price_low" in rows else ():
+        shown[f"price {end}"] = rows[f"price_{end}"].map(lambda price: outlook.style.without_unit().amount(price, 5))
+    return shown.fillna("n/a")
+
+
+def risk_as_text(outlook: Outlook) -> pd.DataFrame:
+    """`risk`, rounded for reading, with two standard errors beside each figure."""
+    shown = outlook.risk[["model", "holding", "steps"]].assign(level=outlook.risk["level"].map(level_name))
+    largest = outlook.risk["es"].abs().max()
+    decimals = 0 if largest >= 1000 else 2 if largest >= 10 else 5
+    for column, heading in {"var": "VaR", "es": "expected shortfall"}.items():
+        pairs = zip(outlook.risk[column], 2 * outlook.risk[f"{column}_error"], strict=True)
+        shown[heading] = [f"{value:,.{decimals}f} +/- {error:,.{decimals}f}" for value, error in pairs]
+    return shown
+
+
+def bands(
+    name: str, drawer: Drawer, first: Forecasts, level: float, per_unit: float, prices: Array | None
+) -> pd.DataFrame:
+    """A model's rows of `Outlook.table`. `first` is its first batch, and `prices` are each item's last."""
+    window, form, values = drawer.window, first.form, first.source.read()
+    if form.kind == "samples" and form.width > 1:
+        more = range(1, min(MOST_BATCHES, MOST_VALUES // values.size))
+        values = np.concatenate([values, *(drawer.draw(batch).source.read() for batch in more)], axis=-1)
+    levels = np.round([(1 - level) / 2, 0.5, (1 + level) / 2], 9)
+    each = _quantiles(form, values, levels)
+    columns = {"": np.where(window.is_open[..., None], each, np.nan)}
+    if window.is_return:
+        # The quantiles of a sum are not the sums of quantiles, so without paths only the first step has a total.
+        total = np.where(np.arange(window.horizon)[:, None] == 0, columns[""], np.nan)
+        if form.paths:
+            total = _quantiles(form, (values * window.is_open[..., None]).cumsum(axis=1, dtype=float), levels)
+        columns["total_"] = total
+        if prices is not None:
+            columns["price_"] = prices[:, None, None] * np.exp(per_unit * total)
+    cases, steps = window.cases, np.tile(np.arange(window.horizon), len(window.cases))
+    table = pd.DataFrame(
+        {"model": name, "item": np.repeat(cases["item"].to_numpy(), window.horizon), "step": steps + 1}
+    )
+    table["time"] = cases["origin"].array.repeat(window.horizon) + steps
+    for prefix, band in columns.items():
+        table[[prefix + end for end in BAND]] = band.reshape(-1, len(BAND))
+    return table
+
+
+def _quantiles(form: Form, values: Array, levels: Array) -> Array:
+    """(item, step, level); NaN at a level that the model does not claim."""
+    found = form.marginals(np.zeros(values.shape[:2]), values).quantile(levels)
+    return np.where([bool(form.lacks(level)) and (level != 0.5 or form.width > 1) for level in levels], np.nan, found)

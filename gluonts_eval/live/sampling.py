@@ -1,0 +1,90 @@
+"""One model's draws for the next window, from the fit that the run's schedule gives that window."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gluonts_eval.backtesting import workers as tasks
+from gluonts_eval.backtesting.schedule import Schedule
+from gluonts_eval.backtesting.series import cut
+from gluonts_eval.errors import InputError
+from gluonts_eval.live.window import Window
+from gluonts_eval.models.prediction import lean
+from gluonts_eval.models.randomness import derive_seed
+from gluonts_eval.panel.forecasts import Forecasts, InMemory
+from gluonts_eval.panel.periods import label
+from gluonts_eval.panel.provenance import Record
+from gluonts_eval.recalibration import Calibrator
+from gluonts_eval.stats.arrays import Array
+from gluonts_eval.store.manifest import Manifest
+
+BATCH = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Drawer:
+    job: tasks.Job
+    window: Window
+    fits: Array
+    """The fit that serves each case."""
+    predictors: dict[int, Any]
+    record: Record
+
+    @classmethod
+    def of(cls, name: str, model: Any, folder: Path, manifest: Manifest, run: Schedule, window: Window) -> "Drawer":
+        """A fit that is due is trained and stored, so that the backtest finds it there later."""
+        stored, settings = manifest["models"][name], manifest["backtest"]["settings"]
+        options: dict[str, Any] = {field.name: settings.get(field.name) for field in fields(tasks.Job)}
+        options |= {"name": name, "number": stored["number"], "horizon": run.horizon, "folder": folder}
+        options["edition"] = len(manifest["backtest"]["editions"]) - 1
+        options["num_samples"] = max(BATCH, settings["num_samples"])
+        job = tasks.Job(**options)
+        fits, lead_time = fits_for(run, window), getattr(model, "lead_time", 0)
+        predictors = dict.fromkeys(fits.tolist(), model)
+        for fit in predictors if tasks.is_estimator(model) else ():
+            known = [cut(run.entries[series], stop, copy=False) for series, stop in run.known(fit, lead_time).items()]
+            dataset = [entry for entry in known if np.isfinite(entry["target"]).any()]
+            predictors[fit], _ = tasks.fit_model(job, fit, model, dataset)
+        cutoffs = [label(run.cutoff(fit, lead_time)) for fit in predictors]
+        return cls(job, window, fits, predictors, Record(description=stored["description"], cutoffs=cutoffs))
+
+    def repaired(self, calibrator: Calibrator) -> "Drawer":
+        return replace(self, predictors={fit: calibrator.wrap(lean(own)) for fit, own in self.predictors.items()})
+
+    def draw(self, batch: int, rows: Array | None = None) -> Forecasts:
+        """For some rows of the window's cases. Each batch has its own seed, and is repaired on its own."""
+        cases = self.window.cases
+        rows = np.arange(len(cases)) if rows is None else rows
+        # A multivariate series is forecast whole.
+        whole = np.flatnonzero(cases["series"].isin(cases["series"].iloc[rows]))
+        job, pieces, order = replace(self.job, seed=derive_seed(self.job.seed, "next", batch)), [], []
+        for fit in np.unique(self.fits[whole]).tolist():
+            order.append(whole[self.fits[whole] == fit])
+            pieces.append(tasks.forecast_cases(job, self.predictors[fit], self.window.known, cases.take(order[-1]))[0])
+        values = np.concatenate([piece.source.read() for piece in pieces])[np.argsort(np.concatenate(order))]
+        notes = tuple(dict.fromkeys(note for piece in pieces for note in piece.notes))
+        return Forecasts(pieces[0].form, InMemory(values[np.searchsorted(whole, rows)]), notes, record=self.record)
+
+
+def fits_for(run: Schedule, window: Window) -> Array:
+    """The latest fit whose training data ends before each case's origin."""
+    fits = []
+    for name, origin in window.cases[["series", "origin"]].to_numpy():
+        number = (origin.ordinal - run.first_origins[name]) // (run.stride * run.freq.n)
+        if number < 0:
+            raise InputError(
+                f'This data of "{name}" ends before {label(origin)}, and the run\'s models were trained on later '
+                "values. Give newer data."
+            )
+        fit = number // run.refit_every if run.refit_every else 0
+        fits.append(~fit if name in run.early else fit)
+    return np.array(fits)
+
+
+def first_samples(forecasts: Forecasts, count: int) -> Forecasts:
+    if forecasts.form.kind != "samples":
+        return forecasts
+    values = forecasts.source.read()[..., :count]
+    return replace(forecasts, form=replace(forecasts.form, width=values.shape[-1]), source=InMemory(values))

@@ -1,0 +1,1 @@
+"""What accuracy is measured in."""

@@ -1,0 +1,1 @@
+"""From separate series to a portfolio of them."""

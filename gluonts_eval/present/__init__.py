@@ -1,0 +1,1 @@
+"""How results are shown: one Table and one Chart, and their renderers."""
