@@ -16,6 +16,7 @@ NAMES = [
     "comparison",
     "calibration",
     "short_runs",
+    "lasting_gaps",
     "uneven",
     "seeds",
     "papers",

@@ -12,7 +12,6 @@ from scipy.signal import lfilter
 from scipy.special import ndtr
 
 import gluonts_eval as ge
-from gluonts_eval.verdicts.one_pass import Options, one_pass
 
 ASSETS, STEPS = 5, 24
 SCHEDULES = [(30, 24), (90, 24), (365, 24), (120, 6), (240, 1), (1000, 1)]
@@ -101,8 +100,3 @@ def calibrated(rng, design, samples):
 
 def panel_of(design, observed, models):
     return ge.Panel.from_arrays(observed, models, origins=design.periods, is_return=not design.levels)
-
-
-def verdicts(panel):
-    """Those of `evaluate`, without the time that it takes to try a repair."""
-    return one_pass(panel, Options(None, "crps", (), None, "auto", 0, None)).verdicts

@@ -39,7 +39,7 @@ def run():
                 "Against": "another trained model" if both else "a baseline",
                 "Seeds": seeds,
                 "False alarms": share(alarms),
-                "Dropped from the 90% set": share(dropped),
+                "Dropped from the 95% set": share(dropped),
                 "Power": share(power),
             }
         )

@@ -1,6 +1,38 @@
-"""Timing and tables."""
+"""Timing, tables, and the last release to compare with."""
 
+import io
+import os
+import pickle
+import subprocess
+import sys
+import tarfile
 import time
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+RELEASE = "680b4e8"
+
+
+def release_folder():
+    """A folder from which `gluonts_eval` imports as version 0.2.0."""
+    folder = ROOT / "build" / RELEASE
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE, "gluonts_eval"], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+    return folder
+
+
+def on_release(function, *arguments):
+    """What a function that uses only the public names returns with that version."""
+    folder = release_folder()
+    code = f"""import pickle, sys, gluonts_eval
+assert gluonts_eval.__file__.startswith({str(folder)!r})
+function, arguments = pickle.load(sys.stdin.buffer)
+pickle.dump(function(*arguments), sys.stdout.buffer)"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)])}
+    given = pickle.dumps((function, arguments))
+    return pickle.loads(subprocess.check_output([sys.executable, "-c", code], input=given, cwd=folder, env=environment))
 
 
 def seconds(work):

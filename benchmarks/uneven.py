@@ -1,13 +1,16 @@
 """The headline on uneven panels: false faults of a calibrated model, and whether one bad series in twenty is named."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 
 import gluonts_eval as ge
 from benchmarks import designs
-from benchmarks.tools import markdown, share
+from benchmarks.calibration import flags
+from benchmarks.tools import markdown, on_release, share
 
-SERIES, STEPS, SAMPLES, RUNS = 20, 6, 100, 300
+SERIES, STEPS, SAMPLES, RUNS = 20, 6, 100, 200
 
 
 def t_noise(rng, shape):
@@ -70,18 +73,12 @@ def verdicts(design, windows, runs, **options):
     for _ in range(runs):
         observed, paths, is_return = design(rng, windows, **options)
         panel = ge.Panel.from_arrays(observed, {"model": paths}, origins=origins, is_return=is_return)
-        yield designs.verdicts(panel)
+        yield ge.evaluate(panel).verdicts
 
 
 def false_faults(design, windows, runs):
-    """The share of runs with any fault, and with a warning but no fault."""
-    found = np.array(
-        [
-            [(table["status"] == status).any() for status in ("fault", "warning")]
-            for table in verdicts(design, windows, runs)
-        ]
-    )
-    return found[:, 0].mean(), (found[:, 1] & ~found[:, 0]).mean()
+    """The share of runs with any fault, and with any fault or warning."""
+    return np.mean([flags(table) for table in verdicts(design, windows, runs)], axis=0)
 
 
 def naming(windows, runs, levels=False):
@@ -102,9 +99,9 @@ def run():
         rows.append({"Design": name} | {heading: " / ".join(map(share, pair)) for heading, pair in rates.items()})
     yield "uneven", markdown(rows)
     rows = []
-    for target in ("returns", "levels"):
-        named, blamed = naming(150, RUNS, target == "levels")
-        rows.append(
-            {"Target": target, "The bad series is named": share(named), "A sound one gets a fault": share(blamed)}
-        )
+    for target, windows in itertools.product(("returns", "levels"), (30, 150)):
+        arguments = windows, RUNS // 2, target == "levels"
+        (named, blamed), (named_before, _) = naming(*arguments), on_release(naming, *arguments)
+        row = {"Target": target, "Windows": windows, "The bad series is named": share(named)}
+        rows.append(row | {"By 0.2.0": share(named_before), "A sound one gets a fault": share(blamed)})
     yield "one-bad-series", markdown(rows)

@@ -35,7 +35,8 @@ from gluonts_eval.readers.prices.returns import log_returns
 from gluonts_eval.recalibration import Calibrator, recalibrate
 from gluonts_eval.reporting import report
 from gluonts_eval.store.loading import load
-from gluonts_eval.verdicts.evaluate import Evaluation, evaluate
+from gluonts_eval.verdicts.evaluate import evaluate
+from gluonts_eval.verdicts.evaluation import Evaluation
 from gluonts_eval.verdicts.recommendations import Recommendation
 
 if TYPE_CHECKING:

@@ -40,7 +40,7 @@ def compare_nested(panel: Panel, *, model: str, baseline: str, executor: Executo
     def finish(tallies: list[Tally]) -> TestResult:
         [tally] = tallies
         if not tally.terms[0]:
-            raise InputError(scope.notes(tally, [])[0] + " Add windows.")
+            raise InputError(scope.notes(tally, []).headline[0] + " Add windows.")
         estimate, error, df, _ = tally.infer(tally["gain"], model)
         about = {"method": "Clark-West, cosine", "null": f"what {model} adds to {baseline} predicts nothing."}
         about["null"] = " ".join([about["null"], *exclusion_notes(scope.panel, tally)])

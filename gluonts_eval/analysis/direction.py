@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,11 @@ from gluonts_eval.engine.streaming import Cells, PerCase, Plan, run, shocks
 from gluonts_eval.engine.tally import Tally, tested_across
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
-from gluonts_eval.present.formats import Style
+from gluonts_eval.present.chart import figure_from
+from gluonts_eval.present.charts import comparison
+from gluonts_eval.present.formats import Style, some
 from gluonts_eval.present.result import Figure, MaybeAxes, Result, stacked
+from gluonts_eval.present.table import Table, keys_of, numbers, ranges
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.auc import auc_contributions, roc_curve
 from gluonts_eval.stats.inference import ALPHA
@@ -36,13 +39,20 @@ class Direction(Result):
     roc: pd.DataFrame
     event: str
 
-    title = "Direction"
-
     def plot(self, ax: MaybeAxes = None) -> Figure:
         """The ROC curves over all cells, on `ax` if given."""
-        from gluonts_eval.present.charts import comparison
+        return figure_from([comparison.roc(self.roc, self.event, self.style)], ax)
 
-        return comparison.roc(self.roc, self.event, self.style, ax)
+    def brief(self) -> Table:
+        """The few columns that are shown when it is printed."""
+        rows, show = self.table, "{:.3f}".format
+        columns = keys_of(rows, self.style) | {
+            "AUC": numbers(rows["auc"], show),
+            "95% range": ranges(rows["ci_low"], rows["ci_high"], show),
+        }
+        columns |= {"verdict": rows["verdict"], "Brier score": numbers(rows["brier"], "{:.4f}".format)}
+        columns["that of the\nbase rate"] = numbers(rows["base_rate"] * (1 - rows["base_rate"]), "{:.4f}".format)
+        return Table.of(f"Foreseeing outcomes above {self.event}", columns)
 
 
 class _Calls(NamedTuple):
@@ -110,13 +120,15 @@ def direction(
         grouped, pooled = (_tally(each, _Calls(counted, rose, chance, brier), errors) for each in (grouping, pooling))
         table, overall = _table(grouped, panel.models), _table(pooled, panel.models)
         notes = scope.notes(pooled, overall["across"], "have no past" if threshold is None else "")
-        if max(panel.seeds.values()) > 1:
-            notes += ("Of a model with several seeds, this is the first training; see Panel.training.",)
-        summary = (*(_sentence(row, event) for row in overall.itertuples()), *notes)
+        seeds = ["Of a model with several seeds, this is the first training."] * (max(panel.seeds.values()) > 1)
+        skilled = some(overall["model"][overall["verdict"] == "better than chance"].tolist() or ["No model"])
+        headline = (f"{skilled} foresaw outcomes above {event} better than chance.", *notes.headline)
         shown = counted & (pooling.cell_groups() >= 0)
         curves = stacked(_curve(model, rose[shown], chance[shown, k]) for k, model in enumerate(panel.models))
-        comparison = _comparison(grouped, panel.models, pairs)
-        return Direction(table, summary, Style.of(panel, grouping.by), notes, comparison, curves, event)
+        style, between = Style.of(panel, grouping.by), _comparison(grouped, panel.models, pairs)
+        return Direction(
+            table, headline, style, (*seeds, *notes.every), between, curves, event, left_out=notes.left_out
+        )
 
     errors = PerCase(shocks, None if pooling.needs_shocks else np.arange(0))
     return run(panel, Plan([PerCase(partial(_measure, threshold=threshold)), errors], finish), executor)
@@ -177,11 +189,3 @@ def _curve(model: str, rose: Array, chance: Array) -> pd.DataFrame:
     false, true = roc_curve(rose, chance)
     kept = np.unique(np.linspace(0, len(false) - 1, MOST_ROC_POINTS).round().astype(int))
     return pd.DataFrame({"model": model, "false_positive_rate": false[kept], "true_positive_rate": true[kept]})
-
-
-def _sentence(row: Any, event: str) -> str:
-    interval = f" (95% interval {row.ci_low:.3f} to {row.ci_high:.3f})" if np.isfinite(row.ci_low) else ""
-    return (
-        f"{row.model}, on outcomes above {event}: {row.verdict}. AUC {row.auc:.3f}{interval}; Brier score "
-        f"{row.brier:.4f}, against {row.base_rate * (1 - row.base_rate):.4f} for always quoting the base rate."
-    )

@@ -1,33 +1,39 @@
 """The `pit` verb: where outcomes fell within their forecasts (the probability integral transform)."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
-from gluonts_eval.checks import status as verdict
-from gluonts_eval.checks.status import NOT_JUDGED, PASS, judge
+from gluonts_eval.checks.base import Check, measure_checks
+from gluonts_eval.checks.findings import deciding_rows, estimate_cells, headline_of, range_cells, rows_of
+from gluonts_eval.checks.intervals import TOLERANCE, likeliest_faults, main_coverage, shape_checks
+from gluonts_eval.checks.status import HEAVY_TAILS, NOT_JUDGED, THIN_TAILS, TOO_WIDE
 from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, Sums, run
-from gluonts_eval.engine.tally import Tally, require_own_names, tested_across
+from gluonts_eval.engine.tally import Tally, require_own_names
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.present.formats import Style, level_name, p_text, percent
-from gluonts_eval.present.result import Figure, MaybeAxes, Result, stacked
+from gluonts_eval.present.chart import Chart, figure_from
+from gluonts_eval.present.charts import calibration
+from gluonts_eval.present.charts.rows import not_judged, row_names, selection, worst_rows
+from gluonts_eval.present.formats import Style, level_name, percent
+from gluonts_eval.present.result import Figure, MaybeAxes, Result, rows_with, stacked
+from gluonts_eval.present.table import Table, keys_of, numbers
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.hac import autocorrelation
 from gluonts_eval.stats.inference import ALPHA, Mean
 from gluonts_eval.stats.uniformity import WAVES, cosine_moments, moment_p_values, share_below
 
-BINS, MOST_BINS, TOLERANCE, MOST_LAGS = 20, 200, 0.03, 20
-# The distance and the diagnosis are read at these levels, so that they do not depend on `bins`.
+BINS, MOST_BINS, MOST_LAGS, WORST_HISTOGRAMS = 20, 200, 20, 12
+# The distance is read at these levels, so that it does not depend on `bins`.
 READING_LEVELS = np.r_[0.01, 0.025, np.arange(1, 20) / 20, 0.975, 0.99]
 NO_FAULT = "no fault found"
 WIDE_CENTRE = "wide in the centre"
@@ -43,27 +49,43 @@ class Pit(Result):
     """The share of outcomes below the quantile at each level."""
     autocorrelation: pd.DataFrame
     """Of the first step's PIT, and of its distance from one half, from one origin to later ones."""
-    by_series: pd.DataFrame | None = None
-
-    title = "PIT: where outcomes fell within the forecasts"
 
     def plot(self, ax: MaybeAxes = None) -> Figure:
         """A histogram for each row of the table, or one on `ax`; for more than six steps, a map for each model."""
-        from gluonts_eval.present.charts import calibration
+        if self.style.groups == ("horizon",) and self.table["horizon"].nunique() > 6:
+            return calibration.pit_maps(self.histogram, ax)
+        is_many = self.style.groups and len(self.table) > 3 * WORST_HISTOGRAMS
+        rows = worst_rows(self.table, self.table["distance"], WORST_HISTOGRAMS if is_many else len(self.table))
+        note = selection(len(rows), not_judged(self.table)) if is_many else ""
+        return figure_from([self.chart(row) for row in rows], ax, note=note)
 
-        return calibration.histograms(self.table, self.histogram, self.style, ax)
+    def chart(self, row: int) -> Chart:
+        """The histogram of one `row` of the table, as `plot` and the report draw it."""
+        own, keys = self.table.iloc[[row]], ["model", *self.style.groups]
+        [name] = row_names(own, own["model"], self.style)
+        bins = self.histogram.merge(own[keys], on=keys)
+        return calibration.pit_histogram(bins, f"{name}\n{own['diagnosis'].item()}", self.style)
 
     def plot_reliability(self, ax: MaybeAxes = None) -> Figure:
         """How far the share below each quantile is from its level, on `ax` if given."""
-        from gluonts_eval.present.charts import calibration
-
-        return calibration.reliability(self.reliability, self.style, ax)
+        return figure_from([calibration.reliability(self.reliability, self.style)], ax)
 
     def plot_autocorrelation(self) -> Figure:
         """Whether a bias persists, and whether surprises cluster."""
-        from gluonts_eval.present.charts import calibration
+        titles = {"pit": "PIT: does a bias persist?", "size": "|PIT - 0.5|: do surprises cluster?"}
+        charts = [calibration.autocorrelation(self.autocorrelation, *each, self.style) for each in titles.items()]
+        return figure_from(charts, height=2.8)
 
-        return calibration.autocorrelation(self.autocorrelation, self.style)
+    def brief(self) -> Table:
+        """The few columns that are shown when it is printed."""
+        rows = self.table
+        columns = keys_of(rows, self.style) | {"diagnosis": rows["diagnosis"], "decided by": rows["check"]}
+        columns |= {
+            "estimate": estimate_cells(rows),
+            "range": range_cells(rows),
+            "promised": numbers(rows["promised"], level_name),
+        }
+        return Table.of("PIT: where outcomes fell within the forecasts", columns)
 
 
 def pit(
@@ -82,7 +104,7 @@ def pit(
         bins: Of the histogram, up to 200. Quantile forecasts get bins at their own levels.
         by: "horizon", "item", "origin", "regime", a name from `with_labels`, or a list of these.
         across: Where uncertainty comes from, as in `coverage`.
-        tolerance: The `distance` that does no harm: the largest gap between a level and the share below it.
+        tolerance: The gap in coverage, or in the share of outcomes below a quantile, that does no harm.
         executor: Shares the work among its workers.
 
     Returns:
@@ -98,54 +120,40 @@ def pit(
     return run(panel, plan_pit(Scope(panel, across), bins, by, tolerance), executor)
 
 
-def plan_pit(
-    scope: Scope, bins: int = BINS, by: By = None, tolerance: float = TOLERANCE, *, each_series: bool = False
-) -> Plan[Pit]:
+def plan_pit(scope: Scope, bins: int = BINS, by: By = None, tolerance: float = TOLERANCE) -> Plan[Pit]:
     require_count("bins", bins, 2)
     as_levels(tolerance, "tolerance")
     if bins > MOST_BINS:
         raise InputError(f"bins={bins} is over the limit of {MOST_BINS}. Use fewer.")
     panel, inner_edges = scope.panel, np.arange(1, bins) / bins
     edges = np.union1d(inner_edges, READING_LEVELS)
-    groupings = [scope.grouping(by), scope.grouping(), *([scope.each_series] if each_series else [])]
+    groupings, shape = [scope.grouping(by), scope.grouping()], shape_checks(tolerance)
+    main = partial(main_coverage, slack=tolerance)
+    checks = [*dict.fromkeys(check for form in panel.forms.values() for check in main(form)), *shape]
+
+    def tabulate(tally: Tally) -> pd.DataFrame:
+        figures = stacked(_figures(tally, models, form, edges) for form, models in _alike(panel))
+        return _diagnosed(
+            rows_of(tally, panel.forms, main, shape, (ALPHA, ALPHA / len(shape))), figures, list(tally.groups)
+        )
 
     def finish(tallies: list[Tally], first_steps: Arrays) -> Pit:
-        table = pit_table(panel, tallies[0], edges, tolerance)
-        overall = pit_table(panel, tallies[1], edges, tolerance) if by else table
-        by_series = [pit_table(panel, tally, edges, tolerance) for tally in tallies[2:]]
+        table = tabulate(tallies[0])
+        overall = tabulate(tallies[1]) if by else table
         shapes = [_shapes(tallies[0], models, form, edges, inner_edges) for form, models in _alike(panel)]
         histogram, reliability = map(stacked, zip(*shapes, strict=True))
-        notes = scope.notes(tallies[1], overall["across"])
-        summary = (*(f"{row.model}: {describe(row)}." for row in overall.itertuples()), *notes)
-        style, memory = Style.of(panel, groupings[0].by), _memory(panel, first_steps)
-        return Pit(table, summary, style, notes, histogram, reliability, memory, *by_series)
+        notes, style = scope.notes(tallies[1], overall["across"]), Style.of(panel, groupings[0].by)
+        headline, memory = (headline_of(overall, "PIT"), *notes.headline), _memory(panel, first_steps)
+        return Pit(table, headline, style, notes.every, histogram, reliability, memory, left_out=notes.left_out)
 
-    return Plan([Sums(partial(_measure, edges=edges), groupings), PerCase(_first_step)], finish)
-
-
-def describe(row: Any) -> str:
-    """One row of the table in words."""
-    if row.status == NOT_JUDGED:
-        return row.verdict + (f"; {row.detail}" if row.detail else "")
-    if row.fault:
-        return f"{row.verdict}: {row.detail} ({figures(row)})"
-    if row.diagnosis == WIDE_CENTRE:
-        return f"{WIDE_CENTRE}, which understates no risk: {row.detail} ({figures(row)})"
-    sure = "and within tolerance" if row.status == PASS else "though a small one cannot be ruled out"
-    if row.status != PASS and row.distance_bound > 2 * TOLERANCE:
-        sure = "but there is too little evidence to rule one out"
-    return f"{NO_FAULT}, {sure} ({figures(row)})"
+    return Plan([Sums(partial(_measure, edges=edges, checks=checks), groupings), PerCase(_first_step)], finish)
 
 
-def figures(row: Any) -> str:
-    return f"PIT distance {row.distance:.3f}, {p_text(row.p_value)}"
-
-
-def _measure(cells: Cells, edges: Array) -> Arrays:
+def _measure(cells: Cells, edges: Array, checks: Sequence[Check]) -> Arrays:
     def of_ranges(low: Array, high: Array) -> Array:
         return np.concatenate([share_below(low, high, edges), cosine_moments(low, high)], axis=-1)
 
-    arrays: Arrays = {}
+    arrays = measure_checks(cells, checks)
     for model, form in cells.forms.items():
         forecast = cells.as_observed(model)
         if form.kind == "quantiles":
@@ -192,47 +200,39 @@ def _bin_sums(tally: Tally, below: Array) -> Array:
     return np.diff(below, prepend=0, append=np.broadcast_to(tally["cells"][:, None, None], (*below.shape[:2], 1)))
 
 
-def pit_table(panel: Panel, tally: Tally, edges: Array, tolerance: float) -> pd.DataFrame:
-    return stacked(_table(tally, models, form, edges, tolerance) for form, models in _alike(panel))
-
-
-def _table(tally: Tally, models: list[str], form: Form, edges: Array, tolerance: float) -> pd.DataFrame:
+def _figures(tally: Tally, models: list[str], form: Form, edges: Array) -> pd.DataFrame:
+    """How far the whole PIT is from uniform, and the test of that."""
     tests = tally.infer_over_seeds(lambda own: _below(own, models, form, edges)[2], models)
     own_edges, below, _ = _below(tally, models, form, edges)
-    levels = own_edges if form.kind == "quantiles" else READING_LEVELS
-    shares = _shares(tally, models, below[..., np.isin(own_edges, levels)], levels)
-    claimed, scored = np.array([not form.lacks(level) for level in levels]), tally.cells[:, None] > 0
-    readable = np.where(scored & (claimed.sum() > 1), 1, np.nan)
-    gaps, p_values = np.abs(shares.estimate - levels), moment_p_values(tests)
-    distance, bound = gaps.max(axis=-1) * readable, (gaps + shares.margin()).max(axis=-1)
-    p_value = p_values.min(axis=-1) * readable
-
-    names, details, sizes = (np.full(distance.shape, blank, kind) for blank, kind in (("", "O"), ("", "O"), (0, "d")))
-    for row in zip(*np.nonzero((p_value < 2 * ALPHA) | (np.isnan(p_value) & (distance > tolerance))), strict=True):
-        observed, errors = shares.estimate[row][claimed], shares.error[row][claimed]
-        shape = name_shape(levels[claimed], observed, errors, p_values[row] < ALPHA, tolerance)
-        names[row], details[row], sizes[row] = shape
-    reason = np.select([~scored, np.isnan(readable)], ["every outcome is missing", f"{form} show no shape"], "")
-    within = (bound <= tolerance) & (sizes <= tolerance)
-    verdicts = judge(np.where(sizes > tolerance, names, ""), p_value, within, reason)
-
-    harmless = (names == WIDE_CENTRE) & (p_value < ALPHA) & (distance > tolerance)
-    named, judged = (verdicts["fault"] != "") | harmless, verdicts["status"] != NOT_JUDGED
-    at_face_value = np.where(~judged & (names != ""), "taken at face value, " + names + ": " + details, "")
-    ratio = spread_ratio(levels[claimed], shares.estimate[..., claimed]) if claimed.sum() > 1 else np.nan
+    levels = np.array([level for level in (form.levels or READING_LEVELS) if not form.lacks(level)])
+    if len(levels) < 2:
+        return tally.frame({"model": models}, distance=np.nan, p_value=np.nan, spread_ratio=np.nan)
+    shares = tally.mean(below[..., np.isin(own_edges, levels)])
+    distance, p_value = np.abs(shares - levels).max(axis=-1), moment_p_values(tests).min(axis=-1)
     return tally.frame(
-        {"model": models},
-        distance=distance,
-        p_value=p_value,
-        diagnosis=np.select([named, judged], [names, NO_FAULT], NOT_JUDGED),
-        **verdicts,
-        detail=np.where(named, details, at_face_value),
-        spread_ratio=ratio * readable,
-        distance_bound=bound,
-        beyond_tolerance=sizes - (bound - distance) > tolerance,
-        across=np.take_along_axis(tested_across(tests), p_values.argmin(axis=-1)[..., None], -1)[..., 0],
-        n=tally.cells,
+        {"model": models}, distance=distance, p_value=p_value, spread_ratio=_spread_ratio(levels, shares)
     )
+
+
+def _diagnosed(rows: pd.DataFrame, figures: pd.DataFrame, groups: list[str]) -> pd.DataFrame:
+    """The `figures`, with the status of the check that decides among the `rows`."""
+    require_own_names(groups, ["diagnosis", "detail", "confidence", "likeliest", "is_main"])
+    keys = ["model", *groups]
+    rows = rows.assign(likeliest=likeliest_faults(rows, keys))
+    table = figures.merge(deciding_rows(rows, keys).drop(columns="p_value"), on=keys)
+    centre, tails = (
+        table[keys].merge(rows_with(rows, check=check.name), "left", keys) for check in shape_checks()[1:3]
+    )
+    has_fault, is_wide = table["fault"] != "", centre["ci_low"] > 1 - centre["tolerance_low"]
+    # The cause can be more exact than the check that shows it.
+    is_exact = has_fault & table["is_main"] & table["likeliest"].isin([THIN_TAILS, HEAVY_TAILS])
+    # Narrowing a forecast whose tails are already thin would be the wrong cure.
+    is_thin = (table["fault"] == TOO_WIDE) & (tails["ci_high"] < tails["promised"])
+    conditions = [is_thin, is_exact, has_fault, table["status"] == NOT_JUDGED, is_wide]
+    names = [THIN_TAILS, table["likeliest"], table["fault"], NOT_JUDGED, WIDE_CENTRE]
+    table["diagnosis"] = np.select(conditions, names, NO_FAULT)
+    table["detail"] = ("its " + table["check"] + " was " + table["estimate"].map(percent)).where(has_fault, "")
+    return table.drop(columns=["likeliest", "is_main", "coverage", "width", "n_unbounded"])
 
 
 def _shapes(tally: Tally, models: list[str], form: Form, edges: Array, bins: Array) -> tuple[pd.DataFrame, ...]:
@@ -272,81 +272,12 @@ def _memory(panel: Panel, first_steps: Arrays) -> pd.DataFrame:
     return stacked(frames)
 
 
-class Shape(NamedTuple):
-    name: str
-    detail: str
-    size: float
-    """The gap that decides whether it matters."""
-
-
-class _Range(NamedTuple):
-    """How the outcomes fell about one central range of the forecast."""
-
-    slope: Array
-    effect: Array
-    below: Array
-    above: Array
-    gap: Array
-    ends: list[int]
-    words: str
-
-
-def _range(levels: Array, observed: Array, tail: float) -> _Range:
-    """On a normal scale, the shares `observed` below each level fall on a line whose slope is the spread."""
-    middle = int(np.abs(levels - 0.5).argmin())
-    a, b = (int(np.abs(levels - end).argmin()) for end in (tail, 1 - tail))
-    if a == b or middle in (a, b):
-        a, b = max(min(a, middle - 1), 0), min(max(b, middle + 1), len(levels) - 1)
-    low, high = ndtri(np.clip([observed[..., a], observed[..., b]], 1e-4, 1 - 1e-4))
-    slope = np.maximum((high - low) / (ndtri(levels[b]) - ndtri(levels[a])), 1e-3)
-    effect = np.abs(ndtr(slope * ndtri(levels[a])) - levels[a])
-    gap = np.abs(observed[..., b] - observed[..., a] - (levels[b] - levels[a]))
-    words = f"its {level_name(levels[a])} to {level_name(levels[b])} range"
-    return _Range(slope, effect, observed[..., a], 1 - observed[..., b], gap, [a, b], words)
-
-
-def spread_ratio(levels: Array, observed: Array) -> Array:
-    """The forecast's spread over the spread that the outcomes needed."""
-    return np.sqrt(_range(levels, observed, 0.25).slope * _range(levels, observed, 0.05).slope)
-
-
-def name_shape(levels: Array, observed: Array, errors: Array, significant: Array, tolerance: float) -> Shape:
-    """From the share `observed` below each level, its `errors`, and which PIT moments are `significant`."""
-    centre, outer, extreme = (_range(levels, observed, tail) for tail in (0.25, 0.05, 0.01))
-    middle, distance = int(np.abs(levels - 0.5).argmin()), float(np.abs(observed - levels).max())
-    bias = observed[middle] - levels[middle]
-    odd, even = significant[0] or significant[2], significant[1] or significant[3]
-    if odd and not even and abs(bias) < distance / 2:
-        sides = f"{outer.below:.1%} of outcomes fell below {outer.words} and {outer.above:.1%} above"
-        return Shape(verdict.LOPSIDED, sides, distance)
-    if abs(bias) > np.maximum(centre.effect, outer.effect) if odd == even else odd:
-        point = "median" if levels[middle] == 0.5 else f"{level_name(levels[middle])} quantile"
-        share = f"{percent(observed[middle])} of outcomes fell below its {point}"
-        return Shape(verdict.TOO_HIGH if bias > 0 else verdict.TOO_LOW, share, distance)
-
-    def excess(tails: _Range) -> float:
-        """Of misses, if beyond chance. As in coverage, rare ones have a tolerance of half their own rate."""
-        noise = np.nan_to_num(np.hypot(*errors[tails.ends]))
-        shown = tails.slope < 1 and tails.gap > 2 * noise
-        return float(tails.gap) * max(tolerance / levels[tails.ends[0]], 1) if shown else 0
-
-    # The tails are at fault where the centre shows under half of their error, or errs the other way.
-    for tails, explained in ((outer, 0.5), (extreme, 0)):
-        if abs(np.log(tails.slope)) > 0.04 and np.log(centre.slope) / np.log(tails.slope) < explained:
-            detail = (
-                f"{tails.below + tails.above:.1%} of outcomes fell outside {tails.words}, "
-                f"while {1 - centre.below - centre.above:.1%} fell inside {centre.words}"
-            )
-            if tails.slope > 1:
-                return Shape(verdict.HEAVY_TAILS, detail, float(outer.gap))
-            if excess(tails):
-                return Shape(verdict.THIN_TAILS, detail, max(excess(outer), excess(extreme), distance / 2))
-    ratio = np.sqrt(centre.slope * outer.slope)
-    detail = f"its spread is about {ratio:.2f} times what the outcomes needed"
-    if ratio < 1:
-        return Shape(verdict.TOO_NARROW, detail, max(distance, excess(outer)))
-    # Caution matters only where it shows in the interval that people use.
-    if outer.slope > 1 and outer.gap > tolerance:
-        return Shape(verdict.TOO_WIDE, detail, float(outer.gap))
-    held = [f"{1 - each.below - each.above:.1%}" for each in (centre, outer)]
-    return Shape(WIDE_CENTRE, f"{centre.words} held {held[0]} of outcomes, and {outer.words} {held[1]}", 0)
+def _spread_ratio(levels: Array, shares: Array) -> Array:
+    """The forecast's spread over that which the outcomes needed: the slope of their `shares` on a normal scale."""
+    slopes = []
+    for tail in (0.25, 0.05):
+        low, high = (int(np.abs(levels - end).argmin()) for end in (tail, 1 - tail))
+        low, high = (low, high) if low < high else (0, -1)
+        rise = np.diff(ndtri(np.clip(shares[..., [low, high]], 1e-4, 1 - 1e-4)))[..., 0]
+        slopes.append(np.maximum(rise / (ndtri(levels[high]) - ndtri(levels[low])), 1e-3))
+    return np.sqrt(slopes[0] * slopes[1])

@@ -1,6 +1,6 @@
 """The `risk` verb: value at risk and expected shortfall."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,28 +9,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
 
-from gluonts_eval.checks.status import TOO_DEEP, TOO_FEW, TOO_MANY, judge, judge_band
+from gluonts_eval.checks.base import measure_checks
+from gluonts_eval.checks.findings import estimate_cells, headline_of, range_cells, rows_by_level
+from gluonts_eval.checks.tails import BREACH_TOLERANCE, VAR_LEVELS, BreachDepth, Breaches, tail_shares
 from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
+from gluonts_eval.engine.spans import STEPS
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, Sums, require_panel, run
-from gluonts_eval.engine.tally import Tally, tested_across
+from gluonts_eval.engine.tally import Tally, require_own_names
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.periods import shown, ticks
+from gluonts_eval.panel.periods import ticks
 from gluonts_eval.portfolio.holding import Holding, as_weights, hold, require_joint
-from gluonts_eval.present.formats import Style, level_name, plural
+from gluonts_eval.present.chart import Chart, Trace, figure_from
+from gluonts_eval.present.charts import calibration
+from gluonts_eval.present.formats import GREY, Style, level_name, plural, shown, some
 from gluonts_eval.present.result import Figure, MaybeAxes, Result, stacked
-from gluonts_eval.stats.arrays import Array, as_levels
-from gluonts_eval.stats.marginals import Marginals
+from gluonts_eval.present.table import Table, amounts, counts, keys_of, numbers
+from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.tails import tail_share, var_backtest
 
-# Banks report the expected shortfall at 97.5%.
-LEVELS, SHORTFALL_LEVEL = (0.95, 0.975, 0.99), 0.975
-TOLERANCE, DEPTH_TOLERANCE, MILD_TAIL = 1.5, 1.1, 0.1
-FEWEST_BREACHES, FEWEST_TAIL_SAMPLES = 10, 2
+MOST_RINGS = 500
 TEXTBOOK_FIGURES = ["breaches", "expected", "kupiec_p", "independence_p", "conditional_coverage_p", "traffic_light"]
 
 
@@ -42,11 +42,8 @@ class Risk(Result):
     upper: bool
     limits: dict[Any, Array]
     """The VaR (case, step) of each (model, level)."""
-    by_series: pd.DataFrame | None = None
     contributions: pd.DataFrame | None = None
     """For a portfolio: each holding's part of the mean expected shortfall, as `es` and as a `share` of it."""
-
-    title = "Value at risk"
 
     @cached_property
     def breaches(self) -> pd.DataFrame:
@@ -85,21 +82,79 @@ class Risk(Result):
 
         By default it is the item with the most breaches, at the highest level.
         """
-        from gluonts_eval.present.charts import calibration as drawing
+        levels = sorted({known for _, known in self.limits})
+        if not levels:
+            raise InputError("No model resolves these VaR levels. Draw more samples, or lower the levels.")
+        level = levels[-1] if level is None else level
+        require_choice("level", level, levels)
+        models, notes = [model for model, known in self.limits if known == level], []
+        if item is None:
+            breached = self.breaches["item"][self.breaches["level"] == level]
+            item = breached.value_counts().idxmax() if len(breached) else self.panel.items[0]
+            if len(self.panel.items) > 1 and len(breached):
+                notes.append(f"The most breached of {len(self.panel.items):,} series.")
+        if silent := [model for model in self.panel.models if model not in models]:
+            notes.append(f"Not judged, for lack of this quantile: {some(silent)}.")
+        charts = [self.chart(model, level, self.panel.select(items=item).items[0]) for model in models]
+        return figure_from(charts, ax, columns=1 + (len(models) > 4), height=1.9, note=" ".join(notes))
 
-        return drawing.outcomes_against_var(self.panel, self.limits, self.upper, item, level, ax)
+    def chart(self, model: str, level: float, item: str | None = None) -> Chart:
+        """The breaches of a `model` at a `level`: among one `item`'s outcomes, or else the deepest of all series."""
+        rows, style = self.deepest(model, level), self.style
+        name = f"{STEPS.label(f'{level_name(level)} VaR', self.panel)} of {model}"
+        quantity = "Return" if self.panel.about.is_return else "Outcome"
+        if item is None:
+            drawn = rows[:MOST_RINGS]
+            # The first and last origin stretch the axis over the whole run, so that calm times show.
+            span = Trace("line", self.panel.origins[[0, -1]], [np.nan] * 2, GREY)
+            limits = Trace("dots", drawn["time"], drawn["var"] * style.factor, style.colour(model), "VaR")
+            title = f"{plural(len(rows), 'breach')} of the {name}" + f", the deepest {MOST_RINGS:,}" * (
+                len(rows) > MOST_RINGS
+            )
+            return calibration.breaches(drawn, title, quantity, style, [span, limits])
+        cases, steps = np.flatnonzero(self.panel.column("item") == item), np.array(self.panel.about.steps)
+        cases = cases[np.argsort(self.panel.column("origin").array.asi8[cases])]
+        times = self.panel.column("origin").array[np.repeat(cases, len(steps))] + np.tile(steps - 1, len(cases))
+        # Each time is drawn once: a window gives way where the next one starts.
+        kept = times.asi8 < np.r_[np.minimum.accumulate(times.asi8[::-1])[::-1][1:], np.inf]
+        outcomes, var = (
+            values[cases].ravel()[kept] * style.factor for values in (self.panel.observed, self.limits[model, level])
+        )
+        behind = [
+            Trace("dots", times[kept], outcomes, GREY, "outcome"),
+            Trace("line", times[kept], var, style.colour(model)),
+        ]
+        return calibration.breaches(rows[rows["item"] == item], f"The {name}: {item}", quantity, style, behind)
+
+    def deepest(self, model: str, level: float) -> pd.DataFrame:
+        """The breaches of a `model` at a `level`, with the furthest beyond the VaR first."""
+        rows = self.breaches[(self.breaches["model"] == model) & (self.breaches["level"] == level)]
+        return rows.iloc[np.argsort(-np.abs(rows["observed"] - rows["var"]).to_numpy(float), kind="stable")]
+
+    def brief(self) -> Table:
+        """The few columns that are shown when it is printed."""
+        rows, style = self.table, self.style
+        columns = keys_of(rows, style) | {"VaR": rows["level"].map(level_name), "breaches": counts(rows["breaches"])}
+        columns |= {
+            "expected": numbers(rows["expected"], "{:,.1f}".format),
+            "ratio": estimate_cells(rows),
+            "95% range": range_cells(rows),
+        }
+        columns[style.axis("expected\nshortfall")] = amounts(rows["es"], style)
+        columns["depth of\nbreaches"] = estimate_cells(rows.assign(estimate=rows["es_ratio"], status=rows["es_status"]))
+        return Table.of("Value at risk", columns)
 
 
 def risk(
     panel: Panel,
     *,
-    levels: Sequence[float] = LEVELS,
+    levels: Sequence[float] = VAR_LEVELS,
     tail: str = "lower",
     horizon: int | None = None,
     weights: Mapping[Any, float] | None = None,
     by: By = None,
     across: Across = "auto",
-    tolerance: float = TOLERANCE,
+    tolerance: float = BREACH_TOLERANCE,
     executor: Executor | None = None,
 ) -> Risk:
     """Backtest value at risk (VaR) and expected shortfall, each with its own verdict.
@@ -141,168 +196,60 @@ def risk(
     return with_holding(result, holding)
 
 
-def tail_shares(levels: Sequence[float]) -> dict[float, float]:
-    return {level: tail_share(level) for level in as_levels(levels).tolist()}
-
-
 def with_holding(result: Risk, holding: Holding) -> Risk:
     """A portfolio's risk, with what it holds."""
-    summary, notes = (*result.summary, holding.note), (*result.notes, holding.note)
-    return replace(result, summary=summary, notes=notes, contributions=holding.contributions)
+    return replace(result, notes=(*result.notes, *holding.notes), contributions=holding.contributions)
 
 
 def plan_risk(
     scope: Scope,
-    levels: Sequence[float] = LEVELS,
+    levels: Sequence[float] = VAR_LEVELS,
     tail: str = "lower",
     by: By = None,
-    tolerance: float = TOLERANCE,
-    *,
-    each_series: bool = False,
+    tolerance: float = BREACH_TOLERANCE,
 ) -> Plan[Risk]:
     require_choice("tail", tail, ("lower", "upper"))
     shares = tail_shares(levels)
     if not tolerance > 1:
         raise InputError(f"tolerance is a ratio of breaches to those expected, so above 1; got {tolerance}.")
     panel, upper = scope.panel, tail == "upper"
-    groupings = [scope.grouping(by), scope.grouping(), *([scope.each_series] if each_series else [])]
+    checks, groupings = [Breaches(level, upper, tolerance) for level in shares], [scope.grouping(by), scope.grouping()]
 
     def finish(tallies: list[Tally], limits: Arrays) -> Risk:
-        table, overall, *by_series = (risk_table(panel, tally, shares, upper, tolerance) for tally in tallies)
+        table, overall = (_table(checks, tally, panel) for tally in tallies)
         if panel.about.cumulative and "horizon" not in table:
             table.insert(2, "horizon", panel.about.steps[-1])
-        notes = scope.notes(tallies[1], overall["across"])
-        style = Style.of(panel, groupings[0].by)
-        summary = (*(_sentence(row, style) for row in overall.itertuples()), *notes)
-        return Risk(table, summary, style, notes, panel, upper, limits, *by_series)
+        notes, style = scope.notes(tallies[1], overall["across"]), Style.of(panel, groupings[0].by)
+        deep = overall.assign(status=overall["es_status"], fault=overall["es_fault"])[overall["es_fault"] != ""]
+        headline = (headline_of(stacked([overall, deep]), STEPS.label("VaR", panel)), *notes.headline)
+        return Risk(table, headline, style, notes.every, panel, upper, limits, left_out=notes.left_out)
 
-    sums = Sums(partial(_measure, shares=shares, upper=upper), groupings)
-    return Plan([sums, PerCase(partial(_limits, shares=shares, upper=upper))], finish)
-
-
-def describe(row: Any) -> str:
-    """One row's VaR in words."""
-    name = f"{level_name(row.level)} VaR"
-    if np.isnan(row.breaches):
-        return f"{name} {row.reason}"
-    text = f"{name} was breached {plural(round(row.breaches), 'time')} against {row.expected:,.1f} expected"
-    if abs(row.ratio - row.ratio_untied) >= 0.02:
-        text += f", or {row.ratio_untied * row.expected:,.1f} once outcomes that tie with it are shared out"
-    if np.isfinite(row.ci_low):
-        text += f" (95% interval {row.ci_low:.2f} to {row.ci_high:.2f} times that rate)"
-    return text
+    sums = Sums(partial(measure_checks, checks=[BreachDepth(check) for check in checks]), groupings)
+    return Plan([sums, PerCase(partial(_limits, checks=checks))], finish)
 
 
-def describe_depth(row: Any) -> str:
-    """One row's expected shortfall in words."""
-    return f"breaches of the {level_name(row.level)} VaR were {row.es_ratio:.2f} times as deep as foreseen"
-
-
-def describe_shortfall(row: Any, style: Style) -> str:
-    """The size of one row's expected shortfall in words."""
-    return f"{level_name(row.level)} expected shortfall averaged {style.amount(row.es, 3)}"
-
-
-def _sentence(row: Any, style: Style) -> str:
-    text = f"{row.model}: its {describe(row)}; {row.status if np.isnan(row.breaches) else row.verdict}."
-    if row.level == SHORTFALL_LEVEL and np.isfinite(row.es):
-        text += f" Its {describe_shortfall(row, style)}."
-    return text + (f" Expected shortfall: {describe_depth(row)}; {row.es_verdict}." if row.es_fault else "")
-
-
-def _var(forecast: Marginals, shares: Sequence[float], upper: bool) -> Array:
-    """(share, case, step)"""
-    return np.moveaxis(forecast.quantile(1 - np.array(shares) if upper else np.array(shares)), -1, 0)
-
-
-def _measure(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
-    arrays: Arrays = {}
-    sign = 1 if upper else -1
-    for model in cells.models:
-        forecast, judged = cells[model], cells.as_observed(model)
-        mild, *limits = _var(forecast, [MILD_TAIL, *shares.values()], upper)
-        arrays[model, "mild"] = sign * (forecast.observed - mild) > 0
-        for (level, share), var in zip(shares.items(), limits, strict=True):
-            shortfall = forecast.shortfall(share, upper=upper)
-            excess = sign * (forecast.observed - var)
-            ends = cells.observed, forecast.depth_of_breach(var, shortfall, upper=upper)
-            # In units of the way from median to VaR, so that prices and returns, calm and wild, count alike.
-            depth, foreseen = ((end - forecast.median) / (var - forecast.median) for end in ends)
-            deep = (excess > 0) & np.isfinite(depth + foreseen)
-            depths = np.where(deep, depth, 0), np.where(deep, foreseen, 0)
-            over = excess if judged is forecast else sign * (judged.observed - _var(judged, [share], upper)[0])
-            parts = over > 0, over >= 0, *depths, var, shortfall, np.isinf(var), excess > 0
-            arrays[model, level] = np.stack(parts, axis=-1)
-    return arrays
-
-
-def _limits(cells: Cells, shares: dict[float, float], upper: bool) -> Arrays:
+def _limits(cells: Cells, checks: Sequence[Breaches]) -> Arrays:
     limits: Arrays = {}
-    for model, form in cells.forms.items():
-        for (level, share), var in zip(shares.items(), _var(cells[model], [*shares.values()], upper), strict=True):
-            if not form.lacks(1 - share if upper else share):
-                limits[model, level] = np.where(var == cells[model].observed, cells.observed, var)
+    for (model, form), check in product(cells.forms.items(), checks):
+        if not check.lacks(form):
+            var = check.var(cells[model])
+            limits[model, check.level] = np.where(var == cells[model].observed, cells.observed, var)
     return limits
 
 
-def risk_table(panel: Panel, tally: Tally, shares: dict[float, float], upper: bool, tolerance: float) -> pd.DataFrame:
-    keys, forms = list(product(panel.models, shares)), panel.forms
-    models, share = [model for model, _ in keys], np.array([shares[level] for _, level in keys])
-    *_, var, shortfall, unbounded, beyond = np.moveaxis(tally.stack(keys), -1, 0)
-    lacks = np.array([forms[m].lacks(1 - shares[at] if upper else shares[at]) for m, at in keys], object)
-    claimed = np.where(lacks == "", 1, np.nan)
-
-    def part(place: int) -> Callable[[Tally], Array]:
-        return lambda own: own.stack(keys)[..., place]
-
-    def events(own: Tally) -> Array:
-        return own.nearest(part(0)(own), part(1)(own), share)
-
-    mild = tally.stack([(model, "mild") for model in models])
-    rate = tally.rate(events, models, np.where(share < MILD_TAIL, mild, events(tally)))
-    ratio, low, high = (figure / share * claimed for figure in (rate.estimate, *rate.interval()))
-    p_value, breaches = rate.p_value(share) * claimed, tally.total(beyond)
-    verdicts = judge_band(ratio, (low, high), p_value, (1 / tolerance, tolerance), (TOO_FEW, TOO_MANY), lacks)
-
-    no_depth = np.array([_lacks_depth(forms[model], shares[level]) for model, level in keys], object)
-    # Beyond its last level a quantile forecast makes no claim, so it has no shortfall.
-    has_depth = claimed * [np.nan if forms[model].kind == "quantiles" else 1 for model in models]
-    few = (breaches < FEWEST_BREACHES) | (tally.total((beyond > 0).astype(int)) < FEWEST_BREACHES / 2)
-    few &= np.isfinite(p_value)
-    reason = np.where((no_depth == "") & few, f"needs {FEWEST_BREACHES} breaches, in several windows", no_depth)
-    depth = tally.infer_over_seeds(part(2), models, part(3))
-    too_deep = np.where(reason == "", stdtr(depth.df, -depth.statistic(1)), np.nan)
-    # A shortfall beyond a VaR that is breached too often is not safe, whatever the depth.
-    safe = (depth.estimate + depth.margin() <= DEPTH_TOLERANCE) & (high <= tolerance)
-    depth_verdicts = judge(np.where(depth.estimate > DEPTH_TOLERANCE, TOO_DEEP, ""), 2 * too_deep, safe, reason)
-    return tally.frame(
-        {"model": models, "level": [level for _, level in keys]},
-        breaches=breaches * claimed
-        if np.isnan(claimed).any() or max(panel.seeds.values()) > 1
-        else breaches.astype(int),
-        expected=share * tally.cells[:, None],
-        ratio=tally.mean(beyond) / share * claimed,
-        ci_low=low,
-        ci_high=high,
-        p_value=p_value,
-        **verdicts,
-        es_ratio=depth.estimate * has_depth,
-        es_p_value=too_deep,
-        **{f"es_{name}": column for name, column in depth_verdicts.items()},
-        es_beyond_tolerance=depth.estimate - depth.margin() > DEPTH_TOLERANCE,
-        var=tally.mean(var) * claimed,
-        es=tally.mean(shortfall) * has_depth,
-        ratio_untied=ratio,
-        n=tally.cells,
-        n_unbounded=tally.total(unbounded).astype(int),
-        across=tested_across(rate),
-    )
-
-
-def _lacks_depth(form: Form, share: float) -> str:
-    if form.kind == "quantiles":
-        return "needs more than quantiles"
-    return form.lacks(share / FEWEST_TAIL_SAMPLES)
+def _table(checks: Sequence[Breaches], tally: Tally, panel: Panel) -> pd.DataFrame:
+    table = rows_by_level(checks, tally, panel.forms)
+    depth = rows_by_level([BreachDepth(check) for check in checks], tally, panel.forms)
+    table["expected"] = table["n"] * table["level"].map(tail_share)
+    if table["breaches"].notna().all() and not tally.trainings:
+        table["breaches"] = table["breaches"].astype(int)
+    columns = {"ratio": table["breaches"] / table["expected"], "ratio_untied": table["estimate"]}
+    columns |= {"es": depth["es"], "es_ratio": depth["estimate"]}
+    columns |= {
+        f"es_{name}": depth[name] for name in ("ci_low", "ci_high", "p_value", "status", "fault", "reason", "verdict")
+    }
+    require_own_names(tally.groups, columns)
+    return table.assign(**columns, n_unbounded=table["n_unbounded"].fillna(0).astype(int))
 
 
 def _textbook(observed: Array, var: Array, level: float, overlapping: bool) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.analysis.compare.pairs import UNTESTED, against_best, marks_of
 from gluonts_eval.analysis.compare.verb import compare
 from gluonts_eval.engine.grouping import Arrays, By, Grouping
 from gluonts_eval.engine.scope import exclusion_notes
@@ -25,21 +26,20 @@ from gluonts_eval.metrics.builtin import (
     with_options,
 )
 from gluonts_eval.panel import Panel
-from gluonts_eval.present import markup as typeset
-from gluonts_eval.present.formats import Style, aside, capital, figure, level_name, listing, percent, some
-from gluonts_eval.present.markup import Cell, Sheet
+from gluonts_eval.present.charts.rows import by_group
+from gluonts_eval.present.formats import Style, capital, level_name, listing, percent, some
+from gluonts_eval.present.markup import as_latex, as_markdown
 from gluonts_eval.present.result import Figure, MaybeAxes, Result
+from gluonts_eval.present.table import SEED_SPREAD, Table, amounts, keys_of, numbers, with_field, with_spread
 from gluonts_eval.stats import crps_samples
 from gluonts_eval.stats.arrays import Array, as_levels
-from gluonts_eval.stats.multiplicity import eliminate
 
 Metrics = str | Metric | Sequence[str | Metric]
 USUAL = ("crps", "crps_fair", "mae", "too_high", "too_low", "spread", "rmse", "interval_score", "crps_scaled")
+MOST_SHOWN = 6
 OWN_COLUMNS = ("model", "n", "n_missing", "n_unscaled", "n_unbounded", "skill")
 # Pairs of samples or of dimensions that a joint score may visit without being asked for: about a second.
 CHEAP_PAIRS = 3e8
-# The default of `compare`, so that both mark the same ties.
-CONFIDENCE = 0.9
 CRPS_PARTS = ("too_high", "too_low", "spread")
 
 
@@ -54,8 +54,6 @@ class Scores(Result):
     _panel: Panel
     by_series: pd.DataFrame | None = None
 
-    title = "Scores (lower is better)"
-
     def style_of(self, column: str) -> Style:
         """With the target's unit only if the `column` is in it."""
         in_units = self.metrics[column].unit == "target" if column in self.metrics else column != "skill"
@@ -63,76 +61,80 @@ class Scores(Result):
 
     def plot(self, ax: MaybeAxes = None, *, column: str = "crps_fair") -> Figure:
         """One `column` for each model, on `ax` if given: a line over steps or origins, otherwise a row a group."""
-        from gluonts_eval.present import drawing
-
         require_choice("column", column, self.table.select_dtypes("float").columns)
-        style, name = self.style_of(column), str(self.metrics.get(column, column))
-        label = style.axis(name) if style is self.style else name
-        return drawing.by_group(ax, self.table, self.table[column] * style.factor, style, drawing.plain(label))
+        style = self.style_of(column)
+        return by_group(
+            ax, self.table, self.table[column] * style.factor, style, style.axis(str(self.metrics.get(column, column)))
+        )
 
     def to_latex(self, columns: str | Sequence[str] | None = None) -> str:
         """A tabular of `columns`, by default the metrics asked for: the best in bold, its ties underlined.
 
         The ties are those of `compare`, which runs once for each column.
         """
-        return self._sheet(columns).latex()
+        return as_latex(self._complete(self._marked(columns)))
 
     def to_markdown(self, columns: str | Sequence[str] | None = None) -> str:
         """As `to_latex`, for the same `columns`, with ties in italics."""
-        return self._sheet(columns).markdown()
+        return as_markdown(self._complete(self._marked(columns)))
 
-    def _sheet(self, columns: str | Sequence[str] | None) -> Sheet:
-        usual = [name for name in ("crps_fair", "mae", "rmse", "interval_score") if self.table[name].notna().any()]
-        columns = [columns] if isinstance(columns, str) else columns or self.asked or usual
-        groups, table = list(self.style.groups), self.table
-        contests = table.groupby(groups, sort=False, dropna=False).ngroup() if groups else pd.Series(0, table.index)
-        cells = [[Cell(str(name)) for name in table[column]] for column in (*groups, "model")]
-        header, tested, notes = [*map(capital, groups), "Model"], {}, []
+    def brief(self, columns: Sequence[str] = ()) -> Table:
+        """The few `columns` that are shown when it is printed: by default the metrics asked for, or the usual ones."""
+        shown, notes = keys_of(self.table, self.style), []
+        for column in columns or self._usual(self.asked[:MOST_SHOWN] and ("crps_fair", *self.asked[:MOST_SHOWN])):
+            style = self.style_of(column)
+            cells = amounts(self.table[column], style)
+            if f"{column}_seed_sd" in self.table:
+                cells = list(map(with_spread, cells, self.table[f"{column}_seed_sd"] * style.factor))
+                notes = [SEED_SPREAD]
+            shown[self._heading(column)] = cells
+        if "skill" in self.table and not columns:
+            shown["skill"] = numbers(self.table["skill"], percent)
+        return Table.of("Scores (lower is better)", shown, notes)
+
+    def _usual(self, asked: Sequence[str]) -> Sequence[str]:
+        return asked or [
+            name for name in ("crps_fair", "mae", "rmse", "interval_score") if self.table[name].notna().any()
+        ]
+
+    def _heading(self, column: str) -> str:
+        metric = self.metrics[column]
+        level = f"{level_name(metric.options['level'])} " if "level" in metric.options else ""
+        return self.style_of(column).axis(level + metric.title if metric.title else column)
+
+    def _marked(self, columns: str | Sequence[str] | None) -> Table:
+        columns = self._usual([columns] if isinstance(columns, str) else columns or self.asked)
         for column in columns:
             require_choice("columns", column, [name for name in self.metrics if name not in CRPS_PARTS])
-            metric, style = self.metrics[column], self.style_of(column)
-            level = f"{level_name(metric.options['level'])} " if "level" in metric.options else ""
-            header.append((capital(level + metric.title) if metric.title else column) + aside(style.unit))
-            marks = pd.Series("", table.index)
+        table, groups = self.brief(columns), list(self.style.groups)
+        contests = (
+            self.table.groupby(groups, sort=False, dropna=False).ngroup() if groups else pd.Series(0, self.table.index)
+        )
+        shown, notes = dict(table.columns), list(table.notes)
+        for column in columns if len(self._panel.models) > 1 else ():
             if column.startswith("crps") and len({form.levels for form in self._panel.forms.values()}) > 1:
-                notes.append(f"{capital(str(metric))} is not ranked: the forecasts differ in form.")
-            elif len(self._panel.models) > 1:
-                in_set = self._in_set(column)
-                for _, rows in table.groupby(contests):
-                    marks[rows.index] = typeset.marks(rows[column], in_set[rows.index])
-                    name = " ".join([str(metric), *map(str, rows[groups].iloc[0])])
-                    tested[name] = in_set[rows.index].notna().any()
-            sd = table.get(f"{column}_seed_sd", pd.Series(np.nan, table.index))
-            texts = map(typeset.with_spread, table[column] * style.factor, sd * style.factor)
-            cells.append(list(map(Cell, texts, marks)))
-            if (sd > 0).any():
-                notes.append(typeset.SPREAD)
-        notes = [*(typeset.legend(tested, CONFIDENCE) if tested else []), *dict.fromkeys(notes)]
-        rows = [[column[row] for column in cells] for row in np.argsort(contests, kind="stable")]
-        return Sheet(header, rows, len(groups) + 1, [*notes, *self.left_out])
+                notes.append(f"{capital(str(self.metrics[column]))} is not ranked: the forecasts differ in form.")
+                continue
+            outcomes, marks = self._outcomes(column), pd.Series("", self.table.index)
+            for _, rows in self.table.groupby(contests):
+                marks[rows.index] = marks_of(rows[column], outcomes[rows.index])
+            shown[self._heading(column)] = with_field(shown[self._heading(column)], mark=marks)
+            if (outcomes == UNTESTED).any():
+                notes.append(f"Ties are untested for {self.metrics[column]}.")
+        order = np.argsort(contests, kind="stable")
+        return Table(table.caption, {heading: [cells[row] for row in order] for heading, cells in shown.items()}, notes)
 
-    def _in_set(self, column: str) -> pd.Series:
-        """For each row, whether its model ties with the best of its group; missing if that cannot be tested."""
+    def _outcomes(self, column: str) -> pd.Series:
+        """Each row's outcome against the best of its group, as `compare` finds it."""
         groups, table = list(self.style.groups), self.table
-        in_set = pd.Series(pd.NA, table.index, "boolean")
         unbounded = table["model"][np.isinf(table[column])]
         models = table["model"][table[column].notna() & ~table["model"].isin(unbounded)].unique().tolist()
         if len(models) < 2:
-            return in_set
+            return pd.Series("", table.index)
         result = compare(self._panel.select(models=models), loss=self.metrics[column], by=groups or None, scaled=False)
-        found: dict[tuple[object, ...], bool] = {}
-        for key, pairs in result.table.groupby(groups, sort=False) if groups else [((), result.table)]:
-            if (pairs["across"] == "").all():
-                continue
-            first, second = (pairs[side].map(models.index) for side in ("model", "baseline"))
-            # A gap that never varies has no p-value, and leaves no room for luck.
-            p_values = pairs["p_value"].fillna((pairs["across"] == "").astype(float))
-            worse = np.ones((len(models),) * 2)
-            worse[first, second] = np.where(pairs["difference"] > 0, p_values, 1)
-            worse[second, first] = np.where(pairs["difference"] < 0, p_values, 1)
-            found |= {(*key, model): p > 1 - CONFIDENCE for model, p in zip(models, eliminate(worse), strict=True)}
-        in_set[:] = [found.get(key, pd.NA) for key in table[[*groups, "model"]].itertuples(index=False, name=None)]
-        return in_set
+        return table[["model", *groups]].merge(against_best(result.table, groups), "left", ["model", *groups])[
+            "outcome"
+        ]
 
 
 def score(
@@ -205,9 +207,10 @@ def plan_scores(
         style, names = Style.of(panel, groupings[0].by), tuple(metric.name for metric in asked)
         left_out = (*_metric_notes(panel, tallies[1], asked), *exclusion_notes(panel, tallies[1]))
         season = [f"Scaled metrics use a season of {panel.season}; {option('season')} sets another."] if asked else []
-        notes = (*season, *skipped, *left_out)
-        summary = (*_summary(panel, overall, asked, baseline), *notes)
-        return Scores(table, summary, style, notes, metrics, names, panel, *by_series, left_out=left_out)
+        notes = (*season, *skipped, *panel.remarks, *_score_notes(panel, overall), *left_out)
+        return Scores(
+            table, _headline(panel, overall), style, notes, metrics, names, panel, *by_series, left_out=left_out
+        )
 
     return Plan([Sums(partial(_measure, metrics=metrics), groupings)], finish)
 
@@ -293,29 +296,25 @@ def _by_seed(panel: Panel, tally: Tally, name: str, metric: Metric) -> list[Arra
     return found
 
 
-def _summary(panel: Panel, overall: pd.DataFrame, asked: Sequence[Metric], baseline: str | None) -> list[str]:
-    style, sentences = Style.of(panel), []
-    for row in overall.sort_values("crps_fair").to_dict("records"):
-        model = panel.contents.forecasts[row["model"]]
-        text = f"{row['model']}: fair CRPS {style.amount(row['crps_fair'])}"
-        if row["n_unbounded"]:
-            text += f" ({row['n_unbounded']:,} of {row['n']:,} cells have an unbounded quantile)"
-        elif baseline not in (None, row["model"]):
-            text += f", skill {percent(row['skill'], 2)} against {baseline}"
-        if (seeds := model.seeds if model.seeds > 1 else model.form.members) > 1:
-            low, high = style.number(row["crps_best_seed"]), style.amount(row["crps_worst_seed"])
-            text += f"; its {seeds} seeds alone score {low} to {high}"
-        if model.form.joint:
-            text += f" per dimension, and {style.amount(row['crps_sum'])} for their sum"
-        for metric in asked:
-            show = style.amount if metric.unit == "target" else figure
-            text += f"; {metric} {show(row[metric.name])}"
-            if model.seeds > 1:
-                text += f" (standard deviation between seeds {show(row[metric.name + '_seed_sd'])})"
-        sentences.append(" ".join([text + ".", *model.remarks]))
+def _headline(panel: Panel, overall: pd.DataFrame) -> tuple[str, ...]:
     if len({form.levels for form in panel.forms.values()}) > 1:
-        sentences.append("The CRPS of a few quantiles is approximate. To rank these models, use compare().")
-    return sentences
+        return ("The CRPS of a few quantiles is approximate. To rank these models, use compare().",)
+    best = overall.sort_values("crps_fair").iloc[0]
+    amount = Style.of(panel).amount(best["crps_fair"])
+    if len(overall) == 1:
+        return (f"{best['model']} has a fair CRPS of {amount}.",)
+    return (f"{best['model']} has the lowest fair CRPS, {amount}. compare() tells whether that is more than luck.",)
+
+
+def _score_notes(panel: Panel, overall: pd.DataFrame) -> list[str]:
+    style, notes = Style.of(panel), []
+    for row in overall.itertuples():
+        if row.n_unbounded:
+            notes.append(f"{row.model}: {row.n_unbounded:,} of {row.n:,} cells have an unbounded quantile.")
+        if (seeds := max(panel.seeds[row.model], panel.forms[row.model].members)) > 1:
+            low, high = style.number(row.crps_best_seed), style.amount(row.crps_worst_seed)
+            notes.append(f"{row.model}: its {seeds} seeds alone score {low} to {high}.")
+    return notes
 
 
 def _metric_notes(panel: Panel, pooled: Tally, asked: Sequence[Metric]) -> list[str]:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.checks.status import TOO_HIGH, TOO_LOW, TOO_NARROW, TOO_WIDE
+from gluonts_eval.checks.intervals import name_fault
 from gluonts_eval.engine.grouping import Arrays, Grouping
 from gluonts_eval.engine.scope import exclusion_notes
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, require_panel, run
@@ -16,14 +17,22 @@ from gluonts_eval.engine.tally import Tally, require_own_names
 from gluonts_eval.errors import InputError, require_choice, require_count
 from gluonts_eval.metrics.builtin import value
 from gluonts_eval.metrics.loss import AnyLoss, Loss, choose_loss
-from gluonts_eval.panel import Panel, windows
-from gluonts_eval.present.formats import Style, capital, listing, percent, plural, shown, some
+from gluonts_eval.panel import Panel
+from gluonts_eval.panel.windows import fan_at
+from gluonts_eval.present.chart import figure_from
+from gluonts_eval.present.charts.forecast import fan_chart
+from gluonts_eval.present.formats import Style, capital, labels, listing, percent, plural, shown, some
 from gluonts_eval.present.result import Figure, MaybeAxes, Result
+from gluonts_eval.present.table import Table, amounts, numbers
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.uniformity import share_below
 
 LESS_SHARP, NO_PATTERN = "wider than the baseline", "no clear fault"
 WINDOW = ["item", "origin"]
 TAIL = 0.1
+
+# For a normal forecast, this is near a shift of half its deviation, or a spread that is wrong by half.
+CLEAR_GAP = 0.18
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,22 +43,28 @@ class Worst(Result):
     panel: Panel
     """Each row's costliest window, in the table's order; with no rows, all windows."""
 
-    title = "Where it fails"
-
     def plot(self, ax: MaybeAxes = None, *, n: int = 12, history: int | None = None) -> Figure:
         """The costliest window of each of the first `n` rows, after `history` steps of its past; on `ax`, the first."""
-        from gluonts_eval.present.charts import forecast
-
         require_count("n", n)
         if self.table.empty:
-            raise InputError(f"There is nothing to draw. {self.summary[0]}")
-        rows = self.table.head(n if ax is None else 1)
-        drawn = [windows.window(self.panel.contents, row, history) for row in range(len(rows))]
-        titles, labels = [], [name for name in self.style.groups if name not in WINDOW]
-        for window, (_, row) in zip(drawn, rows.iterrows(), strict=True):
+            raise InputError(f"There is nothing to draw. {self.headline[0]}")
+        charts, names = [], [name for name in self.style.groups if name not in WINDOW]
+        for place, row in self.table.head(n if ax is None else 1).iterrows():
+            fan = fan_at(self.panel.contents, place, history)
             share = f" ({percent(row['share'])})" if np.isfinite(row["share"]) else ""
-            titles.append(f"{', '.join([*map(str, row[labels]), window.title])}\n{row['reason']}{share}")
-        return forecast.side_by_side(drawn, titles, Style.of(self.panel), ax)
+            title = f"{', '.join([*map(str, row[names]), fan.title])}\n{row['reason']}{share}"
+            charts.append(fan_chart(fan, Style.of(self.panel), title=title))
+        return figure_from(charts, ax, columns=2, height=2.1, shared=False)
+
+    def brief(self) -> Table:
+        """The few columns that are shown when it is printed."""
+        rows, names = self.table, dict.fromkeys([*self.style.groups, *WINDOW])
+        columns: dict[str, Any] = {name: labels(rows[name]) if name == "origin" else rows[name] for name in names}
+        columns[self.style.axis(self.loss)] = amounts(rows["loss"], self.style)
+        if "baseline_loss" in rows:
+            columns["baseline's"] = amounts(rows["baseline_loss"], self.style)
+        columns |= {"share": numbers(rows["share"], percent), "reason": rows["reason"]}
+        return Table.of("Where it fails", columns)
 
 
 def worst(
@@ -107,12 +122,14 @@ def worst(
         table = (ranked[ranked["difference"] > 0] if baseline else ranked).head(n)
 
         only_missing = tally.missing.sum() <= (panel.expected & np.isnan(panel.observed)).sum()
-        notes = [*chosen.notes, *exclusion_notes(panel, tally, "" if only_missing else f"have no {chosen.name}")]
+        left_out = tuple(exclusion_notes(panel, tally, "" if only_missing else f"have no {chosen.name}"))
+        style = Style.of(panel, groups)
+        style = style if chosen.metric.unit == "target" and not chosen.scaled else style.without_unit()
 
-        summary = (*_summary(table, ranked, models, groups, chosen.name), *notes)
+        headline = tuple(_summary(table, ranked, models, groups, chosen.name))
         costliest = panel.take(table.index.to_numpy()) if len(table) else panel
         table = table.reset_index(drop=True)
-        return Worst(table, summary, Style.of(panel, groups), tuple(notes), chosen.name, costliest)
+        return Worst(table, headline, style, (*chosen.notes, *left_out), chosen.name, costliest, left_out=left_out)
 
     return run(panel, Plan([Sums(partial(_measure, models=models, loss=chosen), [each_case])], finish), executor)
 
@@ -144,11 +161,13 @@ def _measure(cells: Cells, models: Sequence[str], loss: Loss) -> Arrays:
     # The PIT is even for any right forecast, skewed or of counts, where signed errors are not.
     low, high = cells.as_observed(models[0]).pit_range
 
-    def below(level: float) -> Array:
-        return np.where(high > low, np.clip((level - low) / (high - low), 0, 1), low < level)
-
-    arrays |= {"pit": (low + high) / 2, "under": below(TAIL), "over": 1 - below(1 - TAIL)}
-    return arrays | {"middle": below(0.75) - below(0.25), "bias": cells[models[0]].median - cells.observed}
+    below = share_below(low, high, np.array([TAIL, 0.25, 0.5, 0.75, 1 - TAIL]))
+    arrays |= {
+        "under_median": below[..., 2],
+        "centre": below[..., 3] - below[..., 1],
+        "inside": below[..., 4] - below[..., 0],
+    }
+    return arrays | {"bias": cells[models[0]].median - cells.observed}
 
 
 def _ranked(panel: Panel, cases: pd.DataFrame, groups: list[str], loss: Loss) -> pd.DataFrame:
@@ -176,25 +195,20 @@ def _ranked(panel: Panel, cases: pd.DataFrame, groups: list[str], loss: Loss) ->
     reason, one_off = _reasons(sums), (sums["windows"] > 2) & (costliest["cost"] > sums["cost"].abs() / 2)
     table["reason"] = np.where((reason == NO_PATTERN) & one_off, _reasons(costliest), reason)
     table["bias"] = sums["bias"] / sums["cells"]
-    table["coverage"] = 1 - (sums["under"] + sums["over"]) / sums["cells"]
+    table["coverage"] = sums["inside"] / sums["cells"]
     table["n"] = sums["cells"].round().astype(int)
     return table.iloc[np.argsort(-cost.to_numpy(), kind="stable")]
 
 
 def _reasons(sums: pd.DataFrame) -> Array:
-    """For a normal forecast, the limits lie near a shift of half its deviation, and a spread wrong by half."""
-    pit, under, over, middle = (sums[name] / sums["cells"] for name in ("pit", "under", "over", "middle"))
-    rules = [
-        (np.minimum(under, over) > 0.18, TOO_NARROW),
-        (pit < 0.35, TOO_HIGH),
-        (pit > 0.65, TOO_LOW),
-        (under + over > 0.35, TOO_NARROW),
-        ((middle > 0.7) | ((middle > 0.6) & (under + over < 0.03)), TOO_WIDE),
-    ]
+    promised = {"under_median": 0.5, "centre": 0.5, "inside": 1 - 2 * TAIL}
+    gaps = [(sums[name] / sums["cells"] - share).to_numpy() for name, share in promised.items()]
+    reasons = np.where(np.abs(gaps).max(axis=0) > CLEAR_GAP, name_fault(*gaps), NO_PATTERN)
     if "baseline_spread" in sums:
         # A baseline of points has no width to compare with.
-        rules.append(((sums["spread"] > 1.25 * sums["baseline_spread"]) & (sums["baseline_spread"] > 0), LESS_SHARP))
-    return np.select([holds for holds, _ in rules], [reason for _, reason in rules], NO_PATTERN).astype(object)
+        is_wider = (sums["spread"] > 1.25 * sums["baseline_spread"]) & (sums["baseline_spread"] > 0)
+        reasons = np.where((reasons == NO_PATTERN) & is_wider, LESS_SHARP, reasons)
+    return reasons.astype(object)
 
 
 def _summary(table: pd.DataFrame, ranked: pd.DataFrame, models: list[str], groups: list[str], loss: str) -> list[str]:

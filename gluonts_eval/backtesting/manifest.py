@@ -22,8 +22,8 @@ from gluonts_eval.panel import Panel
 from gluonts_eval.panel.building import checked
 from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents
 from gluonts_eval.panel.forecasts import InMemory, folded, seed_name
-from gluonts_eval.panel.periods import label
 from gluonts_eval.panel.provenance import DataSummary
+from gluonts_eval.present.formats import label
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import MANIFEST, digest
 from gluonts_eval.store.loading import load

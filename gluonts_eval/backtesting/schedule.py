@@ -13,8 +13,9 @@ from gluonts_eval.backtesting.series import Entry, end, items_of, length, observ
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.building import Stretch, build_cases
 from gluonts_eval.panel.cases import About, RecentPast, lacks_history
-from gluonts_eval.panel.periods import label, steps_needed
+from gluonts_eval.panel.periods import steps_needed
 from gluonts_eval.panel.validation import NO_HISTORY
+from gluonts_eval.present.formats import label
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.manifest import Backtest
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some, option
-from gluonts_eval.panel.periods import hush_business_days, label, on_grid, step_name
+from gluonts_eval.panel.periods import hush_business_days, on_grid, step_name
+from gluonts_eval.present.formats import label
 from gluonts_eval.readers.gluonts.pairing import merge_rolling
 from gluonts_eval.stats.arrays import Array, as_floats
 

@@ -23,7 +23,7 @@ from gluonts_eval.backtesting.series import (
 )
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.cases import describe_past, season_of
-from gluonts_eval.panel.periods import label
+from gluonts_eval.present.formats import label
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import read_table, write_table
 from gluonts_eval.store.manifest import File, Manifest

@@ -22,8 +22,8 @@ from gluonts_eval.models.randomness import derive_seed, isolated
 from gluonts_eval.models.saved import load_predictor
 from gluonts_eval.models.training import train_to_cutoff
 from gluonts_eval.panel.forecasts import Forecasts, Form
-from gluonts_eval.panel.periods import label
 from gluonts_eval.panel.validation import checked_forecasts
+from gluonts_eval.present.formats import label
 from gluonts_eval.readers.gluonts.forecast_objects import notes_of, read_forecast
 from gluonts_eval.readers.gluonts.series import stack_forecasts
 from gluonts_eval.store.files import LITTER, draft_of, read_bytes, write_atomically

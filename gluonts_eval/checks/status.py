@@ -1,13 +1,11 @@
-"""What is concluded: a verdict as data, the one rule that reaches it, and its words."""
+"""The one rule that turns an interval and a tolerance into a status."""
 
 from dataclasses import dataclass
 from typing import Final, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.inference import ALPHA
 
 Status = Literal["pass", "warning", "fault", "inconclusive", "not judged"]
 PASS: Final = "pass"
@@ -15,26 +13,52 @@ WARNING: Final = "warning"
 FAULT: Final = "fault"
 INCONCLUSIVE: Final = "inconclusive"
 NOT_JUDGED: Final = "not judged"
+# Of several checks, the one whose status comes first here decides.
+GRAVITY = {status: rank for rank, status in enumerate([FAULT, WARNING, INCONCLUSIVE, NOT_JUDGED, PASS])}
 
 TOO_NARROW, TOO_WIDE = "too narrow", "too wide"
 TOO_HIGH, TOO_LOW, LOPSIDED = "too high", "too low", "lopsided"
 THIN_TAILS, HEAVY_TAILS = "tails too thin", "tails too heavy"
 TOO_MANY, TOO_FEW, TOO_DEEP = "too many breaches", "too few breaches", "breaches too deep"
 # Faults that understate the risk cost money. Those that overstate it cost only opportunities.
-HARMFUL, CAUTIOUS = (TOO_NARROW, THIN_TAILS, TOO_MANY, TOO_DEEP), (TOO_WIDE, HEAVY_TAILS, TOO_FEW)
-HARMFUL_WEIGHT, CAUTIOUS_WEIGHT = 1.6, 0.4
+UNDERSTATES_RISK = (TOO_NARROW, THIN_TAILS, LOPSIDED, TOO_MANY, TOO_DEEP)
+OVERSTATES_RISK = (TOO_WIDE, HEAVY_TAILS, TOO_FEW)
 UNTESTED = "untested, with too few windows or series"
+
+
+def status_of(estimate: Array, low: Array, high: Array, promised: float, tolerance: tuple[float, float]) -> Array:
+    """For estimates whose intervals run from `low` to `high`."""
+    lowest, highest = tolerance
+    is_inside = (low >= lowest) & (high <= highest)
+    is_outside = (high < lowest) | (low > highest)
+    excludes_promise = (high < promised) | (low > promised)
+    is_beyond = (estimate < lowest) | (estimate > highest)
+    conditions = [np.isnan(low + high), is_inside, is_outside, excludes_promise & is_beyond]
+    return np.select(conditions, [NOT_JUDGED, PASS, FAULT, WARNING], INCONCLUSIVE).astype(object)
+
+
+def in_words(status: str, cause: str = "") -> str:
+    if status == PASS:
+        return "within tolerance"
+    return f"{status}: {cause}" if cause else status
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What a check, or a question of the headline, concludes about one model. `str()` gives it in words.
+    """What a question concludes about one model, with the figures of the check that decided it.
 
     Args:
         status: "pass", "warning", "fault", "inconclusive" or "not judged".
         fault: For a fault or a warning, what is wrong, such as "too narrow".
-        size: For those, the gap in coverage, the PIT's distance, or the ratio of breaches or of their depth.
+        size: For those, the gap from what was promised; or for VaR and expected shortfall, the ratio to it.
         reason: Why it was not judged.
+        check: What was measured, such as "90% coverage".
+        estimate: Its value.
+        ci_low: The lower end of its interval.
+        ci_high: The upper end.
+        promised: The value that a calibrated model has.
+        tolerance_low: The lowest value that does no harm.
+        tolerance_high: The highest.
 
     Examples:
         >>> str(ge.Verdict("fault", "too narrow", -0.08))
@@ -45,50 +69,13 @@ class Verdict:
     fault: str = ""
     size: float | None = None
     reason: str = ""
+    check: str = ""
+    estimate: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    promised: float | None = None
+    tolerance_low: float | None = None
+    tolerance_high: float | None = None
 
     def __str__(self) -> str:
         return in_words(self.status, self.fault or self.reason)
-
-
-def in_words(status: str, cause: str = "") -> str:
-    if status == PASS:
-        return "within tolerance"
-    return f"{status}: {cause}" if cause else status
-
-
-def weigh(p_value: ArrayLike, fault: ArrayLike, share: float = 1.0) -> Array:
-    """The status of a gap that matters, for a check that has this `share` of the risk of a false fault."""
-    harmful = np.isin(fault, HARMFUL)
-    weight = np.select([harmful, np.isin(fault, CAUTIOUS)], [HARMFUL_WEIGHT, CAUTIOUS_WEIGHT], 1)
-    proven = np.less(p_value, ALPHA * np.minimum(weight * share, 1))
-    suspected = harmful & np.less(p_value, ALPHA * (1 + share))
-    return np.select([proven, suspected], [FAULT, WARNING], INCONCLUSIVE)
-
-
-def judge(fault: Array, p_value: Array, within: Array, reason: ArrayLike = "") -> dict[str, Array]:
-    """The columns that hold the verdicts of a table's rows, each judged alone.
-
-    `fault` names the gap where the estimate is outside the tolerance, and `within` marks where its whole interval is
-    inside. A `reason` says why a row cannot be judged.
-    """
-    causes = np.array(np.broadcast_to(np.asarray(reason, object), p_value.shape))
-    causes[(causes == "") & np.isnan(p_value)] = UNTESTED
-    status = np.select([causes != "", within, fault != ""], [NOT_JUDGED, PASS, weigh(p_value, fault)], INCONCLUSIVE)
-    named = np.where((status == FAULT) | (status == WARNING), fault, "").astype(object)
-    words = np.frompyfunc(in_words, 2, 1)(status.astype(object), named + causes)
-    return {"status": status.astype(object), "fault": named, "verdict": words, "reason": causes}
-
-
-def judge_band(
-    estimate: Array,
-    interval: tuple[Array, Array],
-    p_value: Array,
-    band: tuple[ArrayLike, ArrayLike],
-    faults: tuple[str, str],
-    reason: ArrayLike = "",
-) -> dict[str, Array]:
-    """`judge` for an estimate that should lie in `band`. The `faults` are those below and above it."""
-    fault = np.select([np.less(estimate, band[0]), np.greater(estimate, band[1])], faults, "")
-    within = np.greater_equal(interval[0], band[0]) & np.less_equal(interval[1], band[1])
-    beyond = np.less(interval[1], band[0]) | np.greater(interval[0], band[1])
-    return judge(fault, p_value, within, reason) | {"beyond_tolerance": beyond}

@@ -12,7 +12,7 @@ from gluonts_eval.backtesting import backtest
 from gluonts_eval.backtesting.folder import claim, stored_run
 from gluonts_eval.backtesting.saved_models import model_names, require_restored, restore_models
 from gluonts_eval.cli import catalogue, options
-from gluonts_eval.cli.conclusion import Judging, conclude, say
+from gluonts_eval.cli.conclusion import Judging, conclude
 from gluonts_eval.cli.defaults import Windows, choose_windows
 from gluonts_eval.cli.downloads import Download, read_download
 from gluonts_eval.cli.workers import executor_for
@@ -22,6 +22,7 @@ from gluonts_eval.panel.periods import to_periods
 from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.panel.target import looks_like_prices
 from gluonts_eval.present.formats import listing, some
+from gluonts_eval.present.terminal import show
 from gluonts_eval.readers.prices.returns import log_returns
 from gluonts_eval.store.manifest import Manifest
 from gluonts_eval.store.runs import write_manifest
@@ -130,7 +131,7 @@ def backtest_command(
     judging = Judging.of(context.params)
     download = read_download(files, context.params, out)
     if as_is and (prices := [str(name) for name, own in download.data.items() if looks_like_prices(own.to_numpy())]):
-        say(f"Note: {some(prices)} may be prices. Without --as-is, their returns are judged, with VaR.")
+        show(f"Note: {some(prices)} may be prices. Without --as-is, their returns are judged, with VaR.")
     settings = {"num_samples": samples, "seed": seed, "seeds": seeds, "season": season}
     settings["own_cutoffs"] = own_cutoffs or None
     names = None if models is None else options.listed(models)

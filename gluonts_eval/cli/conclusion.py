@@ -1,7 +1,5 @@
 """The end of every command: the report, the verdict in the terminal, and the exit status."""
 
-import shutil
-import textwrap
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -11,16 +9,17 @@ from typing import Any
 import typer
 
 from gluonts_eval.analysis.compare.pairs import WORSE
-from gluonts_eval.analysis.monitor.detectors import LEAD
-from gluonts_eval.checks.status import FAULT
+from gluonts_eval.checks.findings import has_failed
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.metrics.builtin import Metric
 from gluonts_eval.panel import Panel
+from gluonts_eval.present.terminal import show
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.reporting import report
 from gluonts_eval.store.files import write_atomically
-from gluonts_eval.verdicts.evaluate import Evaluation, evaluate
+from gluonts_eval.verdicts.evaluate import evaluate
+from gluonts_eval.verdicts.evaluation import Evaluation
 
 MODEL_FAILED, BAD_INPUT, CHECK_FAILED = 1, 2, 3
 CHECKS = ("miscalibrated", "worse")
@@ -82,28 +81,14 @@ def conclude(panel: Panel, page: Path, judging: Judging, executor: Executor | No
         executor=executor,
     )
     written = report(result, page)
-    for question, answer in result.answers.items():
-        typer.secho(f"\n{question}", bold=True)
-        say(answer, "  ")
-    typer.echo()
-    for name in dict.fromkeys(["crps_fair", *result.scores.asked]):
-        style, table = result.scores.style_of(name), result.scores.table
-        scores = ", ".join(table["model"] + " " + table[name].map(style.amount))
-        say(f"Mean {result.scores.metrics[name]} (lower is better): {scores}.")
-    for note in result.notes:
-        say(f"Note: {note}")
-    typer.echo(f"\nReport: {written}")
+    metrics: list[Any] = [result.scores.brief(result.scores.asked), ""] if result.scores.asked else []
+    show("", *result.blocks("the report"), "", *metrics, f"Report: {written}")
 
     failed = _failed_checks(result, baseline, judging.checks)
     for line in failed:
-        typer.echo(f"Failed check: {line}", err=True)
+        show(f"Failed check: {line}", error=True)
     if panel.failures or failed:
         raise typer.Exit(MODEL_FAILED if panel.failures else CHECK_FAILED)
-
-
-def say(text: str, indent: str = "") -> None:
-    width = min(shutil.get_terminal_size().columns, 110)
-    typer.echo(textwrap.fill(text, width, initial_indent=indent, subsequent_indent="  ", break_on_hyphens=False))
 
 
 def write_json(path: Path | None, text: str) -> bool:
@@ -120,11 +105,11 @@ def _failed_checks(result: Evaluation, baseline: str | None, checks: Sequence[st
     failed = []
     if "miscalibrated" in checks:
         # The baseline is the yardstick, not what is being shipped, unless it is all there is.
-        faults, alone = result.verdicts[result.verdicts["status"] == FAULT], result.verdicts["model"].nunique() == 1
+        faults, alone = result.verdicts[has_failed(result.verdicts)], result.verdicts["model"].nunique() == 1
         failed += list(faults["sentence"][(faults["model"] != baseline) | alone])
-        alarms = result.monitor.table[result.monitor.table["alarm"] & (result.monitor.table["check"] != LEAD)]
+        alarms = result.monitor.table[result.monitor.table["alarm"]]
         for alarm in alarms[(alarms["model"] != baseline) | alone].itertuples():
-            failed.append(f"{alarm.model}, {alarm.check}: in alarm {alarm.finding}.")
+            failed.append(f"{alarm.model} is in alarm: {alarm.finding}.")
     if "worse" in checks and result.comparison:
         table = result.comparison.table
         worse = table[(table["baseline"] == baseline) & (table["outcome"] == WORSE)]

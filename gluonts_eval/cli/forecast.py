@@ -6,15 +6,13 @@ import typer
 from typer import Option
 
 from gluonts_eval.cli import catalogue, options
-from gluonts_eval.cli.conclusion import MODEL_FAILED, say, write_json
+from gluonts_eval.cli.conclusion import MODEL_FAILED, write_json
 from gluonts_eval.cli.downloads import read_download
-from gluonts_eval.live import Outlook, forecast
-from gluonts_eval.live.outlook import bands_as_text, risk_as_text
+from gluonts_eval.live import forecast
 from gluonts_eval.live.routine import VAR_LEVELS
+from gluonts_eval.present.terminal import show
 from gluonts_eval.store import journal
 from gluonts_eval.store.runs import read_manifest
-
-MOST_ROWS = 60
 
 
 def forecast_command(
@@ -72,21 +70,7 @@ def forecast_command(
         only=options.listed(models),
     )
     if write_json(as_json, outlook.to_json()):
-        _show(outlook)
+        show("", *outlook.blocks())
         typer.echo(f"\nJournal: {run / journal.FOLDER}")
     if outlook.failures:
         raise typer.Exit(MODEL_FAILED)
-
-
-def _show(outlook: Outlook) -> None:
-    typer.secho(f"\n{outlook.title}", bold=True)
-    say(outlook.summary[0])
-    typer.echo("\n" + bands_as_text(outlook).to_string(index=False, max_rows=MOST_ROWS))
-    if len(outlook.risk):
-        typer.secho("\nWhat the holdings could lose", bold=True)
-        say("In money, by the end of so many steps. After +/- are two standard errors from sampling.")
-        typer.echo("\n" + risk_as_text(outlook).to_string(index=False))
-    if outlook.notes:
-        typer.echo()
-    for note in outlook.notes:
-        say(f"Note: {note}")

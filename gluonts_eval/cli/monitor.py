@@ -12,11 +12,11 @@ from typer import Option
 
 from gluonts_eval.analysis.monitor.verb import TIMES, monitor
 from gluonts_eval.cli import catalogue, options
-from gluonts_eval.cli.conclusion import CHECK_FAILED, say, write_json
+from gluonts_eval.cli.conclusion import CHECK_FAILED, write_json
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.periods import label
-from gluonts_eval.present.formats import listing, plural
+from gluonts_eval.present.formats import label, listing, plural
+from gluonts_eval.present.terminal import show
 from gluonts_eval.store import journal
 from gluonts_eval.store.loading import load
 
@@ -73,8 +73,7 @@ def monitor_command(
     alarm = bool(table["alarm"].any())
     rows = json.loads(table.astype(dict.fromkeys(TIMES, "string")).to_json(orient="records"))
     if write_json(as_json, json.dumps({"on": source, "alarm": alarm, "summary": lines, "checks": rows}, indent=1)):
-        for line in lines:
-            say(line)
+        show(*lines)
     if alarm:
         typer.echo(f"Alarm: {listing(table['model'][table['alarm']].unique())}.", err=True)
         raise typer.Exit(CHECK_FAILED)

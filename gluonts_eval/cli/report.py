@@ -14,6 +14,7 @@ from gluonts_eval.cli.workers import executor_for
 from gluonts_eval.errors import SPELLING, InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.present.formats import shown_path
+from gluonts_eval.present.terminal import show
 from gluonts_eval.store.loading import load
 
 ROLES = ("item", "time", "observed", "origin", "cutoff", "model", "value", "quantile", "sample")
@@ -111,7 +112,7 @@ def report_command(
 
 def _read_table(path: Path, models: list[str] | None, given: dict[str, Any]) -> Panel:
     panel = Panel.from_frame(path, models=models, **given)
-    typer.echo(repr(panel), err=True)
+    show(f"Read {path.name}. {panel.about.provenance['reading']}", error=True)
     paths = {name: shown_path(Path(value)) for name, value in given.items() if name == "history"}
     arguments = "".join(
         f", {name}={value!r}" for name, value in ({"models": models} | given | paths).items() if value is not None

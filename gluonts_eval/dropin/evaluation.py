@@ -16,7 +16,7 @@ from gluonts_eval.dropin.predictions import leaving_autograd_alone, with_a_bar
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.models.prediction import lean
 from gluonts_eval.panel.cases import season_of
-from gluonts_eval.panel.periods import label
+from gluonts_eval.present.formats import label
 from gluonts_eval.readers.gluonts.pairing import Window, for_each_pair, is_test_data, windows_of
 
 Axis = int | tuple[int, ...] | None

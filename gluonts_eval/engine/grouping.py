@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from gluonts_eval.engine.tally import FEWEST_SERIES, Tally
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.periods import shown, ticks
+from gluonts_eval.panel.periods import ticks
+from gluonts_eval.present.formats import shown
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.comovement import Correlation, mean_correlation
 from gluonts_eval.stats.hac import cosine_terms

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 from gluonts_eval.engine.grouping import Across, By, Grouping
 from gluonts_eval.engine.streaming import require_panel
@@ -10,6 +11,12 @@ from gluonts_eval.errors import one_of, option, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.present.formats import plural
 from gluonts_eval.stats.hac import LONG_RUN, origins_needed
+
+
+class Notes(NamedTuple):
+    headline: tuple[str, ...]
+    every: tuple[str, ...]
+    left_out: tuple[str, ...]
 
 
 class Scope:
@@ -30,9 +37,13 @@ class Scope:
     def each_series(self) -> Grouping:
         return Grouping(self.panel, "item")
 
-    def notes(self, pooled: Tally, across: Iterable[str], lost: str = "") -> tuple[str, ...]:
+    def notes(self, pooled: Tally, across: Iterable[str], lost: str = "") -> Notes:
         """What the pooled tests, which ran `across` these, rest on; and what they leave out."""
-        return (*filter(None, [self._evidence(pooled, set(across))]), *exclusion_notes(self.panel, pooled, lost))
+        across = set(across)
+        evidence, left_out = self._evidence(pooled, across), exclusion_notes(self.panel, pooled, lost)
+        # That nothing could be tested, or only on an assumption, is part of the answer.
+        is_vital = across <= {""} or self.across == "items"
+        return Notes((evidence,) * is_vital, (*filter(None, [evidence]), *left_out), tuple(left_out))
 
     def _evidence(self, pooled: Tally, across: set[str]) -> str:
         panel, series = self.panel, len(self.panel.items) if pooled.series is None else pooled.series.count[0]

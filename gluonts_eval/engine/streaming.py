@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -29,6 +29,7 @@ class Cells:
         self.scale = panel.column("scale").to_numpy()[:, None]
         self._marginals: dict[str, Marginals] = {}
         self._rounded: dict[str, Marginals] = {}
+        self._measured: Arrays = {}
         self._positive: dict[str, Array] = {}
 
     def values(self, model: str) -> Array:
@@ -50,6 +51,12 @@ class Cells:
             is_needed = whole.any() and (form.kind == "distribution" or (values != values.round()).any())
             self._rounded[model] = form.rounded(self.observed, values, whole) if is_needed else self[model]
         return self._rounded[model]
+
+    def measured(self, key: Hashable, measure: Callable[[], Array]) -> Array:
+        """What several verbs in one pass ask for is worked out once."""
+        if key not in self._measured:
+            self._measured[key] = measure()
+        return self._measured[key]
 
     def with_outcomes(self, observed: Array) -> "Cells":
         return Cells(Panel(self.panel.contents._replace(observed=observed)))
@@ -130,6 +137,16 @@ class Plan(Generic[R]):
     finish: Callable[..., R]
 
 
+def as_one(plans: Sequence[Plan[Any]], finish: Callable[[list[Any]], Any] = list) -> Plan[Any]:
+    """One plan for several. `finish` gets their results in a list."""
+
+    def finish_each(*answers: Any) -> Any:
+        given = iter(answers)
+        return finish([plan.finish(*(next(given) for _ in plan.requests)) for plan in plans])
+
+    return Plan([request for plan in plans for request in plan.requests], finish_each)
+
+
 def require_panel(panel: object) -> None:
     if not isinstance(panel, Panel):
         raise InputError(f"Expected a Panel, got {type(panel).__name__}. Build one with Panel.from_gluonts().")
@@ -161,8 +178,7 @@ def run_all(
     for rows, answers in zip(chunks, _in_order(_measure_chunk, tasks, executor), strict=True):
         for (collector, _), answer in zip(jobs, answers, strict=True):
             collector.add(rows, answer)
-    finished = iter([collector.finish() for collector in collectors])
-    return [plan.finish(*(next(finished) for _ in plan.requests)) for plan in (*plans, *total_plans)]
+    return list(as_one([*plans, *total_plans]).finish(*(collector.finish() for collector in collectors)))
 
 
 def _over_seeds(measure: Callable[[Cells], Arrays], cells: Cells) -> Arrays:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import overlap
-from gluonts_eval.panel.periods import from_ordinals, shown
+from gluonts_eval.panel.periods import from_ordinals
+from gluonts_eval.present.formats import shown
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.comovement import Correlation, few_windows_margin, mean_across_series
 from gluonts_eval.stats.hac import FEWEST_WINDOWS, cosine_terms

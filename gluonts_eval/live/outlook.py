@@ -10,9 +10,10 @@ import pandas as pd
 from gluonts_eval.errors import require_choice
 from gluonts_eval.live.sampling import Drawer
 from gluonts_eval.panel.forecasts import Forecasts, Form
-from gluonts_eval.panel.periods import label
-from gluonts_eval.present.formats import level_name
-from gluonts_eval.present.result import Figure, MaybeAxes, Result, html_table, paragraphs
+from gluonts_eval.present.chart import Chart, figure_from, lines_by_model
+from gluonts_eval.present.formats import figure, label, level_name
+from gluonts_eval.present.result import Figure, MaybeAxes, Result
+from gluonts_eval.present.table import Table, counts, numbers, ranges
 from gluonts_eval.stats.arrays import Array
 
 BAND = ("low", "median", "high")
@@ -28,7 +29,7 @@ class Outlook(Result):
             of that step. For returns, `total_*` is that of the sum so far, and with prices `price_*` that of the price.
         risk: A row for each model, holding, number of `steps` and `level`: `var` and `es` as losses in money,
             their standard errors from sampling, and the number of `paths`. It is empty without holdings.
-        summary: The window, the main figures and the notes, in sentences.
+        headline: The window, in a sentence.
         style: The unit and the colours in which it is shown.
         notes: What qualifies the figures, such as stale data.
         origin: The window's first period.
@@ -51,7 +52,6 @@ class Outlook(Result):
     live: bool
     made: str
     failures: dict[str, str]
-    title = "The next window"
 
     @property
     def at_the_end(self) -> pd.DataFrame:
@@ -96,47 +96,39 @@ class Outlook(Result):
             >>> _ = ge.backtest({"ewma": ge.models.Ewma(7)}, returns, prediction_length=7, windows=3, out="run")
             >>> figure = ge.forecast("run", returns).plot("BTC-USD")
         """
-        from gluonts_eval.present.charts.outlook import plot_bands
 
         require_choice("item", item, (None, *self.table["item"].unique()))
         rows = self.table[self.table["item"] == (item or self.table["item"].iloc[0])]
-        return plot_bands(rows, level_name(self.level), self.style, ax)
+        prefix, factor, quantity = self._quantity(rows)
+        low, median, high = (factor * rows[prefix + end] for end in BAND)
+        title = f"{rows['item'].iloc[0]}: median and {level_name(self.level)} band"
+        return figure_from(
+            [Chart(title, "", quantity, lines_by_model(rows, "time", median, self.style, low, high))], ax
+        )
 
-    def __repr__(self) -> str:
-        tables = [table.to_string(index=False, max_rows=60, na_rep="-") for table in self._shown()]
-        return "\n\n".join(["\n".join([self.title, *self.summary]), *tables])
+    def _quantity(self, rows: pd.DataFrame) -> tuple[str, float, str]:
+        """The prefix of the columns that say most, their factor and their name."""
+        if "price_median" in rows and rows["price_median"].notna().all():
+            return "price_", 1, "Price"
+        if "total_median" in rows and rows["total_median"].notna().all():
+            return "total_", self.style.factor, self.style.axis("Log return so far")
+        return "", self.style.factor, self.style.axis("Value")
 
-    def _repr_html_(self) -> str:
-        return f"<h4>{self.title}</h4>{paragraphs(self.summary)}{''.join(map(html_table, self._shown()))}"
+    def brief(self) -> Table:
+        """Each band at the window's end."""
+        rows = self.at_the_end
+        prefix, factor, quantity = self._quantity(rows)
+        low, median, high = (factor * rows[prefix + end] for end in BAND)
+        columns = {"model": rows["model"], "item": rows["item"], quantity: numbers(median, figure)}
+        return Table.of("The next window", columns | {f"{level_name(self.level)} band": ranges(low, high, figure)})
 
-    def _shown(self) -> list[pd.DataFrame]:
-        return [table for table in (bands_as_text(self), risk_as_text(self)) if len(table)]
-
-
-def bands_as_text(outlook: Outlook) -> pd.DataFrame:
-    """The bands at the window's first and last step, rounded for reading."""
-    rows = outlook.table[outlook.table["step"].isin([1, outlook.table["step"].max()])]
-    shown = pd.DataFrame({"model": rows["model"], "item": rows["item"], "until": rows["time"].map(label)})
-    for end in BAND:
-        if f"total_{end}" in rows:
-            percent = rows[f"total_{end}"] * outlook.style.factor / 100
-            shown[f"log return {end}" if end == "low" else end] = percent.map("{:+.2f}%".format, "ignore")
-        else:
-            shown[end] = rows[end].map(outlook.style.amount, "ignore")
-    for end in BAND if "price_low" in rows else ():
-        shown[f"price {end}"] = rows[f"price_{end}"].map(lambda price: outlook.style.without_unit().amount(price, 5))
-    return shown.fillna("n/a")
-
-
-def risk_as_text(outlook: Outlook) -> pd.DataFrame:
-    """`risk`, rounded for reading, with two standard errors beside each figure."""
-    shown = outlook.risk[["model", "holding", "steps"]].assign(level=outlook.risk["level"].map(level_name))
-    largest = outlook.risk["es"].abs().max()
-    decimals = 0 if largest >= 1000 else 2 if largest >= 10 else 5
-    for column, heading in {"var": "VaR", "es": "expected shortfall"}.items():
-        pairs = zip(outlook.risk[column], 2 * outlook.risk[f"{column}_error"], strict=True)
-        shown[heading] = [f"{value:,.{decimals}f} +/- {error:,.{decimals}f}" for value, error in pairs]
-    return shown
+    def blocks(self, place_of_notes: str = "") -> list[str | Table]:
+        """What is printed."""
+        rows, money = self.risk, "{:,.0f}".format
+        columns = {"model": rows["model"], "holding": rows["holding"], "steps": counts(rows["steps"])}
+        columns |= {"level": rows["level"].map(level_name), "VaR": numbers(rows["var"], money)}
+        risk = Table.of("What the holdings could lose", columns | {"expected shortfall": numbers(rows["es"], money)})
+        return [*self.headline, "", self.brief(), *[risk] * bool(len(rows)), *self.notes]
 
 
 def bands(

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.risk import tail_shares
 from gluonts_eval.backtesting import backtest
 from gluonts_eval.backtesting.failures import add_note, raise_if_systemic
 from gluonts_eval.backtesting.folder import claim
@@ -19,6 +18,7 @@ from gluonts_eval.backtesting.saved_models import model_names, require_restored,
 from gluonts_eval.backtesting.schedule import Schedule
 from gluonts_eval.backtesting.series import Entry, end, entries_of, items_of, length
 from gluonts_eval.backtesting.series_history import read_series
+from gluonts_eval.checks.tails import tail_shares
 from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.live import window as windows
 from gluonts_eval.live.holdings import COLUMNS, Holdings
@@ -27,8 +27,8 @@ from gluonts_eval.live.sampling import Drawer, first_samples, fits_for
 from gluonts_eval.live.window import Window, as_known, finished
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Forecasts
-from gluonts_eval.panel.periods import label, on_grid, step_name, to_periods
-from gluonts_eval.present.formats import Style, level_name, listing, plural, some
+from gluonts_eval.panel.periods import on_grid, step_name, to_periods
+from gluonts_eval.present.formats import Style, label, level_name, listing, plural, some
 from gluonts_eval.recalibration import Calibrator
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.stats.arrays import as_levels
@@ -154,7 +154,7 @@ def forecast(
     risk = pd.concat(risks, ignore_index=True) if risks else pd.DataFrame(columns=COLUMNS)
     origin, table = window.cases["origin"].max(), pd.concat(tables, ignore_index=True)
     span = f"{plural(window.horizon, 'step')} of {step_name(window.freq)} from {label(origin)}"
-    summary = (f"{span}. Each band should hold {level_name(level)} of outcomes.", *notes)
+    summary = (f"{span}. Each band should hold {level_name(level)} of outcomes.",)
     style = replace(Style.of(panel), palette=tuple(table["model"].unique()))
     return Outlook(table, summary, style, tuple(notes), risk, origin, level, day.is_live, day.made, failures)
 

@@ -14,8 +14,8 @@ from gluonts_eval.live.window import Window
 from gluonts_eval.models.prediction import lean
 from gluonts_eval.models.randomness import derive_seed
 from gluonts_eval.panel.forecasts import Forecasts, InMemory
-from gluonts_eval.panel.periods import label
 from gluonts_eval.panel.provenance import Record
+from gluonts_eval.present.formats import label
 from gluonts_eval.recalibration import Calibrator
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.manifest import Manifest

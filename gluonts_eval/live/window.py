@@ -13,8 +13,8 @@ from gluonts_eval.backtesting.series import Entry, cut, end, items_of, length, o
 from gluonts_eval.backtesting.series_history import merge, with_history
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.panel.closures import closed_steps
-from gluonts_eval.panel.periods import from_ordinals, label
-from gluonts_eval.present.formats import plural, some
+from gluonts_eval.panel.periods import from_ordinals
+from gluonts_eval.present.formats import label, plural, some
 from gluonts_eval.recalibration.calibrator import open_ahead
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import digest

@@ -18,7 +18,7 @@ from gluonts_eval.errors import InputError
 from gluonts_eval.models.covariates import COVARIATES, Entry
 from gluonts_eval.models.prediction import in_single_precision
 from gluonts_eval.models.randomness import isolated, set_seed
-from gluonts_eval.panel.periods import label
+from gluonts_eval.present.formats import label
 
 MOST_CACHED_VALUES = 50_000_000
 UNPICKLE = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"

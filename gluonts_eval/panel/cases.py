@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.panel.forecasts import Forecasts
-from gluonts_eval.panel.periods import hush_business_days, label
+from gluonts_eval.panel.periods import hush_business_days
 from gluonts_eval.panel.provenance import Provenance
+from gluonts_eval.present.formats import label
 from gluonts_eval.stats.arrays import Array
 
 PAST_COLUMNS = ["scale", "volatility", "usual_volatility", "last", "seasonal_error", "seasonal_mse"]

@@ -18,11 +18,13 @@ from gluonts_eval.panel.building import checked
 from gluonts_eval.panel.cases import LABEL, About, Contents, overlap, regimes, season_of
 from gluonts_eval.panel.export import to_frame
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, joined, trainings
-from gluonts_eval.panel.periods import hush_business_days, is_counted, label, shown, ticks
+from gluonts_eval.panel.periods import hush_business_days, ticks
 from gluonts_eval.panel.provenance import with_records
 from gluonts_eval.panel.series_facts import SERIES_FACTS
 from gluonts_eval.panel.validation import require_model_names, stated
-from gluonts_eval.present.formats import Style, plural, some
+from gluonts_eval.present.chart import figure_from
+from gluonts_eval.present.charts.forecast import fan_chart
+from gluonts_eval.present.formats import Style, is_counted, label, plural, shown, some
 from gluonts_eval.stats.arrays import Array, as_levels
 
 if TYPE_CHECKING:
@@ -214,8 +216,7 @@ class Panel:
             >>> Panel.from_frame(table.assign(yhat_lower=3.0, yhat_upper=8.0), interval=0.8)
             Panel of 1 cases: 1 item, 1 origins from 2024-01-02 to 2024-01-02, 2 steps of D
               yhat: 3 quantiles from 0.1 to 0.9
-            Columns: time "ds", observed "y".
-            Model yhat: yhat_lower, yhat, yhat_upper.
+            Columns: time "ds", observed "y". Model yhat: yhat_lower, yhat, yhat_upper.
         """
         from gluonts_eval.readers.tables.frames import Request, from_frame
         from gluonts_eval.readers.tables.table import Spelling
@@ -340,6 +341,15 @@ class Panel:
             kind = "pegged or constant" if self.about.is_return else "constant"
             notes.append(f"{len(self.set_aside):,} {kind} series left out: {some(self.set_aside, 8)}.")
         return tuple(notes)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader should know of the models, such as a fit that did not converge. Each remark comes once."""
+        whose: dict[str, list[str]] = {}
+        for name, model in self._contents.forecasts.items():
+            for remark in model.remarks:
+                whose.setdefault(remark, []).append(name)
+        return [f"{some(names)}: {remark}" for remark, names in whose.items()]
 
     @property
     def summable(self) -> bool:
@@ -603,11 +613,12 @@ class Panel:
         Examples:
             >>> panel.plot("A", panel.origins[30]).savefig("forecast.png")
         """
-        from gluonts_eval.present.charts import forecast  # matplotlib is slow to load
-
         own = self.select(models=models, items=self.items[0] if item is None else item)
-        window = windows.window(own.contents, windows.row_at(own.contents, origin), history)
-        return forecast.by_model(window, Style.of(self), ax)
+        fan, style = windows.fan_at(own.contents, windows.row_at(own.contents, origin), history), Style.of(self)
+        if ax is not None or len(own.models) == 1:
+            return figure_from([fan_chart(fan, style)], ax)
+        charts = [fan_chart(fan, style, [model], model) for model in own.models]
+        return figure_from(charts, columns=1 + (len(charts) > 3), height=2.1, note=fan.title)
 
     def cumulative(self) -> "Panel":
         """Running sums along each path. A sum over a missing step is missing.

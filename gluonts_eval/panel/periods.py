@@ -9,8 +9,7 @@ import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
 from gluonts_eval.errors import InputError, option
-from gluonts_eval.present.formats import is_counted as is_counted
-from gluonts_eval.present.formats import shown as shown
+from gluonts_eval.present.formats import is_counted
 from gluonts_eval.stats.arrays import Array
 
 DAY = pd.Timedelta(days=1).as_unit("s")  # in nanoseconds, it could not be added to a date past 2262
@@ -187,9 +186,12 @@ def step_name(step: pd.Timedelta | pd.DateOffset | str) -> str:
     return f"{count:g} {unit}{'s' if count != 1 else ''}"
 
 
-def label(period: pd.Period) -> str:
-    """A period as text; a week is named by its first day."""
-    return str(period.ordinal) if is_counted(period.freq) else str(period).split("/")[0]
+def length_name(freq: pd.DateOffset, steps: int) -> str:
+    """So many steps as an adjective, such as "1-day" for 24 hours."""
+    if is_counted(freq):
+        return f"{steps}-step"
+    count, _, unit = step_name(freq * steps).partition(" ")
+    return f"{count}-{unit.removeprefix('business ').removesuffix('s')}"
 
 
 def steps_a_year(freq: pd.DateOffset) -> float:

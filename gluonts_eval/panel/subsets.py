@@ -12,7 +12,8 @@ import pandas as pd
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.cases import LABEL, Contents, name_case
 from gluonts_eval.panel.forecasts import Derived
-from gluonts_eval.panel.periods import from_ordinals, is_counted, label, to_periods
+from gluonts_eval.panel.periods import from_ordinals, to_periods
+from gluonts_eval.present.formats import is_counted, label
 from gluonts_eval.stats.arrays import Array
 
 CHUNK_VALUES_PER_MODEL, CHUNK_VALUES = 2**21, 2**24

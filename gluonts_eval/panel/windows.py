@@ -8,9 +8,11 @@ import pandas as pd
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import subsets
 from gluonts_eval.panel.cases import Contents, name_case
+from gluonts_eval.panel.closures import forecast_cells
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.periods import from_ordinals, label
-from gluonts_eval.present.charts import Window
+from gluonts_eval.panel.periods import from_ordinals
+from gluonts_eval.present.charts.forecast import Fan
+from gluonts_eval.present.formats import label
 
 BANDS = ((0.05, 0.95), (0.25, 0.75))
 HORIZONS_SHOWN, FEWEST_STEPS_SHOWN = 3, 48
@@ -40,7 +42,7 @@ def row_at(contents: Contents, origin: Any) -> int:
     return int((origins == found.iloc[0]).argmax())
 
 
-def window(contents: Contents, row: int, past_steps: int | None = None) -> Window:
+def fan_at(contents: Contents, row: int, past_steps: int | None = None) -> Fan:
     cases, observed, forecasts, about = subsets.take(contents, np.array([row]))
     if past_steps is None:
         past_steps = max(HORIZONS_SHOWN * about.steps[-1], FEWEST_STEPS_SHOWN)
@@ -59,8 +61,9 @@ def window(contents: Contents, row: int, past_steps: int | None = None) -> Windo
     for name, model in forecasts.items():
         levels = _levels(model.form)
         values = model.form.marginals(observed, model.source.read()).quantile(np.array(levels))
-        quantiles[name] = pd.DataFrame(values[0], times, levels)
-    return Window(name_case(cases, 0), past, pd.Series(observed[0], times), quantiles, about.cumulative)
+        quantiles[name] = pd.DataFrame(values[0], times, levels)[forecast_cells(contents)[row]]
+    quantity = "Sum since the origin" if about.cumulative else "Value"
+    return Fan(name_case(cases, 0), past, pd.Series(observed[0], times), quantiles, quantity)
 
 
 def _levels(form: Form) -> list[float]:

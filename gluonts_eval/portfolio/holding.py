@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.engine.streaming import path_totals
 from gluonts_eval.errors import InputError, as_amounts, name_some, option
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, About, Contents, case_table
@@ -27,7 +28,7 @@ class Holding(NamedTuple):
     """One item, "portfolio"."""
     weights: dict[str, float]
     contributions: pd.DataFrame
-    note: str
+    notes: tuple[str, ...]
 
 
 def as_weights(weights: Mapping[Any, float], items: tuple[str, ...]) -> dict[str, float]:
@@ -75,6 +76,19 @@ def require_joint(panel: Panel, weights: Mapping[str, float]) -> None:
             )
 
 
+def holdings_of(
+    panel: Panel, weights: dict[str, float], shares: Mapping[float, float], each_step: bool = True
+) -> list[Holding]:
+    """The portfolio under each model that gives samples: step by step and, with paths, over the whole horizon."""
+    sampled = [name for name, form in panel.forms.items() if form.kind == "samples"]
+    if not sampled:
+        raise InputError(f"A portfolio needs samples, and no model here gives any. Leave out {option('weights')}.")
+    own = with_past(panel.select(models=sampled, items=weights))
+    has_total = own.summable and any(form.paths for form in own.forms.values())
+    views = [own] * (each_step or not has_total) + ([path_totals(own)] if has_total else [])
+    return [hold(view, weights, shares) for view in views]
+
+
 def hold(panel: Panel, weights: dict[str, float], shares: Mapping[float, float], upper: bool = False) -> Holding:
     """The portfolio of a panel of samples. Those that were drawn apart are coupled, each step or sum on its own.
 
@@ -119,7 +133,7 @@ def hold(panel: Panel, weights: dict[str, float], shares: Mapping[float, float],
             source=joined([InMemory(own) for own in sums]),
         )
     contents = Contents(_cases(panel, amounts, lengths), observed, forecasts, replace(about, recent={}))
-    return Holding(Panel(contents), weights, pd.concat(rows, ignore_index=True), _note(weights, about))
+    return Holding(Panel(contents), weights, pd.concat(rows, ignore_index=True), (_note(weights, about),))
 
 
 def _whole_windows(panel: Panel, items: tuple[str, ...], dependence: Dependence | None) -> Panel:

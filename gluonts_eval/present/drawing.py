@@ -1,29 +1,29 @@
-"""The look that all plots share."""
+"""Drawing with matplotlib, which importing this module loads."""
 
 import base64
 import io
+import re
 import textwrap
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.dates
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from gluonts_eval.checks.status import FAULT, NOT_JUDGED
 from gluonts_eval.errors import InputError
-from gluonts_eval.present.formats import Style, shown
+from gluonts_eval.present.chart import Chart, Trace, places
+from gluonts_eval.present.formats import BLACK, COLOURS
 from gluonts_eval.stats.arrays import Array
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart; markers tell them apart in print.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "osD^vPX*"
-GREY, BAND, WIDTH = "#555555", "#dddddd", 8.0
-MOST_PANELS, MOST_ROWS = 36, 40
+WIDTH, MOST_PANELS = 8.0, 36
+# They tell the lines apart in print.
+MARKERS = dict(zip(COLOURS, "osD^vPX", strict=True))
+MOST_VECTOR_DOTS = 300
 
 
 class Picture(Figure):
@@ -39,27 +39,9 @@ def figure_of(ax: Axes) -> Figure:
     return ax.figure.figure
 
 
-def as_image(figure: Any, description: str) -> str:
-    return (
-        f'<p><img alt="{description}" src="data:image/png;base64,{base64.b64encode(figure._repr_png_()).decode()}"></p>'
-    )
-
-
 def plain(text: object, width: int = 60) -> str:
     """Users' text, wrapped and kept from being read as mathematics."""
     return textwrap.fill(str(text), width).replace("$", r"\$")
-
-
-def percentage(share: float, _: object) -> str:
-    return f"{100 * share:g}%"
-
-
-def colour(style: Style, model: str) -> str:
-    return COLOURS[style.palette.index(model) % len(COLOURS)]
-
-
-def marker(style: Style, model: str) -> str:
-    return MARKERS[style.palette.index(model) % len(MARKERS)]
 
 
 def canvas(ax: Axes | None, height: float = 3.4, width: float = WIDTH) -> Axes:
@@ -92,129 +74,6 @@ def label_panels(grid: Sequence[Axes], across: str, up: str) -> Figure:
     return figure
 
 
-def legend(ax: Axes, style: Style, models: Sequence[str]) -> None:
-    handles = [Line2D([], [], color=colour(style, m), marker=marker(style, m), markersize=4) for m in models]
-    ax.legend(
-        handles, [plain(m, 22) for m in models], frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize=9
-    )
-
-
-def line(ax: Axes, x: Any, y: Any, style: Style, model: str, low: Any = None, high: Any = None) -> None:
-    """A model's line over steps, lags or origins, with its interval as a band."""
-    x = positions(ax, x)
-    y = np.where(np.isfinite(y), y, np.nan)
-    ax.plot(
-        x,
-        y,
-        color=colour(style, model),
-        marker=marker(style, model),
-        markersize=3.5,
-        markevery=max(1, len(x) // 24),
-        lw=1.4,
-    )
-    if low is not None and len(x) > 1:
-        ax.fill_between(x, low, high, color=colour(style, model), alpha=0.18, lw=0)
-    elif low is not None:
-        ax.vlines(x, low, high, color=colour(style, model))
-
-
-def positions(ax: Axes, x: Any) -> Any:
-    """`x` as matplotlib can place it, with ticks to match."""
-    index = pd.Index(x)
-    index = pd.Index(shown(index)) if isinstance(index, pd.PeriodIndex) else index
-    if isinstance(index, pd.PeriodIndex):
-        locator = matplotlib.dates.AutoDateLocator(minticks=3, maxticks=8)
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
-        return _moments(index)
-    if index.dtype.kind == "i":
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    return index.to_numpy()
-
-
-def _moments(periods: pd.PeriodIndex) -> Any:
-    """Through seconds, because pandas' own time stamps end in 2262."""
-    return periods.asfreq("s", how="start").asi8.astype("datetime64[s]")
-
-
-def row_names(table: pd.DataFrame, names: pd.Series, style: Style) -> list[str]:
-    for column in style.groups:
-        names = names + (", step " if column == "horizon" else ", ") + table[column].astype(str)
-    return list(names)
-
-
-def not_judged(table: pd.DataFrame) -> Array:
-    """Which rows have no verdict. A table of scores gives none, and so lacks none."""
-    if "outcome" in table:
-        return table["p_adjusted"].isna().to_numpy()
-    return (table["status"] == NOT_JUDGED).to_numpy() if "status" in table else np.zeros(len(table), bool)
-
-
-def worst_rows(table: pd.DataFrame, badness: Any, most: int) -> Array:
-    """The positions of all rows if they fit; else of each model's worst, with proven faults first."""
-    if len(table) <= most:
-        return np.arange(len(table))
-    proven = (table["status"] == FAULT).to_numpy() if "status" in table else np.zeros(len(table), bool)
-    order = np.lexsort([-np.asarray(badness, float), ~proven])
-    models = pd.factorize(table["model"])[0]
-    # The models take turns, or a weak baseline would fill the plot.
-    turns = pd.Series(order).groupby(models[order]).cumcount()
-    chosen = order[np.argsort(turns.to_numpy(), kind="stable")[:most]]
-    return chosen[np.argsort(models[chosen], kind="stable")]
-
-
-def selection(count: int, unjudged: Array) -> str:
-    """What a plot of `count` rows leaves out, and how many of all rows have no verdict."""
-    parts = [f"The worst {count} of {len(unjudged):,} rows."] if count < len(unjudged) else []
-    if unjudged.all():
-        parts.append("No row is judged.")
-    elif unjudged.any():
-        parts.append(f"Not judged: {unjudged.sum():,}.")
-    return " ".join(parts)
-
-
-def dots(
-    ax: Axes | None,
-    table: pd.DataFrame,
-    names: pd.Series,
-    style: Style,
-    value: Any,
-    low: Any = None,
-    high: Any = None,
-    *,
-    badness: Any = None,
-) -> Axes:
-    """One row a line of `table`, in its model's colour, and hollow if not judged.
-
-    If not all fit, it shows those of the highest `badness`, which by default is the `value`.
-    """
-    value, labels = np.asarray(value, float), row_names(table, names, style)
-    rows = worst_rows(table, value if badness is None else badness, MOST_ROWS)
-    unjudged = not_judged(table) | np.isnan(value)
-    ax = canvas(ax, 1.1 + min(0.32 * len(rows), 1 + 0.2 * len(rows)))
-    for place, row in enumerate(rows):
-        model = table["model"].iloc[row]
-        ink = colour(style, model)
-        if low is not None:
-            ax.plot([np.asarray(low)[row], np.asarray(high)[row]], [place, place], color=ink, lw=2)
-        ax.plot(value[row], place, color=ink, marker=marker(style, model), mfc="white" if unjudged[row] else ink)
-        if unjudged[row] and not unjudged.all():
-            labels[row] += f" ({NOT_JUDGED})"
-    ax.set_yticks(range(len(rows)), [plain(labels[row], 44) for row in rows])
-    ax.set_ylim(len(rows) - 0.5, -0.5)
-    ax.set_title(selection(len(rows), unjudged), fontsize=9, loc="right")
-    return ax
-
-
-def is_line(style: Style) -> bool:
-    """Whether the groups follow one another."""
-    return style.groups in (("horizon",), ("origin",))
-
-
-def axis_name(column: str) -> str:
-    return {"horizon": "Steps ahead", "origin": "Forecast origin"}[column]
-
-
 def _tidy(ax: Axes) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="#eeeeee")
@@ -222,14 +81,100 @@ def _tidy(ax: Axes) -> Axes:
     return ax
 
 
-def by_group(ax: Axes | None, table: pd.DataFrame, values: pd.Series, style: Style, label: str) -> Figure:
-    """A line a model over steps or origins; for other groupings, a row a group."""
-    if not is_line(style):
-        ax = dots(ax, table, table["model"], style, values, badness=-values if values.name == "skill" else values)
-        ax.set_xlabel(label)
-        return figure_of(ax)
-    ax = canvas(ax)
-    for model, rows in table.groupby("model", sort=False):
-        line(ax, rows[style.groups[0]], values[rows.index], style, model)
-    legend(ax, style, table["model"].unique())
-    return label_panels([ax], axis_name(style.groups[0]), label)
+def draw(
+    charts: Sequence[Chart],
+    ax: Axes | None = None,
+    *,
+    columns: int = 3,
+    height: float = 2.4,
+    shared: bool = True,
+    note: str = "",
+) -> Figure:
+    """Several charts stand in a grid with one legend, and with the same ranges if they are `shared`."""
+    grid = panels(len(charts), ax, columns, height, sharex=shared, sharey=shared)
+    for axes, chart in zip(grid, charts, strict=True):
+        _draw_chart(axes, chart)
+        width = 80 if len(charts) == 1 or columns == 1 else 90 // min(columns, len(charts))
+        axes.set_title("\n".join(plain(line, width) for line in chart.title.splitlines()), fontsize=10)
+    figure = label_panels(grid, plain(charts[0].x_label, 90), plain(charts[0].y_label, 36))
+    if handles := _legend(charts):
+        if ax is None:
+            figure.legend(*handles, loc="outside right upper", frameon=False, fontsize=9)
+        else:
+            ax.legend(*handles, frameon=False, fontsize=9)
+    if note and ax is None:
+        figure.suptitle(plain(note, 100), fontsize=9)
+    return figure
+
+
+def as_image(figure: Any, description: str) -> str:
+    return (
+        f'<p><img alt="{description}" src="data:image/png;base64,{base64.b64encode(figure._repr_png_()).decode()}"></p>'
+    )
+
+
+def as_svg(chart: Chart) -> str:
+    """At a size that fits a phone, and half a page. Text stays text, in the browser's fonts."""
+    buffer = io.StringIO()
+    settings = {"svg.fonttype": "none", "svg.hashsalt": chart.title, "font.size": 12}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        handles = _legend([chart])
+        ax = canvas(None, 3.3 + 0.125 * len(handles and handles[0]), 4.9)
+        _draw_chart(ax, chart)
+        ax.set(xlabel=plain(chart.x_label, 46), ylabel=plain(chart.y_label, 26))
+        if handles:
+            figure_of(ax).legend(*handles, loc="outside upper center", ncols=2, frameon=False, handlelength=1)
+        figure_of(ax).savefig(
+            buffer, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+    svg = buffer.getvalue()
+    return re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
+
+
+def _draw_chart(ax: Axes, chart: Chart) -> None:
+    for trace in chart.traces:
+        x, y = places(trace.x), np.asarray(trace.y, float)
+        _draw_trace(ax, trace, x, np.where(np.isfinite(y), y, np.nan))
+        if x.dtype.kind == "M":
+            locator = matplotlib.dates.AutoDateLocator(minticks=2, maxticks=6)
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
+        elif x.dtype.kind == "i":
+            ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    if chart.rule is not None:
+        ax.axhline(chart.rule, color=BLACK, ls="--", lw=1)
+    if chart.log:
+        ax.set_yscale("log")
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.minorticks_off()
+
+
+def _draw_trace(ax: Axes, trace: Trace, x: Array, y: Array) -> None:
+    if trace.kind == "band" and len(x) == 1:
+        ax.vlines(x, y, np.asarray(trace.top, float), color=trace.colour, alpha=0.3, lw=9)
+    elif trace.kind == "band":
+        ax.fill_between(x, y, np.asarray(trace.top, float), color=trace.colour, alpha=0.2, lw=0, zorder=1.5)
+    elif trace.kind == "bars":
+        ax.stairs(y, x, fill=True, color=trace.colour, alpha=0.75)
+    elif trace.kind == "dots":
+        is_dense = len(x) > MOST_VECTOR_DOTS
+        ax.plot(x, y, "o", color=trace.colour, markersize=2 if is_dense else 3.5, rasterized=is_dense)
+    elif trace.kind == "rings":
+        ax.plot(x, y, "o", color=trace.colour, mfc="none", markersize=7, rasterized=len(x) > MOST_VECTOR_DOTS)
+    else:
+        marker = MARKERS.get(trace.colour, "")
+        ax.plot(x, y, color=trace.colour, lw=1.4, marker=marker, markersize=3.5, markevery=max(1, len(x) // 16))
+
+
+def _legend(charts: Sequence[Chart]) -> tuple[Any, ...]:
+    named = {trace.name: trace for chart in charts for trace in chart.traces if trace.name}
+    handles = []
+    for trace in named.values():
+        looks: dict[str, Any] = {
+            "line": {"marker": MARKERS.get(trace.colour, ""), "markersize": 4},
+            "dots": {"marker": "o", "ls": "", "markersize": 4},
+            "rings": {"marker": "o", "ls": "", "mfc": "none"},
+        }
+        handles.append(Line2D([], [], color=trace.colour, **looks.get(trace.kind, {"lw": 8, "alpha": 0.3})))
+    return (handles, [plain(name[:80], 22) for name in named]) if named else ()

@@ -8,6 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY, BLACK = "#777777", "#000000"
+
 
 @dataclass(frozen=True)
 class Style:
@@ -45,7 +49,10 @@ class Style:
         return f"{number} {self.unit}".strip() if math.isfinite(value) else number
 
     def axis(self, quantity: str) -> str:
-        return f"{quantity} ({self.unit or 'units of the target'})"
+        return quantity + aside(self.unit)
+
+    def colour(self, model: str) -> str:
+        return COLOURS[self.palette.index(model) % len(COLOURS)]
 
 
 def is_counted(freq: pd.DateOffset) -> bool:
@@ -78,13 +85,17 @@ def level_name(level: float) -> str:
     return f"{100 * level:g}%"
 
 
+def p_number(p_value: float) -> str:
+    return "" if math.isnan(p_value) else "< 0.001" if p_value < 0.001 else f"{p_value:.{3 if p_value < 0.1 else 2}f}"
+
+
 def p_text(p_value: float) -> str:
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{3 if p_value < 0.1 else 2}f}"
+    return f"p {'' if p_value < 0.001 else '= '}{p_number(p_value)}"
 
 
 def plural(count: int, noun: str) -> str:
-    if count == 1:
-        return f"1 {noun}"
+    if count == 1 or noun == "series":
+        return f"{count:,} {noun}"
     return f"{count:,} {noun}{'es' if noun.endswith('ch') else 's'}"
 
 
@@ -112,3 +123,15 @@ def shown_path(path: Path) -> str:
     """The whole path, with "~" for the home folder, which a shared report need not name."""
     path = path.absolute()
     return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)
+
+
+def label(period: pd.Period) -> str:
+    """A period as text; a week is named by its first day."""
+    return str(period.ordinal) if is_counted(period.freq) else str(period).split("/")[0]
+
+
+def labels(times: Any) -> list[str]:
+    """`label`, for many at once. A missing time is empty."""
+    index = pd.Index(times)
+    texts = pd.Index(shown(index) if isinstance(index, pd.PeriodIndex) else index).astype(str)
+    return ["" if missing else text.split("/")[0] for text, missing in zip(texts, index.isna(), strict=True)]

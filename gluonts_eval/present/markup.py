@@ -1,19 +1,11 @@
-"""Results tables for a paper or a README, with the best and its ties marked and users' names kept as text."""
+"""A table as LaTeX or Markdown, with the best and its ties marked and users' names kept as text."""
 
 import re
+import textwrap
 import unicodedata
-from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
 
-import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
+from gluonts_eval.present.table import Table
 
-from gluonts_eval.present.formats import figure, level_name, some
-
-Mark = Literal["", "best", "tie"]
-BOLD, TIES = "Bold: best.", "Marked: ties"
-SPREAD = "±: standard deviation between seeds."
 # pdflatex knows accented Latin letters, but not these.
 GREEK = {letter: rf"$\{unicodedata.name(letter).split()[-1].lower()}$" for letter in "αβγδεζηθκμνξπρστφχψω"}
 GREEK["λ"] = r"$\lambda$"
@@ -21,50 +13,49 @@ LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     # After the \\ that ends a row, these would be read as its options.
     | {character: "{" + character + "}" for character in "[*"}
-    | {"`": "{}`", "'": "'{}", '"': r"\texttt{\char34}", "±": r"$\pm$"}
+    | {"`": "{}`", "'": "'{}", '"': r"\texttt{\char34}", "±": r"$\pm$", "†": r"$\dagger$"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | GREEK
 )
 
-
-class Cell(NamedTuple):
-    text: str
-    mark: Mark = ""
+# Longer notes would widen a LaTeX table.
+NOTE_WIDTH = 70
 
 
-class Sheet(NamedTuple):
-    header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-    names: int
-    """How many of the first columns hold names, and not figures."""
-    notes: Sequence[str]
+def as_latex(table: Table) -> str:
+    """Needs no package, so that it compiles under any journal's class."""
+    marks = {"best": r"\textbf{%s}", "tie": r"\underline{%s}", "behind": r"%s$^\dagger$", "": "%s"}
+    rows = [
+        " & ".join(marks[cell.mark] % _latex(str(cell), bool(cell.values)) for cell in row) + r" \\"
+        for row in table.rows
+    ]
+    lines = [
+        line for note in _notes(table, "Underlined") for line in textwrap.wrap(note, NOTE_WIDTH, break_on_hyphens=False)
+    ]
+    notes = [rf"\multicolumn{{{len(table.columns)}}}{{l}}{{\footnotesize {_latex(line)}}} \\" for line in lines]
+    begin = rf"\begin{{tabular}}{{{''.join('r' if is_numeric else 'l' for is_numeric in table.numeric)}}}"
+    header = " & ".join(map(_latex, table.columns)) + r" \\"
+    return "\n".join([begin, r"\hline", header, r"\hline", *rows, r"\hline", *notes, r"\end{tabular}", ""])
 
-    def latex(self) -> str:
-        """Needs no package, so that it compiles under any journal's class."""
-        width, marks = len(self.header), {"best": r"\textbf{%s}", "tie": r"\underline{%s}", "": "%s"}
 
-        def line(cells: Sequence[Cell]) -> str:
-            texts = [_latex(cell.text, is_figure=k >= self.names) for k, cell in enumerate(cells)]
-            return " & ".join(marks[cell.mark] % text for cell, text in zip(cells, texts, strict=True)) + r" \\"
+def as_markdown(table: Table) -> str:
+    marks = {"best": "**%s**", "tie": "*%s*", "behind": "%s†", "": "%s"}
+    rule = ["--:" if is_numeric else ":--" for is_numeric in table.numeric]
+    rows = [[marks[cell.mark] % _markdown(str(cell)) for cell in row] for row in table.rows]
+    lines = ["| " + " | ".join(row) + " |" for row in (map(_markdown, table.columns), rule, *rows)]
+    return "\n".join([*lines, "", " ".join(map(_markdown, _notes(table, "Italic"))), ""])
 
-        header = " & ".join(map(_latex, self.header)) + r" \\"
-        notes = [
-            rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {_latex(note)}}} \\" for note in self._notes("Underlined")
-        ]
-        begin = rf"\begin{{tabular}}{{{'l' * self.names}{'r' * (width - self.names)}}}"
-        body = [r"\hline", header, r"\hline", *map(line, self.rows), r"\hline"]
-        return "\n".join([begin, *body, *notes, r"\end{tabular}", ""])
 
-    def markdown(self) -> str:
-        marks = {"best": "**%s**", "tie": "*%s*", "": "%s"}
-        rule = [":--"] * self.names + ["--:"] * (len(self.header) - self.names)
-        rows = [[marks[cell.mark] % _markdown(cell.text) for cell in row] for row in self.rows]
-        lines = ["| " + " | ".join(row) + " |" for row in (map(_markdown, self.header), rule, *rows)]
-        return "\n".join([*lines, "", " ".join(map(_markdown, self._notes("Italic"))), ""])
-
-    def _notes(self, tie: str) -> list[str]:
-        return [note.replace(TIES, f"{tie}: ties") if note.startswith(BOLD) else note for note in self.notes]
+def _notes(table: Table, tie: str) -> list[str]:
+    meanings = {
+        "best": "Bold: best.",
+        "tie": f"{tie}: ties with it.",
+        "behind": "†: behind it on these series and dates only.",
+    }
+    used = {cell.mark for row in table.rows for cell in row}
+    legend = " ".join(meaning for mark, meaning in meanings.items() if mark in used)
+    return [note for note in (legend, table.key.replace("   ", "; "), *table.notes) if note]
 
 
 def _latex(text: str, is_figure: bool = False) -> str:
@@ -76,31 +67,3 @@ def _latex(text: str, is_figure: bool = False) -> str:
 
 def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", " ".join(text.split()))
-
-
-def marks(losses: ArrayLike, in_set: ArrayLike | None = None) -> list[Mark]:
-    """The lowest of `losses` is the best. `in_set` says which tie with it, and is missing where that is untested."""
-    values = pd.Series(np.asarray(losses, float))
-    best = np.isfinite(values) & np.isclose(values, values.min(), rtol=1e-12, atol=0)
-    tied = pd.array([None] * len(values) if in_set is None else in_set, "boolean").fillna(False)
-    return ["best" if first else "tie" if tie else "" for first, tie in zip(best, tied, strict=True)]
-
-
-def legend(tested: Mapping[str, bool], confidence: float | None = None) -> list[str]:
-    """What the marks mean, given whether each contest, by name, was tested. Lines are short, to keep tables narrow."""
-    if not any(tested.values()):
-        return [f"{BOLD} Ties are untested."]
-    level = f" ({level_name(confidence)} confidence)" if confidence else ""
-    lines = [f"{BOLD} {TIES} with it{level}."]
-    if untested := [name for name, done in tested.items() if not done]:
-        lines.append(f"Ties are untested for {some(untested)}.")
-    return lines
-
-
-def with_spread(value: float, sd: float) -> str:
-    """A loss and, to the same decimals, its standard deviation between seeds if it has one."""
-    text = figure(value)
-    if not sd > 0:
-        return text
-    decimals = len(text.partition(".")[2])
-    return f"{text} ± {sd:.1e}" if "e" in text else f"{text} ± {sd:,.{decimals}f}"

@@ -1,55 +1,78 @@
 """What every verb returns."""
 
-import html
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
 import pandas as pd
 
-from gluonts_eval.present.formats import Style
+from gluonts_eval.present.formats import Style, plural
+from gluonts_eval.present.html import as_html
+from gluonts_eval.present.markup import as_latex, as_markdown
+from gluonts_eval.present.table import Table
+from gluonts_eval.present.terminal import as_text
 
 if TYPE_CHECKING:
     import matplotlib.axes
     import matplotlib.figure
 
-# matplotlib is slow to load, so the verbs import their plots on first use.
+# matplotlib is slow to load, so it is imported when something is first drawn.
 MaybeAxes: TypeAlias = "matplotlib.axes.Axes | None"
 Figure: TypeAlias = "matplotlib.figure.Figure"
-MOST_ROWS = 24
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result:
-    """A flat `table` in the target's own units, and a `summary` in sentences."""
+    """Prints as one small table with its answer. The full `table` is in the target's own units."""
 
     table: pd.DataFrame
-    summary: tuple[str, ...]
+    headline: tuple[str, ...]
+    """The answer, in a few sentences."""
     style: Style
     notes: tuple[str, ...]
-    """The sentences of `summary` that qualify every row."""
+    """What qualifies the answer, including `left_out`."""
     left_out: tuple[str, ...] = field(default=(), kw_only=True)
-    """Those of the notes that say what the figures do not cover. They go wherever the figures do."""
-    title: ClassVar[str]
+    """What the figures do not cover. This goes wherever they do."""
+
+    @property
+    def summary(self) -> tuple[str, ...]:
+        """The headline, and then the notes."""
+        return tuple(dict.fromkeys([*self.headline, *self.notes]))
+
+    def brief(self) -> Table:
+        """The few columns that are shown when it is printed."""
+        raise NotImplementedError
+
+    def to_latex(self) -> str:
+        """The printed table as a LaTeX tabular, which needs no package."""
+        return as_latex(self._complete(self.brief()))
+
+    def to_markdown(self) -> str:
+        """The printed table as Markdown."""
+        return as_markdown(self._complete(self.brief()))
+
+    def _complete(self, table: Table) -> Table:
+        return replace(table, notes=[*table.notes, *self.left_out])
+
+    def blocks(self, place_of_notes: str = ".notes") -> list[str | Table]:
+        """What is printed: sentences and tables, in order."""
+        others = len(set(self.notes) - set(self.left_out) - set(self.headline))
+        more = [f"{plural(others, 'more note')} in {place_of_notes}."] if others else []
+        table = self._complete(self.brief().head())
+        return [*self.headline, "", replace(table, notes=[*table.notes, *more])]
 
     def __repr__(self) -> str:
-        table = self.table.to_string(index=False, max_rows=MOST_ROWS, float_format="{:.4g}".format, na_rep="-")
-        return "\n".join([self.title, *self.summary, "", table])
+        return as_text(*self.blocks())
 
     def _repr_html_(self) -> str:
-        return f"<h4>{self.title}</h4>{paragraphs(self.summary)}{html_table(self.table)}"
-
-
-def paragraphs(sentences: Iterable[str]) -> str:
-    # The classes keep Jupyter from typesetting a name with dollar signs as mathematics.
-    body = "".join(f"<p>{html.escape(sentence)}</p>" for sentence in sentences)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
-
-
-def html_table(table: pd.DataFrame) -> str:
-    classes = "tex2jax_ignore mathjax_ignore"
-    return table.to_html(index=False, max_rows=MOST_ROWS, float_format="{:.4g}".format, na_rep="-", classes=classes)
+        return as_html(*self.blocks())
 
 
 def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(list(frames), ignore_index=True)
+
+
+def rows_with(table: pd.DataFrame, **values: object) -> pd.DataFrame:
+    """The rows whose columns have these values."""
+    return table[np.logical_and.reduce([table[name] == value for name, value in values.items()])]

@@ -12,9 +12,10 @@ from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.building import Stretch, build_cases
 from gluonts_eval.panel.cases import About, Contents
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.periods import MOST_GRID_CELLS, hush_business_days, label
+from gluonts_eval.panel.periods import MOST_GRID_CELLS, hush_business_days
 from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.panel.validation import checked_forecasts, require_model_names
+from gluonts_eval.present.formats import label
 from gluonts_eval.readers.history import History, read_history
 from gluonts_eval.readers.tables.table import Spelling
 from gluonts_eval.stats.arrays import Array, as_floats, as_levels

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some, option
-from gluonts_eval.panel.periods import label, to_periods
-from gluonts_eval.present.formats import is_counted
+from gluonts_eval.panel.periods import to_periods
+from gluonts_eval.present.formats import is_counted, label
 from gluonts_eval.readers.tables.conventions import ROLES, plain
 from gluonts_eval.readers.tables.roles import ONLY_ITEM, Roles, find_roles
 from gluonts_eval.readers.tables.table import InputTable, Spelling

@@ -1,112 +1,143 @@
 """Single forecasts with their past and their outcomes, as the page's explorer reads them."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from gluonts_eval.analysis.fans import HIGH, INNER_HIGH, INNER_LOW, LOW, MEDIAN, OUTCOME
+from gluonts_eval.checks.intervals import main_level
+from gluonts_eval.engine.spans import Span
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.periods import from_ordinals, label
-from gluonts_eval.present.drawing import GREY
-from gluonts_eval.present.formats import level_name, plural
-from gluonts_eval.reporting.charts import BLUE, Chart, Trace, labels, with_unit
-from gluonts_eval.stats.arrays import Array
-from gluonts_eval.verdicts.evaluate import Evaluation
+from gluonts_eval.panel.periods import from_ordinals, ticks
+from gluonts_eval.present.formats import labels
+from gluonts_eval.reporting.views import MOST_LISTED, View
+from gluonts_eval.stats.arrays import Array, central
+from gluonts_eval.verdicts.evaluation import Evaluation
 
-# Values travel as whole numbers of each case's last digit. These two stand for NaN and infinity.
-ABSENT, UNBOUNDED = 2**45 - 1, 2**45 - 2
+MOST_VALUES, MOST_CASES, FEWEST_WINDOWS = 1_600_000, 4_000, 10
 FEWEST_PAST, MOST_PAST = 24, 168
+# For each step: the lower end of the interval, the median, the upper end and the VaR.
+LINES = 4
+Key = tuple[str, str]
+"""A series and the label of an origin."""
 
 
-def forecasts(views: Mapping[str, Evaluation]) -> tuple[dict[str, Any], Array]:
-    """An index, and the numbers that it points into. `views` gives each model's evaluation."""
-    first = next(iter(views.values()))
-    panel, style = first.panel, first.scores.style
-    with_sum = any(view.fans.sums for view in views.values())
-    cases: dict[tuple[str, int], dict[str, Any]] = {}
-    for number, (model, view) in enumerate(views.items()):
-        items, origins = view.panel.column("item").to_numpy(), view.panel.column("origin").array.asi8
-        for row, fan in view.fans.fans[model].items():
-            outcomes, sums = view.panel.observed[row], view.fans.sums
-            if with_sum:
-                # The sum goes last, as one more step.
-                outcomes = np.r_[outcomes, sums[OUTCOME][row] if sums else np.nan]
-                fan = np.r_[fan, sums[model][row] if model in sums else np.full_like(fan[:1], np.nan)]
-            case = cases.setdefault((items[row], int(origins[row])), {"outcomes": outcomes, "fans": {}})
-            case["fans"][number] = fan * style.factor
-
-    freq, before = panel.origins.freq, _steps_before(panel)
-    series: dict[str, list[Any]] = {item: [] for item in panel.items}
-    numbers, start = [], 0
-    for (item, origin), case in sorted(cases.items(), key=lambda pair: pair[0][1]):
-        values = np.r_[_past(panel, item, origin, before), case["outcomes"]] * style.factor
-        fans = np.stack(list(case["fans"].values()))
-        decimals = _decimals(fans, values, len(panel.about.steps))
-        series[item].append({"origin": origin, "decimals": decimals, "start": start, "models": list(case["fans"])})
-        # The past and the outcomes, with a digit more; then each model's five quantiles, one after the other.
-        numbers.append(np.round(np.r_[10 * values, fans.swapaxes(1, 2).ravel()] * 10.0**decimals))
-        start += len(numbers[-1])
-
-    steps = np.r_[before, panel.about.steps]
-    ordinals = np.unique(np.unique([origin for _, origin in cases])[:, None] + freq.n * np.r_[steps - 1, 0])
-    index = {
-        "series": [{"name": item, "cases": own} for item, own in series.items() if own],
-        "models": list(views),
-        "levels": [view.fans.levels[model] for model, view in views.items()],
-        "steps": steps,
-        "past": len(before),
-        "ahead": len(panel.about.steps) + with_sum,
-        "stride": freq.n,
-        "times": dict(zip(map(str, ordinals), labels(from_ordinals(ordinals, freq=freq)), strict=True)),
+def forecasts(result: Evaluation, views: Sequence[View]) -> dict[str, Any]:
+    panel, style = result.panel, result.style
+    room = int(np.clip(MOST_VALUES // (len(views) * len(panel.about.steps) * LINES), 1, MOST_CASES))
+    before = _steps_before(panel)
+    cases = _cases(result, views, False, room, before)
+    held = len(cases)
+    if result.portfolio:
+        cases += _cases(result, views, True, room // 2, before)
+    ordinals = np.unique(
+        np.unique([case["start"] for case in cases])[:, None]
+        + panel.origins.freq.n * (np.r_[before, panel.about.steps] - 1)
+    )
+    spans = {span.is_total: span.length(panel) for span in result.evidence.results}
+    quantity = ("Return" if panel.about.is_return else "Value") + ", summed" * panel.about.cumulative
+    return {
+        "cases": cases,
+        "models": [view.model for view in views],
+        "levels": [_level(view) for view in views],
+        "varLevels": [next((level for *_, level in view.risks(False)), None) for view in views],
+        "before": before,
+        "steps": panel.about.steps,
+        "stride": panel.origins.freq.n,
+        "times": dict(zip(map(str, ordinals), labels(from_ordinals(ordinals, freq=panel.origins.freq)), strict=True)),
         "unit": style.unit,
-        "quantity": _quantity(first),
+        "quantity": style.axis(quantity),
+        "sum": style.axis(f"{spans.get(True)} sum"),
+        "leftOut": len(panel) - held,
     }
-    whole = np.concatenate(numbers)
-    return index, np.where(np.isnan(whole), ABSENT, np.clip(whole, -UNBOUNDED, UNBOUNDED)).astype(np.int64)
 
 
-def left_out(result: Evaluation) -> str:
-    panel, rows = result.panel, result.fans.rows
-    if len(rows) == len(panel):
-        return ""
-    kept = panel.column("item").iloc[rows].value_counts()
-    whose = "each series" if len(kept) == len(panel.items) else f"the first {len(kept):,} series"
-    return (
-        f"To stay small, the page holds {len(rows):,} of each model's {len(panel):,} forecasts: the last "
-        f"{plural(kept.max(), 'window')} of {whose}. It also holds the worst misses. "
-        "In Python, panel.plot() draws any other."
+def _cases(
+    result: Evaluation, views: Sequence[View], is_portfolio: bool, room: int, before: Array
+) -> list[dict[str, Any]]:
+    """The same cases for every model. The sum over the window follows the steps, as one more."""
+    panels = _panels(result, is_portfolio)
+    first = panels[Span(is_portfolio=is_portfolio)]
+    keys = _keys(first)
+    rows = np.sort(keys.get_indexer(_wanted(first, views, is_portfolio, room)))
+    keys, factor = keys[rows], result.style.factor
+    outcomes = factor * np.hstack([_at(keys, own, own.observed) for own in panels.values()])
+    starts = first.column("origin").array.asi8[rows]
+    past = factor * np.array([_past(first, item, start, before) for (item, _), start in zip(keys, starts, strict=True)])
+
+    every = factor * np.stack(
+        [
+            np.concatenate([_fan(keys, view, span, len(own.about.steps)) for span, own in panels.items()], axis=-1)
+            for view in views
+        ],
+        1,
     )
 
-
-def worst_forecast(result: Evaluation, miss: Any) -> Chart:
-    """What stands in for the explorer on paper."""
-    panel, factor, steps = result.panel, result.scores.style.factor, result.panel.about.steps
-    fan, level = result.fans.fans[miss.model][miss.row].T * factor, result.fans.levels[miss.model]
-    before, ahead, outcomes = _steps_before(panel), np.array(steps), panel.observed[miss.row] * factor
-    if len(steps) == 1:
-        ahead, fan = ahead + np.array([-0.4, 0.4]), fan.repeat(2, axis=1)
-    traces = [
-        Trace("line", before, _past(panel, miss.item, miss.origin.ordinal, before) * factor, colour=GREY),
-        Trace("band", ahead, fan[LOW], top=fan[HIGH]),
-        Trace("band", ahead, fan[INNER_LOW], top=fan[INNER_HIGH]),
-        Trace("line", ahead, fan[MEDIAN], "Median", BLUE),
-        Trace("dots", steps, outcomes, "Outcome", "#000000"),
-    ]
-    reading = "" if np.isnan(level) else f"The widest band is the {level_name(level)} interval."
-    title = f"{miss.model}: its worst miss, {miss.item} from {label(miss.origin)}"
-    return Chart(title, reading, "Steps ahead", _quantity(result), traces)
+    cases = []
+    for (item, origin), start, values, fan in zip(keys, starts, np.hstack([past, outcomes]), every, strict=True):
+        decimals = _decimals(fan, values)
+        case = {"item": item, "origin": origin, "start": start, "decimals": decimals}
+        cases.append(case | {"values": values.round(decimals + 1), "fans": fan.round(decimals)})
+    return sorted(cases, key=lambda case: case["start"])
 
 
-def _quantity(result: Evaluation) -> str:
-    about = result.panel.about
-    name = "Return" if about.is_return else "Value"
-    return with_unit(f"{name}, summed" if about.cumulative else name, result.scores.style)
+def _panels(result: Evaluation, is_portfolio: bool) -> dict[Span, Panel]:
+    """That of the steps, and that of their sum if it is judged."""
+    answers = [answer for answer in result.evidence.answers if answer.span.is_portfolio == is_portfolio]
+    return {answer.span: answer.panel for answer in answers if answer.question is answers[0].question}
+
+
+def _keys(panel: Panel) -> pd.MultiIndex:
+    return pd.MultiIndex.from_arrays([panel.column("item"), labels(panel.column("origin"))])
+
+
+def _wanted(panel: Panel, views: Sequence[View], is_portfolio: bool, room: int) -> list[Key]:
+    """All that the tables list; and while there is room, the other breaches and then the latest windows."""
+    listed: list[Key] = []
+    others: list[tuple[int, Key]] = []
+    for view in views:
+        listed += [] if is_portfolio else view.worst_misses()[["item", "origin"]].itertuples(False, None)
+        for _, risk, level in view.risks(is_portfolio):
+            rows = risk.deepest(view.model, level)[:room]
+            breaches = list(zip(rows["item"], labels(rows["origin"]), strict=True))
+            listed += breaches[:MOST_LISTED]
+            others += enumerate(breaches)
+    items = pd.factorize(panel.column("item"))[0]
+    recency = pd.Series(ticks(panel.column("origin"))).groupby(items).rank(ascending=False)
+    latest = _keys(panel)[np.lexsort([items, (recency - 1) // FEWEST_WINDOWS])[:room]]
+    every = list(dict.fromkeys([*listed, *(key for _, key in sorted(others)), *latest]))
+    return every[: max(room, len(set(listed)))]
+
+
+def _at(keys: pd.MultiIndex, panel: Panel, values: Array) -> Array:
+    """A row for each key, of NaN where the panel has no such case."""
+    rows = _keys(panel).get_indexer(keys)
+    return np.where(rows.reshape(-1, *[1] * (values.ndim - 1)) >= 0, values[rows], np.nan)
+
+
+def _level(view: View) -> float | None:
+    form = view.result.panel.forms[view.model]
+    return None if form.lacks(*central(main_level(form))) else main_level(form)
+
+
+def _fan(keys: pd.MultiIndex, view: View, span: Span, steps: int) -> Array:
+    """(case, line, step)"""
+    band = view.result.evidence.each_case.get(span, {}).get((view.model, "band"))
+    if band is None:
+        return np.full((len(keys), LINES, steps), np.nan)
+    panel, var = _panels(view.result, span.is_portfolio)[span], np.full(band.shape[:2], np.nan)
+    for own, risk, level in view.risks(span.is_portfolio):
+        if own == span:
+            # Of running sums, only the last has a VaR.
+            var[:, -len(risk.panel.about.steps) :] = risk.limits[view.model, level]
+    fan = np.concatenate([_at(keys, panel, band), _at(keys, panel, var)[..., None]], axis=-1)
+    return np.where(_at(keys, panel, panel.expected)[:, None] == 1, fan.swapaxes(1, 2), np.nan)
 
 
 def _steps_before(panel: Panel) -> Array:
     """Counted like the steps ahead, so the last one known is 0. Sums have no past to stand beside."""
-    count = 0 if panel.about.cumulative else int(np.clip(2 * panel.about.steps[-1], FEWEST_PAST, MOST_PAST))
+    count = 0 if panel.about.cumulative else int(np.clip(panel.about.steps[-1], FEWEST_PAST, MOST_PAST))
     return np.arange(1 - count, 1) - panel.about.lead_time
 
 
@@ -118,12 +149,10 @@ def _past(panel: Panel, item: str, origin: int, before: Array) -> Array:
     return past
 
 
-def _decimals(fans: Array, values: Array, steps: int) -> int:
-    """Enough for three digits of the usual interval's width, as far as the largest value leaves room."""
-    sizes = np.abs(np.r_[fans.ravel(), values])
-    size = sizes[np.isfinite(sizes)].max(initial=0) or 1
+def _decimals(fans: Array, values: Array) -> int:
+    """Enough for three digits of the narrowest model's usual interval."""
     with np.errstate(invalid="ignore"):
-        widths = fans[:, :steps, HIGH] - fans[:, :steps, LOW]
+        widths = fans[:, 2] - fans[:, 0]
     widths = widths[np.isfinite(widths) & (widths > 0)]
-    width = max(np.median(widths), size * 1e-9) if len(widths) else size / 10
-    return 2 - int(np.floor(np.log10(width)))
+    width = np.median(widths) if len(widths) else np.abs(np.nan_to_num(values)).max() / 10 or 1
+    return int(np.clip(2 - np.floor(np.log10(width)), -20, 20))

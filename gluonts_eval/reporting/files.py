@@ -14,7 +14,8 @@ import pandas as pd
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.store.files import write_atomically
-from gluonts_eval.verdicts.evaluate import Evaluation, evaluate
+from gluonts_eval.verdicts.evaluate import evaluate
+from gluonts_eval.verdicts.evaluation import Evaluation
 
 FORMAT = "gluonts-eval report"
 

@@ -1,21 +1,22 @@
 """The page: the answer first, and then the evidence."""
 
+import html
+import re
+
 import jinja2
 
-from gluonts_eval.checks.status import in_words
-from gluonts_eval.panel import Panel
-from gluonts_eval.panel.periods import label, step_name
-from gluonts_eval.present.formats import capital, listing, plural
-from gluonts_eval.reporting import explorer, figures, record, scripts, tables
-from gluonts_eval.reporting.charts import Chart
-from gluonts_eval.reporting.sections import Views, questions, sections
-from gluonts_eval.verdicts.evaluate import Evaluation
-
-MOST_MODELS = 40
+from gluonts_eval.panel.windows import fan_at
+from gluonts_eval.present.chart import Chart
+from gluonts_eval.present.charts.forecast import fan_chart
+from gluonts_eval.present.drawing import as_svg
+from gluonts_eval.present.html import table_html
+from gluonts_eval.reporting import descriptions, explorer, record, scripts
+from gluonts_eval.reporting.sections import sections
+from gluonts_eval.reporting.views import views_of
+from gluonts_eval.verdicts.evaluation import Evaluation
 
 
 def render(result: Evaluation, title: str, data_file: str) -> str:
-    views, returns = _views(result), result.panel.about.is_return
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
@@ -23,48 +24,32 @@ def render(result: Evaluation, title: str, data_file: str) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    chosen = next(iter(views))
-    worst = views[chosen].fans.worst.query("model == @chosen")
+    environment.filters["with_dates"] = _with_dates
+    views = views_of(result)
+    first = views[0].result.panel.select(models=views[0].model)
+    # Without JavaScript, this stands in for the explorer.
+    worst = [fan_chart(fan_at(first.contents, row), views[0].result.style) for row in views[0].worst_misses().index[:1]]
     # The template adds to this list as it lays the charts out.
     drawn: list[Chart] = []
     return environment.get_template("report.jinja").render(
         title=title,
-        subtitle=_subtitle(result.panel),
         result=result,
-        returns=returns,
-        loss=tables.losses(result)[0],
-        scorecard=tables.scorecard(result, questions(result)),
-        models=list(views),
-        more_models=result.verdicts["model"].nunique() - len(views),
+        models=[view.model for view in views],
+        model_lines=descriptions.model_lines(result),
         sections=sections(result, views),
-        worst=[explorer.worst_forecast(views[chosen], miss) for miss in worst[:1].itertuples()],
-        left_out=explorer.left_out(views[chosen]),
+        worst=worst,
         repeat=record.how_to_repeat(result),
         facts=record.facts(result),
-        model_table=tables.models(result),
+        settings=descriptions.settings(result),
         data_file=data_file,
         drawn=drawn,
-        in_words=in_words,
-        capital=capital,
-        as_svg=figures.as_svg,
+        table_html=table_html,
+        as_svg=as_svg,
         scripts=scripts.scripts(),
-        data=lambda: scripts.packed_data(drawn, *explorer.forecasts(views)),
+        data=lambda: scripts.packed_data(drawn, explorer.forecasts(result, views)),
     )
 
 
-def _views(result: Evaluation) -> Views:
-    """Each model with the evaluation that holds its evidence: the recommended one, and then the most accurate."""
-    homes = {model: view for view in (result.repaired, result) if view for model in view.panel.models}
-    order = dict.fromkeys([result.recommendation.model, *tables.losses(result)[2].index, *homes])
-    return {model: homes[model] for model in [model for model in order if model in homes][:MOST_MODELS]}
-
-
-def _subtitle(panel: Panel) -> str:
-    origins, series = panel.origins, listing(panel.items) if len(panel.items) <= 6 else f"{len(panel.items):,} series"
-    starts = label(origins[0]) if len(origins) == 1 else f"from {label(origins[0])} to {label(origins[-1])}"
-    most = "" if len(panel) == panel.windows * len(panel.items) else "up to "
-    return (
-        f"{'Log returns of ' if panel.about.is_return else ''}{series}. Tested on {most}"
-        f"{plural(panel.windows, 'window')} a series, each of {plural(panel.about.steps[-1], 'step')} of "
-        f"{step_name(origins.freq)}, starting {starts}."
-    )
+def _with_dates(text: str) -> str:
+    """As HTML, in which no date is broken over two lines."""
+    return re.sub(r"\d{4}-\d\d(-\d\d)?( \d\d:\d\d)?", r"<time>\g<0></time>", html.escape(text))

@@ -9,7 +9,7 @@ from gluonts_eval.metrics.builtin import REGISTRY, Metric
 from gluonts_eval.panel.provenance import Record
 from gluonts_eval.present.formats import plural, some
 from gluonts_eval.store.runs import library_versions
-from gluonts_eval.verdicts.evaluate import Evaluation
+from gluonts_eval.verdicts.evaluation import Evaluation
 
 MOST_LINES = 20
 
@@ -57,6 +57,8 @@ def _training(record: Record) -> str:
         )
     if not record.get("seconds", {}).get("training"):
         return "used as given."
+    if record.get("settings", {}).get("own_cutoffs") and record["training_note"]:
+        return f"trained {plural(len(cutoffs), 'time')}. {record['training_note']}"
     refits = f", then refitted {plural(len(cutoffs) - 1, 'time')}, last on data before {cutoffs[-1]}"
     return f"trained on data before {cutoffs[0]}{refits if len(cutoffs) > 1 else ''}. {record['training_note']}"
 
@@ -77,16 +79,10 @@ def facts(result: Evaluation) -> dict[str, str]:
     for name, model in panel.contents.forecasts.items():
         trained[_training(model.record)].append(name)
     facts["Training cut-off"] = "\n".join(f"{some(names, 8)}: {text}" for text, names in trained.items())
-    facts["Scored"] = (
-        f"{plural(first['n'], 'outcome')} in {plural(len(panel), 'forecast')}; {first['n_missing']:,} missing outcomes "
-        "were left out."
-    )
+    facts["Scored"] = f"{plural(first['n'], 'outcome')} in {plural(len(panel), 'forecast')}."
     if revised := provenance.get("revised"):
         facts["Revised"] = f"{plural(revised, 'stored outcome')} changed in later downloads, and took the new value."
-    facts["Left out"] = (
-        "\n".join(f"{plural(count, 'forecast')}: {why}." for why, count in panel.about.excluded.items())
-        or "No forecast."
-    )
+    facts["Left out"] = "\n".join(result.left_out) or "Nothing."
     if len(panel.about.excluded) > 1:
         facts["Left out"] += "\nThese counts can overlap: one forecast may be left out for several reasons."
     if result.repaired:

@@ -16,7 +16,6 @@ function element(tag, properties, ...children) {
 
 document.head.append(element("script", { textContent: await unpacked("plotly").text() }));
 const { charts, forecasts } = await unpacked("data").json();
-const planes = new Uint8Array(await unpacked("numbers").arrayBuffer());
 
 // Charts
 
@@ -31,6 +30,7 @@ function plotlyTraces({ kind, x, y, top, name, colour, tips, cases }) {
   const hovertext = (tips ?? y.map((value, at) => `${name}\n${place(x[at])}: ${rounded(value)}`.trim())).map(tipOf);
   const legend = { name: inert(shortened(name ?? "", 24)), showlegend: Boolean(name) };
   const shared = { x, y, ...legend, hovertext, hoverinfo: "text", customdata: cases, marker: { color: colour, ...(kind === "dots" && x.length > 200 && { size: 4 }) } };
+  if (kind === "rings") return [{ ...shared, mode: "markers", marker: { color: colour, symbol: "circle-open", size: 9 } }];
   if (kind === "band") {
     const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false };
     return [{ ...edge, y }, { ...edge, ...legend, y: top, fill: "tonexty", fillcolor: `${colour}38` }];
@@ -51,8 +51,8 @@ function draw(place, chart, layout = {}) {
   return Plotly.react(place, chart.traces.flatMap(plotlyTraces), {
     font: { size: 12, family: getComputedStyle(document.body).fontFamily, color: "#1b1f23" },
     margin: { l: 45, r: 12, t: 8, b: 38 },
-    xaxis: axis(chart.across),
-    yaxis: axis(chart.up),
+    xaxis: axis(chart.x_label),
+    yaxis: { ...axis(chart.y_label), ...(chart.log && { type: "log", dtick: 1 }) },
     shapes: chart.rule == null ? [] : [{ ...rule, line: { color: "#555555", width: 1, dash: "dash" } }],
     showlegend: chart.traces.some((trace) => trace.name),
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
@@ -68,6 +68,7 @@ async function showModel(number) {
   $("model").value = $("explore-model").value = number;
   for (const pane of all(".pane")) pane.open = pane.dataset.number === String(number);
   showForecast();
+  hintAtScrolling();
   for (const place of all("[data-chart]").filter(isShown)) {
     // A pause between charts lets the reader scroll meanwhile.
     await new Promise((resume) => setTimeout(resume));
@@ -75,116 +76,110 @@ async function showModel(number) {
     const first = !place.data;
     await draw(place, charts[place.dataset.chart]);
     if (!first) Plotly.Plots.resize(place);
-    else place.on("plotly_click", ({ points: [{ customdata }] }) => customdata && open(...customdata, number));
+    else place.on("plotly_click", ({ points: [{ customdata }] }) => customdata && open(...customdata));
   }
 }
 
 // The explorer
 
-const ABSENT = 2 ** 45 - 1, UNBOUNDED = 2 ** 45 - 2, BYTES = 6;
-const timeOf = (one, step = 1) => forecasts.times[one.origin + forecasts.stride * (step - 1)];
-const chosenSeries = () => forecasts.series[$("explore-item").value];
-
-// explorer.py and scripts.py say how the numbers are laid out.
-const wholes = new Float64Array(planes.length / BYTES);
-for (let at = 0, last = 0; at < wholes.length; at++) {
-  let change = 0;
-  for (let byte = BYTES - 1; byte >= 0; byte--) change = 256 * change + planes[byte * wholes.length + at];
-  wholes[at] = last += planes[at] & 1 ? (1 - change) / 2 : change / 2;
-}
-
-function numbers(start, length, decimals) {
-  return Array.from(wholes.subarray(start, start + length), (whole) => {
-    if (whole === ABSENT) return null;
-    return Math.abs(whole) === UNBOUNDED ? whole * Infinity : whole / 10 ** decimals;
-  });
-}
-
-function fanOf(one, model) {
-  const { past, ahead } = forecasts, nth = one.models.indexOf(model), start = one.start + past + ahead * (1 + 5 * nth);
-  return [0, 1, 2, 3, 4].map((row) => (nth < 0 ? Array(ahead).fill(null) : numbers(start + row * ahead, ahead, one.decimals)));
-}
+const bySeries = new Map(forecasts.cases.map(({ item }) => [item, []]));
+for (const one of forecasts.cases) bySeries.get(one.item).push(one);
+const chosenCases = () => bySeries.get($("explore-item").value);
+const timeOf = (one, step) => forecasts.times[one.start + forecasts.stride * (step - 1)];
+const levelName = (level, name) => level && `${Number((100 * level).toFixed(4))}% ${name}`;
+const isHeld = (item, origin) => bySeries.get(item)?.some((one) => one.origin === origin);
 
 function written(value, decimals) {
-  if (value == null) return "n/a";
-  if (!Number.isFinite(value)) return "unbounded";
-  const digits = Math.min(Math.max(decimals, 0), 20);
-  return value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  const digits = Math.max(decimals, 0);
+  return value?.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }) ?? "n/a";
 }
 
 function listWindows(origin) {
-  const names = chosenSeries().cases.map((one) => timeOf(one));
-  $("explore-origin").replaceChildren(...names.map((name, place) => new Option(name, place)));
-  $("explore-origin").value = names.includes(origin) ? names.indexOf(origin) : names.length - 1;
+  const names = chosenCases().map((one) => one.origin);
+  $("explore-origin").replaceChildren(...names.map((name) => new Option(name, name)));
+  $("explore-origin").value = names.includes(origin) ? origin : names.at(-1);
 }
 
-function find(item, origin, model) {
-  const series = forecasts.series.findIndex(({ name }) => name === item);
-  const kept = forecasts.series[series]?.cases.some((one) => timeOf(one) === origin && one.models.includes(model));
-  return kept ? series : null;
-}
-
-function open(item, origin, model) {
-  const series = find(item, origin, model);
-  if (series === null) return;
-  $("explore-item").value = series;
+function open(item, origin) {
+  if (!isHeld(item, origin)) return;
+  $("explore-item").value = item;
   listWindows(origin);
-  showModel(model);
+  showForecast();
+  // With an entry in the history, Back returns to the breach. An old anchor would draw it elsewhere.
+  history.replaceState(null, "", location.href.split("#")[0]);
+  history.pushState(null, "", "#explore");
   $("explore").scrollIntoView();
   $("explore-origin").focus({ preventScroll: true });
 }
 
+// Each row has a place `x`, and the outcome and the forecast there.
+function fanTraces(rows, names, text) {
+  const column = (key, of = rows) => of.map((row) => row[key]), colour = "#0072B2";
+  const tipOfRow = (row) => [row.time, ...Object.entries(names).map(([key, name]) => `${name} ${text(row[key])}`)].join("\n");
+  const breaches = rows.filter((row) => row.var != null && row.outcome != null && row.outcome < row.var);
+  const lines = [
+    { kind: "band", name: names.low?.replace(", from", ""), y: column("low"), top: column("high"), colour },
+    { kind: "line", name: "Median", y: column("median"), colour },
+    { kind: "line", name: names.var, y: column("var"), colour: "#D55E00" },
+  ].map((trace) => ({ ...trace, x: column("x"), tips: rows.map(tipOfRow) }));
+  return [
+    ...lines,
+    { kind: "dots", name: "Outcome", x: column("x"), y: column("outcome"), colour: "#000000", tips: rows.map(tipOfRow) },
+    { kind: "rings", name: "Breach", x: column("x", breaches), y: column("outcome", breaches), colour: "#D55E00", tips: breaches.map(tipOfRow) },
+  ].filter((trace) => trace.y.some(Number.isFinite));
+}
+
+// A lone step gets some width, or its lines would not show.
+function drawAlone(place, row, names, text, y_label) {
+  const sides = [-1, 1].map((x) => ({ ...row, x, outcome: null }));
+  const traces = fanTraces([sides[0], { ...row, x: 0 }, sides[1]], names, text);
+  return draw(place, { traces, x_label: "", y_label }, { xaxis: { visible: false, fixedrange: true }, showlegend: place.id === "forecast" });
+}
+
 function showForecast() {
-  const { cases } = chosenSeries(), at = Number($("explore-origin").value), one = cases[at];
-  const model = Number($("model").value), { past, unit } = forecasts, ahead = forecasts.steps.slice(past);
+  const cases = chosenCases(), at = $("explore-origin").selectedIndex, one = cases[at], model = Number($("model").value);
+  const { before, steps, unit } = forecasts, text = (value) => written(value, one.decimals);
   $("earlier").disabled = at === 0;
   $("later").disabled = at === cases.length - 1;
 
-  const values = numbers(one.start, past + forecasts.ahead, one.decimals + 1);
-  const outcomes = values.slice(past), [low, innerLow, median, innerHigh, high] = fanOf(one, model);
-  const level = forecasts.levels[model] && `${Number((100 * forecasts.levels[model]).toFixed(4))}% interval`;
-  const text = (value) => written(value, one.decimals), exact = (value) => written(value, one.decimals + 1);
-  const range = (step) => `${text(low[step])} to ${text(high[step])}`;
+  const interval = levelName(forecasts.levels[model], "interval"), limit = levelName(forecasts.varLevels[model], "VaR");
+  const names = {
+    outcome: "Outcome", median: "Median", ...(interval && { low: `${interval}, from`, high: `${interval}, to` }), ...(limit && { var: limit }),
+  };
+  const [low, median, high, limits] = one.fans[model];
+  const every = one.values.slice(before.length).map((outcome, place) => {
+    const time = place < steps.length ? timeOf(one, steps[place]) : "The whole window";
+    return { time, x: time, step: steps[place], outcome, low: low[place], median: median[place], high: high[place], var: limits[place] };
+  });
+  const rows = every.slice(0, steps.length), sum = every[steps.length];
+  const past = { kind: "line", name: "Before", x: before.map((step) => timeOf(one, step)), y: one.values.slice(0, before.length), colour: "#777777" };
+  const hasPast = past.y.some(Number.isFinite);
+  $("forecast-sum").hidden = sum?.median == null;
+  if (rows.length === 1 && !hasPast) drawAlone($("forecast"), rows[0], names, text, forecasts.quantity);
+  else {
+    const known = rows.length === 1 ? [{ ...rows[0], x: past.x.at(-1), outcome: null }] : [];
+    const traces = [...(hasPast ? [past] : []), ...fanTraces([...known, ...rows], names, text)];
+    draw($("forecast"), { traces, x_label: "", y_label: forecasts.quantity }, { hoverdistance: -1 });
+  }
+  if (sum?.median != null) drawAlone($("forecast-sum"), sum, names, text, forecasts.sum);
 
-  const tips = ahead.map((step, place) => [
-    `${timeOf(one, step)}, step ${step}`,
-    `Outcome ${exact(outcomes[place])}`,
-    `Median ${text(median[place])}`,
-    ...(level ? [`${level} ${range(place)}`] : []),
-  ].join("\n"));
-  // A lone step gets some width, or its bands would not show.
-  const wide = ahead.length > 1 ? ahead : [ahead[0] - 0.4, ahead[0] + 0.4];
-  const along = (own) => (ahead.length > 1 ? own.slice(0, ahead.length) : [own[0], own[0]]);
-  const before = forecasts.steps.slice(0, past), history = values.slice(0, past), colour = "#0072B2";
-  const pastTips = before.map((step, place) => `${timeOf(one, step)}\n${exact(history[place])}`);
-  const traces = [
-    { kind: "line", name: "Before", x: before, y: history, colour: "#777777", tips: pastTips },
-    { kind: "band", name: level, x: wide, y: along(low), top: along(high), colour },
-    { kind: "band", name: "50% (darker)", x: wide, y: along(innerLow), top: along(innerHigh), colour },
-    { kind: "line", name: "Median", x: wide, y: along(median), colour, tips: along(tips) },
-    { kind: "dots", name: "Outcome", x: ahead, y: outcomes.slice(0, ahead.length), colour: "#000000", tips },
-  ].filter((trace) => trace.y.some(Number.isFinite));
-  draw($("forecast"), { traces, across: "Steps ahead", up: forecasts.quantity }, { hoverdistance: -1 });
-
-  const words = [], sum = ahead.length;
-  if (!one.models.includes(model)) words.push(`The page holds no forecast by ${forecasts.models[model]} for this window.`);
-  if (!history.some(Number.isFinite)) words.push("No earlier values are shown for it.");
-  if ([...low, ...high].some((value) => Math.abs(value) === Infinity)) words.push("Where the interval is unbounded, it is not drawn.");
-  if (median[sum] != null) {
-    const outcome = outcomes[sum] == null ? "is missing" : `was ${exact(outcomes[sum])} ${unit}`;
-    words.push(`The sum over the window ${outcome}.`, level ? `Its ${level} was ${range(sum)} ${unit}.` : "");
+  const words = [];
+  if (!median.some(Number.isFinite)) words.push(`${forecasts.models[model]} has no forecast here. A repair spends the first windows on learning, and a portfolio needs samples.`);
+  else if (interval && rows.some((row) => row.median != null && (row.low ?? row.high) == null)) words.push("Where the interval is unbounded, it is not drawn.");
+  if (sum?.median != null) {
+    words.push(`The sum over the window ${sum.outcome == null ? "is missing" : `was ${text(sum.outcome)} ${unit}`}.`);
+    if (sum.var != null) words.push(`Its ${limit} was ${text(sum.var)} ${unit}${sum.outcome != null && sum.outcome < sum.var ? ": a breach" : ""}.`);
   }
   $("forecast-words").textContent = words.join(" ");
 
-  const ends = level ? [[`${level}, from`, low, text], [`${level}, to`, high, text]] : [];
-  const columns = [["Outcome", outcomes, exact], ["Median", median, text], ...ends];
-  const headings = ["Time", "Step", ...columns.map(([name]) => (unit ? `${name} (${unit})` : name))];
-  const table = $("forecast-table");
+  const table = $("forecast-table"), figures = Object.values(names).map((name) => (unit ? `${name} (${unit})` : name));
+  const headings = ["Time", "Step", ...figures, "Series", "Model", "Window from"];
   table.querySelector("thead").replaceChildren(element("tr", {}, ...headings.map((name) => element("th", { scope: "col" }, name))));
-  table.querySelector("tbody").replaceChildren(...ahead.map((step, place) => element("tr", {},
-    element("th", { scope: "row" }, element("span", {}, timeOf(one, step))),
-    numberCell(step, String(step)),
-    ...columns.map(([, own, write]) => numberCell(own[place], write(own[place]))),
+  table.querySelector("tbody").replaceChildren(...every.map((row) => element("tr", {},
+    element("td", {}, row.time),
+    numberCell(row.step, String(row.step ?? "")),
+    ...Object.keys(names).map((key) => numberCell(row[key], text(row[key]))),
+    ...[one.item, forecasts.models[model], one.origin].map((name) => element("td", {}, name)),
   )));
   makeSortable(table);
 }
@@ -192,8 +187,8 @@ function showForecast() {
 // Tables
 
 function numberCell(value, text) {
-  const cell = element("td", {}, element("span", {}, text));
-  if (Number.isFinite(value)) cell.dataset.value = value;
+  const cell = element("td", {}, text);
+  if (Number.isFinite(value)) cell.dataset.values = value;
   return cell;
 }
 
@@ -206,31 +201,47 @@ function makeSortable(table) {
       heading.ariaSort = sign > 0 ? "ascending" : "descending";
       body.append(...[...body.rows].sort((first, second) => order(first.cells[column], second.cells[column], sign)));
     };
-    heading.replaceChildren(element("button", { type: "button", onclick }, heading.textContent));
+    heading.replaceChildren(element("button", { type: "button", onclick }, ...heading.childNodes));
   });
 }
 
 // Cells without a number go last, whichever way the column is sorted.
+const collator = new Intl.Collator("en", { numeric: true });
 function order(first, second, sign) {
-  const [a, b] = [first, second].map((cell) => parseFloat(cell.dataset.value));
+  const [a, b] = [first, second].map((cell) => parseFloat(cell.dataset.values));
   if (Number.isNaN(a) !== Number.isNaN(b)) return Number.isNaN(a) ? 1 : -1;
-  return sign * (Number.isNaN(a) ? first.textContent.localeCompare(second.textContent, "en", { numeric: true }) : a - b);
+  return sign * (Number.isNaN(a) ? collator.compare(first.textContent, second.textContent) : a - b);
 }
 
 // As in the files beside the page, an apostrophe keeps a spreadsheet from running a name as a formula.
-function sheetCell(cell) {
-  if (cell.dataset.value && !cell.querySelector(".badge")) return cell.dataset.value;
-  const parts = all(":scope > *", cell).map((part) => part.textContent);
-  const text = parts.join(": ").replace(/(^|[;\t\r\n])(?=[ "]*[=+\-@\t\r\n])/g, "$1'");
-  return `"${text.replaceAll('"', '""')}"`;
+const quoted = (text = "") => `"${text.replace(/(^|[;\t\r\n])(?=[ "]*[=+\-@\t\r\n])/g, "$1'").replaceAll('"', '""')}"`;
+
+// A column on the page becomes one for each of its numbers, one for its status and one for its notes.
+function sheetColumns(heading, cells) {
+  const values = cells.map((cell) => cell.dataset.values?.split(" ") ?? []);
+  const ends = [[], [""], [", from", ", to"]][values.reduce((most, own) => Math.max(most, own.length), 0)];
+  const columns = ends.map((end, place) => [quoted(heading + end), ...values.map((own) => own[place] ?? "")]);
+  if (!ends.length) columns.push([heading, ...cells.map((cell) => cell.firstChild?.textContent.trim())].map(quoted));
+  const statuses = cells.map((cell) => cell.querySelector(".badge")?.dataset.status);
+  const notes = cells.map((cell) => cell.querySelector("small")?.textContent);
+  for (const [name, texts] of Object.entries({ status: statuses, note: notes })) {
+    if (texts.some(Boolean)) columns.push([`${heading}, ${name}`, ...texts].map(quoted));
+  }
+  return columns;
 }
 
 function save(table) {
-  const lines = all("tr", table).map((row) => `${[...row.cells].map(sheetCell).join(",")}\r\n`);
+  const rows = all("tbody tr", table);
+  const columns = all("thead th", table).flatMap(({ textContent }, place) => sheetColumns(textContent, rows.map((row) => row.cells[place])));
+  const lines = columns[0].map((_, row) => `${columns.map((column) => column[row]).join(",")}\r\n`);
   const href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
   const name = table.firstElementChild.textContent.toLowerCase().match(/[\p{L}\p{N}]+/gu).join("-");
   element("a", { href, download: `${name.slice(0, 80)}.csv` }).click();
   URL.revokeObjectURL(href);
+}
+
+function hintAtScrolling() {
+  for (const box of all(".scroll").filter(isShown)) box.parentElement.classList.toggle("wide", box.scrollWidth > box.clientWidth + 1);
 }
 
 // Wiring
@@ -239,15 +250,14 @@ for (const table of all(".table")) {
   makeSortable(table);
   table.append(element("button", { type: "button", className: "save", onclick: () => save(table) }, "Save CSV"));
 }
-for (const name of all("[data-origin]")) {
-  const place = [name.dataset.item, name.dataset.origin, forecasts.models.indexOf(name.dataset.model)];
-  if (find(...place) !== null) name.replaceWith(element("button", { type: "button", onclick: () => open(...place) }, name.textContent));
+for (const cell of all("[data-case]")) {
+  cell.replaceChildren(element("button", { type: "button", onclick: () => open(...JSON.parse(cell.dataset.case)) }, cell.textContent));
 }
-$("explore-item").append(...forecasts.series.map(({ name }, place) => new Option(name, place)));
+$("explore-item").append(...[...bySeries.keys()].sort(collator.compare).map((name) => new Option(name, name)));
 $("model").onchange = $("explore-model").onchange = ({ target }) => showModel(Number(target.value));
 $("explore-origin").onchange = showForecast;
 $("explore-item").onchange = () => {
-  listWindows($("explore-origin").selectedOptions[0].text);
+  listWindows($("explore-origin").value);
   showForecast();
 };
 for (const [id, move] of [["earlier", -1], ["later", 1]]) {
@@ -256,6 +266,17 @@ for (const [id, move] of [["earlier", -1], ["later", 1]]) {
     showForecast();
   };
 }
+if (forecasts.leftOut) {
+  $("left-out").textContent = `To stay small, the page leaves out ${forecasts.leftOut.toLocaleString("en")} forecasts of each model. `
+    + "It keeps all that its tables list, then the deepest breaches, and then the latest windows. In Python, panel.plot() draws any other.";
+}
+// Charts are drawn for the screen's width. With a view box, the printer can scale them to the paper's.
+addEventListener("beforeprint", () => {
+  for (const svg of all(".live .main-svg")) svg.setAttribute("viewBox", `0 0 ${svg.getAttribute("width")} ${svg.getAttribute("height")}`);
+});
+addEventListener("afterprint", () => all(".live .main-svg").forEach((svg) => svg.removeAttribute("viewBox")));
+addEventListener("resize", hintAtScrolling);
+addEventListener("toggle", hintAtScrolling, true);
 listWindows();
 document.body.classList.add("scripted");
 await showModel(0);

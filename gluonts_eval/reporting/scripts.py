@@ -11,10 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from gluonts_eval.reporting.charts import Chart
-from gluonts_eval.stats.arrays import Array
-
-BYTES = 6
+from gluonts_eval.present.chart import Chart, places
 
 
 class Scripts(NamedTuple):
@@ -34,22 +31,14 @@ def scripts() -> Scripts:
     return Scripts(own, _packed(plotly.encode()), " ".join(f"'sha256-{digest}'" for digest in hashes))
 
 
-def packed_data(charts: Sequence[Chart], forecasts: dict[str, Any], numbers: Array) -> dict[str, str]:
+def packed_data(charts: Sequence[Chart], forecasts: dict[str, Any]) -> str:
     """In base64, no name can close the element that holds it."""
-    # Each number as its change from the last, with the sign in the lowest bit, is small. All their first bytes come
-    # first, then all their second, and so on: the later ones are nearly all zero.
-    changes = np.diff(numbers, prepend=0)
-    unsigned = (2 * np.abs(changes) + (changes < 0)).astype("<u8")
-    planes = unsigned.view(np.uint8).reshape(-1, 8)[:, :BYTES].T.tobytes()
-    data = orjson.dumps({"charts": charts, "forecasts": forecasts}, default=_plain)
-    return {"data": _packed(data), "numbers": _packed(planes), "plotly": scripts().plotly}
+    return _packed(orjson.dumps({"charts": charts, "forecasts": forecasts}, _plain, orjson.OPT_SERIALIZE_NUMPY))
 
 
 def _plain(values: Any) -> Any:
-    array = np.asarray(values)
-    if array.dtype.kind == "M":
-        return np.datetime_as_string(array).tolist()
-    return array.tolist()
+    array = places(values) if np.ndim(values) == 1 else np.asarray(values)
+    return (np.datetime_as_string(array) if array.dtype.kind == "M" else array).tolist()
 
 
 def _packed(data: bytes) -> str:

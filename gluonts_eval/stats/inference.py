@@ -83,10 +83,10 @@ class Rate(NamedTuple):
     df: Array
     across_series: Array | bool = False
 
-    def interval(self) -> tuple[Array, Array]:
+    def interval(self, alpha: float = ALPHA) -> tuple[Array, Array]:
         rate, n, m, df, _ = self
         # The size is itself an estimate, so normal tail areas are replaced by Student's.
-        tail = ndtr(_t_quantile(df, ALPHA / 2))
+        tail = ndtr(_t_quantile(df, alpha / 2))
         low = np.where(rate > 0, betaincinv(rate * n, (1 - rate) * n + 1, tail), 0 * tail)
         high = np.where(rate < 1, betaincinv(rate * m + 1, (1 - rate) * m, 1 - tail), 1 + 0 * tail)
         return low, high

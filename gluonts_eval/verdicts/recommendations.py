@@ -1,34 +1,35 @@
-"""Which model to use, why, and what to do next."""
+"""Which model to use for each purpose, why, and what to do next."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.compare import pairs
-from gluonts_eval.analysis.compare.result import Comparison
-from gluonts_eval.checks.status import CAUTIOUS, FAULT, INCONCLUSIVE, NOT_JUDGED, PASS, UNTESTED, WARNING
+from gluonts_eval.analysis.compare.pairs import EQUIVALENT, TIE, verdict_on_leader
+from gluonts_eval.checks.findings import has_failed, understates_risk
+from gluonts_eval.checks.status import FAULT, INCONCLUSIVE, NOT_JUDGED, OVERSTATES_RISK, PASS, UNTESTED
+from gluonts_eval.engine.spans import STEPS
 from gluonts_eval.errors import option
-from gluonts_eval.present.formats import aside, capital, listing, percent, plural, some
-from gluonts_eval.stats.hac import LONG_RUN
-from gluonts_eval.verdicts.answers import against_leader
-from gluonts_eval.verdicts.questions import INTERVALS
+from gluonts_eval.present.formats import capital, some
+from gluonts_eval.verdicts.evidence import Evidence, repaired_models
+from gluonts_eval.verdicts.judging import verdict_table
+from gluonts_eval.verdicts.uses import ACCURACY, Use
 
 # A short run ties with almost anything. A safer model may cost this much accuracy, and no more.
 MOST_EXTRA_LOSS = 0.1
-# More than this many times the windows at hand is out of reach.
-MOST_GROWTH = 20
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """What to do with an evaluation. `str()` gives it as the headline does.
+    """What to do with an evaluation: one row of its `recommendations`.
 
     Args:
-        model: The one to use: the most accurate or, among those that tie with it, the safest.
+        model: The one to use.
         reason: Why, and what is wrong with it.
-        next_step: A repair, how many more windows to backtest, or what not to rely on.
+        next_step: Something to do today: use it as it is, repair it, or do not rely on a figure.
+        use: "accuracy", "risk" or "portfolio".
+        is_safe: False if the model fails this use. For risk and a portfolio, every other then does too.
 
     Examples:
         >>> ge.evaluate(panel).recommendation.model
@@ -38,169 +39,122 @@ class Recommendation:
     model: str
     reason: str
     next_step: str
+    use: str = ACCURACY
+    is_safe: bool = True
 
     def __str__(self) -> str:
-        return f"Use {self.model}. {self.reason} Next: {self.next_step}"
+        return f"Use {self.model}. {self.reason} {self.next_step}"
 
 
-class Harm(NamedTuple):
-    """A model's findings, counted in the order in which they matter."""
-
-    faults: int
-    warnings: int
-    overcautious: int
-
-
-def harms(verdicts: pd.DataFrame) -> dict[str, Harm]:
-    """A question that a model's form cannot answer counts as a fault, or a point forecast would be the safest."""
-    faulty, cautious = verdicts["status"] == FAULT, verdicts["fault"].isin(CAUTIOUS)
-    counts = pd.DataFrame({"faults": faulty & ~cautious, "warnings": verdicts["status"] == WARNING})
-    counts = counts.assign(overcautious=faulty & cautious).groupby(verdicts["model"], sort=False).sum()
-    judged = verdicts[verdicts["status"] != NOT_JUDGED]
-    troubled = judged[judged["question"].isin([INTERVALS, *judged["question"][faulty & ~cautious]])]
-    answered = troubled.groupby("model").size().reindex(counts.index, fill_value=0)
-    counts["faults"] += troubled["question"].nunique() - answered
-    return {model: Harm(*own) for model, *own in counts.itertuples()}
+def ranking(found: Evidence) -> pd.DataFrame:
+    """The raw models from the most accurate on, with their `loss`, and their `gap` and `outcome` against the first."""
+    repaired = repaired_models(found.panel)
+    if found.comparison is not None and len(found.panel.models) - len(repaired) > 1:
+        return found.comparison.leaderboard[["model", "loss", "gap", "outcome"]]
+    scores = found.results[STEPS].scores.table.sort_values("crps_fair").rename(columns={"crps_fair": "loss"})
+    raw = scores[~scores["model"].isin(repaired)].reset_index(drop=True)
+    return raw[["model", "loss"]].assign(gap=np.nan, outcome="")
 
 
-def choose(
-    verdicts: pd.DataFrame, alarms: pd.DataFrame, comparison: Comparison | None, ranking: list[str]
-) -> tuple[str, list[str]]:
-    """The model to use, and those that tie with the leader, the leader first. Being in alarm counts as a fault."""
-    tied = ranking[:1]
-    if comparison is not None:
-        board, rivals = comparison.leaderboard.set_index("model"), against_leader(comparison)
-        tied += list(rivals.index[rivals["outcome"].isin([pairs.TIE, pairs.EQUIVALENT])])
-        lowest = board["loss"].iloc[0]
-        close = [model for model in tied if board["loss"][model] <= lowest + MOST_EXTRA_LOSS * abs(lowest)]
-        harm = harms(verdicts)
-        for model in alarms["model"].unique().tolist():
-            if model in close:
-                harm[model] = harm[model]._replace(faults=harm[model].faults + 1)
-        return min(close, key=harm.__getitem__), tied
-    return tied[0], tied
+def choose(use: Use, found: Evidence) -> tuple[str, str]:
+    """The raw model for a use, and why."""
+    board = ranking(found).set_index("model")
+    if len(board) == 1:
+        return board.index[0], "It is the only model."
+    statuses = use.main.verdicts.set_index("model")["status"].reindex(board.index).dropna()
+    # The models are sorted by these columns in turn, so none that fails is chosen while another does not.
+    faults = pd.DataFrame({"is_unjudged": statuses == NOT_JUDGED})
+    faults["fails"] = faults.index.isin(use.failures(found.verdicts)["model"])
+    faults["in_alarm"] = faults.index.isin(alarms_of(found.monitor.table, use)["model"])
+    return _most_accurate(found, board, faults) if use.name == ACCURACY else _safest(use, found, board.index[0], faults)
+
+
+def _most_accurate(found: Evidence, board: pd.DataFrame, faults: pd.DataFrame) -> tuple[str, str]:
+    """The leader, unless a model that ties with it is better calibrated."""
+    leader, lowest = board.index[0], board["loss"].iloc[0]
+    is_close = board["outcome"].isin([TIE, EQUIVALENT]) & (board["loss"] <= lowest + MOST_EXTRA_LOSS * abs(lowest))
+    verdicts = verdict_table([answer for answer in found.answers if not answer.span.is_portfolio])
+    faults["others"] = has_failed(verdicts).groupby(verdicts["model"]).sum()
+    model = faults.loc[[leader, *board.index[is_close]]].sort_values(list(faults), kind="stable").index[0]
+    if model != leader:
+        return model, f"It ties with {leader}, which has the lowest loss, and is better calibrated."
+    if found.comparison is None:
+        return model, "It has the lowest CRPS, but its lead is untested."
+    return model, f"It {verdict_on_leader(found.comparison.rivals, found.comparison.loss)}."
+
+
+def _safest(use: Use, found: Evidence, leader: str, faults: pd.DataFrame) -> tuple[str, str]:
+    """Of the models with the least sign of understating the risk, that with the lowest quantile loss."""
+    failures = use.failures(found.verdicts)
+    same_span = verdict_table([answer for answer in found.answers if answer.span == use.main.span])
+    faults.insert(2, "has_fault", faults.index.isin(failures["model"][failures["status"] == FAULT]))
+    faults["is_too_narrow"] = faults.index.isin(same_span["model"][understates_risk(same_span)])
+    faults["loss"] = _quantile_losses(use, faults.index)
+    model = faults.sort_values(list(faults), kind="stable").index[0]
+    if faults["fails"][model]:
+        return model, f"The closest is {model}."
+    if len(failed := failures[failures["model"] == leader]):
+        return model, f"{leader} is not safe: {failed['figure'].iloc[0]}."
+    if np.isnan(faults["loss"][model]):
+        return model, "It is the most accurate that can be used."
+    is_lowest = faults["loss"][model] == faults["loss"].min()
+    return model, f"It has the lowest quantile loss{'' if is_lowest else ' among the safest models'}."
+
+
+def _quantile_losses(use: Use, models: pd.Index) -> pd.Series:
+    """At the highest level that the most models give."""
+    rows = use.main.pooled[use.main.pooled["is_main"] & use.main.pooled["model"].isin(models)]
+    if "quantile_loss" not in rows:
+        return pd.Series(np.nan, models)
+    check = rows.groupby("check", sort=False)["quantile_loss"].count().idxmax()
+    return rows[rows["check"] == check].set_index("model")["quantile_loss"]
+
+
+def alarms_of(watched: pd.DataFrame, use: Use) -> pd.DataFrame:
+    """The monitor's rows that are in alarm now and bear on a use: a portfolio's bear on no other."""
+    return watched[watched["alarm"] & (watched["is_portfolio"] == use.main.span.is_portfolio)]
 
 
 def recommend(
-    model: str,
-    tied: list[str],
-    verdicts: pd.DataFrame,
-    comparison: Comparison | None,
-    repairs: pd.DataFrame,
-    shown: bool,
-    windows: int,
+    use: Use, model: str, reason: str, found: Evidence, repairs: pd.DataFrame, are_shown: bool
 ) -> Recommendation:
-    """`repairs` are those tried on this run; `shown` is whether the verdicts cover them."""
-    own = list(verdicts[verdicts["model"] == model].itertuples())
-    alone = set(verdicts["model"]) - set(repairs["repaired"]) == {model}
-    reason = ["It is the only model." if alone else _accuracy(model, tied, comparison), *_safety(own)]
-    tried = list(
-        repairs[repairs["model"] == model].sort_values(["helped", "loss_change"], ascending=[False, True]).itertuples()
-    )
-    if tried and tried[0].helped:
-        effect = _effect(tried[0])
-        if shown:
-            is_cautious = all(row.fault in CAUTIOUS for row in own if row.fault)
-            flaw = "overstates the risk" if is_cautious else f"has a {tried[0].status_before}"
-            reason = [reason[0], f"Unrepaired, it {flaw}. {effect}"]
-            step = "keep the repair in live use (see Calibrator), and fit it again as outcomes arrive."
-            return Recommendation(tried[0].repaired, " ".join(reason), step)
-        step = f"repair it with {option('recalibrate', tried[0].method)}. {effect}"
-    elif any(row.status == FAULT and row.fault not in CAUTIOUS for row in own):
-        step = _distrust(own, verdicts, tied) + "".join(
-            f" The {row.method} repair was tried, and did not cure it." for row in tried[:1]
-        )
-    else:
-        step = _more_windows(own, tied, comparison, windows)
-    return Recommendation(model, " ".join(reason), step)
+    """For the `model` that was chosen. `are_shown` is whether the `repairs` are models of this evaluation too."""
+    subject = "intervals" if use.name == ACCURACY else use.main.question.name
+    failures = use.failures(found.verdicts)
+    failed = failures[failures["model"] == model]
+    alarms = alarms_of(found.monitor.table, use)
+    if failed.empty:
+        if model in set(alarms["model"]):
+            return Recommendation(model, reason, f"Do not rely on its {subject} while it is in alarm.", use.name, False)
+        own = use.main.verdicts[use.main.verdicts["model"] == model].iloc[0]
+        return Recommendation(model, reason, _without_failure(own, subject), use.name)
+
+    figure, cured = failed["figure"].iloc[0], repairs.loc[[use.name in cures for cures in repairs["cures"]]]
+    # For accuracy, a repair does not make a worse model the better choice.
+    cured = cured[(cured["model"] == model) | (use.name != ACCURACY and are_shown)]
+    for repair in cured.sort_values("model", key=lambda names: names != model, kind="stable")[:1].itertuples():
+        if are_shown:
+            raw = f"{model} is the choice, but fails unrepaired" if use.name == ACCURACY else "Every raw model fails"
+            step = f"Keep {option('recalibrate', repair.method)} in live use."
+            return Recommendation(repair.repaired, f"{raw}, and the repair cured that.", step, use.name)
+        step = f"{capital(figure)}: repair it with {option('recalibrate', repair.method)}, which cured that."
+        return Recommendation(model, reason, step, use.name, False)
+    step = f"Do not rely on its {subject}: {figure}."
+    sound = use.main.verdicts["model"][use.main.verdicts["status"] == PASS]
+    if use.name == ACCURACY and len(sound):
+        step += f" Those of {some(sound, 3)} are within tolerance."
+    return Recommendation(model, reason, step, use.name, False)
 
 
-def heeding(advice: Recommendation, alarms: pd.DataFrame, verdicts: pd.DataFrame) -> Recommendation:
-    """The same advice, with what the monitor's rows that are in alarm say of its model."""
-    own = alarms[alarms["model"] == advice.model]
-    if own.empty:
-        return advice
-    reason = f"{advice.reason} Its recent windows are in alarm: {own['finding'].iloc[0]}."
-    faulty = verdicts[(verdicts["status"] == FAULT) & ~verdicts["fault"].isin(CAUTIOUS)]
-    if advice.model in set(faulty["model"]):
-        return Recommendation(advice.model, reason, advice.next_step)
-    step = f"do not rely on its {listing(own['check'][:3])} while the alarm is on. Look for what changed, and refit."
-    return Recommendation(advice.model, reason, step)
-
-
-def _accuracy(model: str, tied: list[str], comparison: Comparison | None) -> str:
-    if comparison is None:
-        return "It has the lowest CRPS, though its lead is untested."
-    if model != tied[0]:
-        return (
-            f"It ties with {some(other for other in tied if other != model)} on accuracy, and is safer than {tied[0]}."
-        )
-    if len(tied) > 1:
-        return f"It is the most accurate here, though its lead over {some(tied[1:])} may be luck."
-    if (against_leader(comparison)["outcome"] == pairs.UNTESTED).any():
-        return "It is the most accurate here, though its lead is untested."
-    return "It is the most accurate over these dates, by more than luck."
-
-
-def _safety(own: list[Any]) -> list[str]:
-    found = sorted((row for row in own if row.fault), key=lambda row: (row.status != FAULT, row.fault in CAUTIOUS))
-    sentences = []
-    for row in found[:2]:
-        lead_in = "There is a fault in" if row.status == FAULT else "There may be a fault in"
-        sentences.append(f"{lead_in} its {row.question}: {row.finding}{aside(row.figure)}.")
-    if len(found) > 2:
-        sentences.append("More is listed below.")
-    if found:
-        return sentences
-    if passed := [row.question for row in own if row.status == PASS]:
-        rest = ", and no other fault was found" if len(passed) < len(own) else ""
-        return [f"Its {listing(passed)} held{rest}."]
-    if any(row.status == INCONCLUSIVE for row in own):
-        return ["No fault was found in it, but none is ruled out."]
-    return [f"Its intervals are not judged: {own[0].reason}."]
-
-
-def _effect(repair: Any) -> str:
-    change = f"{'rose' if repair.loss_change > 0 else 'fell'} by {percent(abs(repair.loss_change))}"
-    left = f"a {repair.status} was left ({repair.finding})" if repair.finding else "no fault was left"
-    held = f"its interval went from holding {percent(repair.coverage_before)} to {percent(repair.coverage)}"
-    return f"Tried on {plural(repair.windows, 'window')} of this run, {held}, its loss {change}, and {left}."
-
-
-def _distrust(own: list[Any], verdicts: pd.DataFrame, tied: list[str]) -> str:
-    faulty = [row for row in own if row.status == FAULT and row.fault not in CAUTIOUS]
-    topics = listing(row.question for row in faulty[:3])
-    same = verdicts[verdicts["question"].isin([row.question for row in faulty])]
-    sound = same["status"].isin([PASS, INCONCLUSIVE]) | same["fault"].isin(CAUTIOUS)
-    others = sound.groupby(same["model"], sort=False).sum()
-    safer = list(others.index[others == len(faulty)])
-    if as_accurate := [model for model in safer if model in tied]:
-        return f"do not rely on its {topics}. No such fault was found in {some(as_accurate)}."
-    if safer:
-        return f"do not rely on its {topics}. No model as accurate is free of that fault."
-    whose = "its " + topics if verdicts["model"].nunique() == 1 else f"the {topics} of any of these models"
-    return f"do not rely on {whose}."
-
-
-def _more_windows(own: list[Any], tied: list[str], comparison: Comparison | None, windows: int) -> str:
-    if own[0].reason == UNTESTED:
-        return f"backtest more windows. Three allow a test, and {LONG_RUN} a useful one."
-    reach, steps = MOST_GROWTH * max(windows, LONG_RUN), []
-    open_questions = sorted((row for row in own if row.more_windows < reach), key=lambda row: row.status != WARNING)
-    for row in open_questions[:1]:
-        steps.append(f"about {_about(row.more_windows)} more windows would settle its {row.question}.")
-    if comparison is not None and len(tied) > 1:
-        pair = against_leader(comparison).loc[tied[1]]
-        more = windows * ((pair["detectable"] / pair["difference"]) ** 2 - 1) if pair["difference"] else np.inf
-        if pair["outcome"] == pairs.TIE and more < reach:
-            steps.append(f"about {_about(more)} more windows would show whether {tied[0]} beats {tied[1]}.")
-        else:
-            steps.append(f"more windows are unlikely to part {tied[0]} from {tied[1]}.")
-    if not steps:
-        return "judge it again as new outcomes arrive. This run speaks of its own dates only."
-    return " ".join([steps[0], *map(capital, steps[1:])])
-
-
-def _about(count: float) -> str:
-    """To two digits at most: it is a rough figure."""
-    return f"{float(f'{max(np.ceil(count), 2):.2g}'):,.0f}"
+def _without_failure(verdict: Any, subject: str) -> str:
+    if verdict["status"] == PASS:
+        return f"Rely on its {subject}."
+    if verdict["status"] == INCONCLUSIVE:
+        return f"Use its {subject} with care: the evidence is thin."
+    if verdict["reason"] == UNTESTED:
+        return f"Backtest several windows before you rely on its {subject}."
+    if verdict["status"] == NOT_JUDGED:
+        return f"Do not rely on its {subject}: a check {verdict['reason']}."
+    if verdict["fault"] in OVERSTATES_RISK:
+        return f"Use its {subject}, but expect too much caution."
+    return f"Use its {subject} with care: the forecasts may be {verdict['fault']}."

@@ -1,58 +1,98 @@
-"""Repaired models, each judged as a pair with the model that it repairs."""
+"""Whether a repair cured a fault. Each repaired model is judged beside its raw self, on the same windows."""
 
-from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.analysis.compare.result import Comparison
-from gluonts_eval.analysis.coverage import TOLERANCE, Coverage
-from gluonts_eval.checks.status import FAULT, TOO_FEW, TOO_NARROW, TOO_WIDE
-from gluonts_eval.panel import Panel
+from gluonts_eval.checks.status import TOO_FEW, TOO_MANY, TOO_NARROW, TOO_WIDE
+from gluonts_eval.engine.spans import STEPS
+from gluonts_eval.present.formats import percent
 from gluonts_eval.stats.multiplicity import adjust_p_values
-from gluonts_eval.verdicts.recommendations import MOST_EXTRA_LOSS, harms
+from gluonts_eval.verdicts.evidence import Evidence, repaired_models
+from gluonts_eval.verdicts.judging import place_of
+from gluonts_eval.verdicts.uses import Use, uses_of
 
-COLUMNS = ["model", "repaired", "method", "windows", "coverage_before", "coverage", "loss_change", "p_adjusted"]
-COLUMNS += ["status_before", "status", "finding", "helped"]
+# A repair may add this much to the loss, and still be advised.
+MOST_REPAIR_COST = 0.03
+COLUMNS = [
+    "model",
+    "repaired",
+    "method",
+    "windows",
+    "helped",
+    "cures",
+    "reason",
+    "check",
+    "estimate_before",
+    "estimate",
+]
+COLUMNS += [
+    "promised",
+    "status_before",
+    "status",
+    "finding",
+    "coverage_before",
+    "coverage",
+    "loss_change",
+    "p_adjusted",
+]
 
 
-def repaired_models(panel: Panel) -> dict[str, str]:
-    """For each model that is a repair of another in the panel, that other."""
-    models = panel.contents.forecasts
-    raw = {model.lineage: name for name, model in reversed(list(models.items())) if not model.repair}
-    return {name: raw[model.lineage] for name, model in models.items() if model.repair and model.lineage in raw}
+def method_for(fault: str) -> str:
+    """A stretch for the width, and otherwise a new shape."""
+    return "temperature" if fault in (TOO_NARROW, TOO_WIDE, TOO_FEW, TOO_MANY) else "isotonic"
 
 
-def method_for(verdicts: pd.DataFrame) -> str:
-    """The repair for one model's first fault: a stretch for the width, else a new shape. Empty without a fault."""
-    faults = verdicts[verdicts["status"] == FAULT]
-    if faults.empty:
-        return ""
-    return "temperature" if faults["fault"].iloc[0] in (TOO_NARROW, TOO_WIDE, TOO_FEW) else "isotonic"
-
-
-def repair_table(
-    panel: Panel, comparisons: Mapping[str, Comparison | None], verdicts: pd.DataFrame, coverage: Coverage
-) -> pd.DataFrame:
-    """`comparisons` are by repaired model, against its raw one."""
-    overall, rows = coverage.overall.set_index(["model", "level"])["coverage_untied"], []
-    for repaired, raw in repaired_models(panel).items():
-        level, comparison = coverage.main_levels.get(repaired), comparisons[repaired]
-        before, after = (overall.get((model, level), np.nan) for model in (raw, repaired))
+def repair_table(found: Evidence) -> pd.DataFrame:
+    """A row for each repair in the panel, with the figures of the check that shows best what it did."""
+    coverage, rows = found.results[STEPS].coverage, []
+    covered = coverage.overall.set_index(["model", "level"])["estimate"]
+    alarmed = set(found.monitor.table["model"][found.monitor.table["alarm"]])
+    for repaired, raw in repaired_models(found.panel).items():
+        comparison, level = found.with_raw[repaired], coverage.main_levels.get(repaired)
         change, p_value = np.nan, np.nan
         if comparison is not None:
             change, p_value = -comparison.table["relative_gain"][0], comparison.table["p_value"][0]
-        pair = verdicts[verdicts["model"].isin([raw, repaired])]
-        harm, worst = harms(pair), [_worst(pair[pair["model"] == model]) for model in (raw, repaired)]
-        no_further = level is not None and not abs(after - level) > max(abs(before - level), TOLERANCE)
-        helped = harm[repaired] < harm[raw] and no_further and not change > MOST_EXTRA_LOSS
-        finding = f"{worst[1]['question']}, {worst[1]['finding']}" if worst[1]["finding"] else ""
-        figures = panel.contents.forecasts[repaired].repair, panel.windows, before, after, change, p_value
-        rows.append((raw, repaired, *figures, worst[0]["status"], worst[1]["status"], finding, helped))
-    table = pd.DataFrame(rows, columns=COLUMNS)
+        objection = f"It added {percent(change)} to the loss." if change > MOST_REPAIR_COST else ""
+        objection = objection or "It is in alarm now." * (repaired in alarmed and raw not in alarmed)
+        uses = [use for use in uses_of(found.answers) if {raw, repaired} <= set(use.main.panel.models)]
+        effects = {use.name: _effect(use, found.verdicts, raw, repaired) for use in uses}
+        cures = tuple(name for name, effect in effects.items() if effect["helped"] and not objection)
+        shown = max(effects.values(), key=lambda effect: (effect["helped"], effect["was_needed"]))
+        row = shown | {"model": raw, "repaired": repaired, "method": found.panel.contents.forecasts[repaired].repair}
+        row |= {"helped": bool(cures), "cures": cures, "reason": (shown["helped"] and objection) or shown["reason"]}
+        row |= {"coverage_before": covered.get((raw, level)), "coverage": covered.get((repaired, level))}
+        rows.append(row | {"windows": found.panel.windows, "loss_change": change, "p_adjusted": p_value})
+    table = pd.DataFrame(rows, columns=COLUMNS).astype({"helped": bool, "coverage_before": float, "coverage": float})
     return table.assign(p_adjusted=adjust_p_values(table["p_adjusted"].to_numpy(float)))
 
 
-def _worst(verdicts: pd.DataFrame) -> pd.Series:
-    """The first fault, or else the first warning, or else the verdict on the intervals."""
-    return verdicts.loc[((verdicts["status"] != FAULT).astype(int) + (verdicts["fault"] == "")).idxmin()]
+def _effect(use: Use, verdicts: pd.DataFrame, raw: str, repaired: str) -> dict[str, Any]:
+    """A fault is cured if its figure is now within the tolerance, and no other has taken its place."""
+    failures = use.failures(verdicts)
+    failed, left = (failures[failures["model"] == model] for model in (raw, repaired))
+    before = (failed if len(failed) else use.main.verdicts[use.main.verdicts["model"] == raw]).iloc[0]
+    answer = next(answer for answer in use.answers if answer.name == before["question"])
+    same = answer.rows[(answer.rows[["check", "item", "horizon"]] == before[["check", "item", "horizon"]]).all(axis=1)]
+    estimate = same["estimate"][same["model"] == repaired].mean()
+    after = (left if len(left) else answer.verdicts[answer.verdicts["model"] == repaired]).iloc[0]
+    is_within = before["tolerance_low"] <= estimate <= before["tolerance_high"]
+    if len(left):
+        reason = f"A {after['status']} {'is left' if len(failed) else 'is new'}: {after['figure']}."
+    elif failed.empty:
+        reason = "There was nothing to cure."
+    else:
+        reason = f"It cured the {answer.label}." if is_within else "The figure is still beyond the tolerance."
+    return {
+        "was_needed": len(failed) > 0,
+        "helped": len(failed) > 0 and left.empty and is_within,
+        "reason": reason,
+        "check": answer.span.label(before["check"], answer.panel) + place_of(before["item"], before["horizon"]),
+        "estimate_before": before["estimate"],
+        "estimate": estimate,
+        "promised": before["promised"],
+        "status_before": before["status"],
+        "status": after["status"],
+        "finding": after["finding"],
+    }

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import ttest_rel
 from statsmodels.stats.multitest import multipletests
 
 import gluonts_eval as ge
@@ -40,7 +41,7 @@ def test_verdicts_baselines_and_the_leaderboard(rng):
         ["twin", "cannot be told apart"],
         ["bad", "worse"],
     ]
-    assert "could have detected a difference of" in result.summary[0]
+    assert result.table["detectable"][0] > abs(result.table["difference"][0])
     assert result.leaderboard.set_index("model")["in_confidence_set"].to_dict() == {
         "twin": True,
         "good": True,
@@ -177,3 +178,33 @@ def test_samples_of_counts_do_not_beat_the_true_quantiles(rng):
     with pytest.raises(ge.InputError, match="needs a mean"):
         ge.compare(panel, loss="squared")
     assert list(ge.score(panel).table["rmse"].isna()) == [False, True]
+
+
+def on_one_window(rng, series, gap):
+    """The series move together, and one model is a little better on most of them."""
+    observed = 2 * rng.normal(size=(1, 1, 12)) + rng.normal(size=(series, 1, 12))
+    errors = {"a": np.zeros((series, 1, 1, 12)), "b": gap * rng.normal(size=(series, 1, 1, 12))}
+    return panel_of(observed, errors)
+
+
+def test_a_lead_across_series_alone_is_ahead_in_every_output(rng):
+    panel = on_one_window(rng, 200, 0.7)
+    result = ge.compare(panel, loss="mae", scaled=False)
+    row, each = (
+        result.table.iloc[0],
+        ge.score(panel, by="item").table.pivot(index="item", columns="model", values="mae"),
+    )
+    assert (row["outcome"], row["limited_by"], row["p_adjusted"] > 0.05) == ("ahead", "windows", True)
+    assert row["p_series"] == pytest.approx(ttest_rel(each["a"], each["b"]).pvalue)
+    assert row["series_won"] == pytest.approx((each["a"] < each["b"]).mean())
+    assert result.leaderboard[["outcome", "in_confidence_set"]].iloc[1].tolist() == ["behind", True]
+    assert ("dagger" in result.to_latex(), "underline" in result.to_latex()) == (True, False)
+
+
+def test_where_windows_vary_more_than_series_allow_the_windows_decide(rng):
+    observed = rng.normal(size=(60, 4, 12))
+    # Each model's error of the day is the same for all series, which no single window can reveal.
+    errors = {"a": np.array([0, 0, 0, 1.2]), "b": np.array([0.9, 0.9, 0.9, 0])}
+    models = {name: np.broadcast_to(own[:, None, None], (60, 4, 1, 12)) for name, own in errors.items()}
+    row = ge.compare(panel_of(observed, models), loss="mae").table.iloc[0]
+    assert (row["across"], row["outcome"] != "better", row["p_series"] < 0.001) == ("origins", True, True)

@@ -166,14 +166,14 @@ def test_evaluate_judges_a_portfolio_and_heeds_it(rng):
     result = ge.evaluate(panel, weights=EVEN, var_levels=[0.9])
     assert result.verdict("sure", "portfolio intervals").fault == "too narrow"
     assert result.recommendation.model == "apart"
-    assert "Its shares: a 5" in result.answers["Is the portfolio's risk right?"]
+    assert list(result.recommendations["use"]) == ["portfolio", "accuracy", "risk"]
     assert "left out for grid" in repr(result.portfolio)
     assert set(result.risk.table["level"]) == set(result.tables()["portfolio-sum-risk"]["level"]) == {0.9}
 
 
 def test_the_usual_shortfall_is_shown(rng):
     panel = returns_panel(*market(rng))
-    assert "97.5% expected shortfall averaged" in ge.evaluate(panel).answers["Is the expected shortfall safe?"]
+    assert list(ge.evaluate(panel).risk.table["level"]) == [0.95, 0.975, 0.99]
     assert list(ge.risk(panel).table["level"]) == [0.95, 0.975, 0.99]
 
 

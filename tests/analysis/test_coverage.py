@@ -72,13 +72,13 @@ def test_width_and_rolling_plots(rng):
     result = ge.coverage(gaussian_panel(rng, options={"unit": "MW"}))
     assert "MW" in drawn(result.plot_width())
     rolling = result.plot_rolling(window=60)
-    assert rolling.axes[0].lines[0].get_ydata()[-1] == close(result.overall["coverage"][2])
+    assert rolling.axes[0].lines[0].get_ydata()[-1] == close(100 * result.overall["coverage"][2])
 
 
 def test_ties_in_one_tail_do_not_excuse_the_other(rng):
     y, ends = rng.poisson(0.7, (20, 400, 4)), np.broadcast_to([[0], [1000]], (20, 400, 2, 4))
     table = ge.coverage(panel_of(y, {"m": ends}, levels={"m": [0.05, 0.95]}), levels=[0.9], by=None).table
-    assert (table["coverage_untied"][0], table["verdict"][0]) == (pytest.approx(0.95), "fault: too wide")
+    assert (table["coverage_untied"][0], table["fault"][0]) == (pytest.approx(0.95), "too wide")
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

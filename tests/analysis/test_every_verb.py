@@ -83,7 +83,7 @@ def test_the_users_own_labels_are_groups(verb, rng):
 def test_series_can_be_declared_unrelated(verb, rng):
     result = verb(gaussian_panel(rng, (200, 1, 2), a=(0, 0.3), b=(0, 0.7)), across="items")
     assert result.table["p_value"].min() < 0.001
-    assert "assuming that the series are unrelated" in result.summary[-1]
+    assert "assuming that the series are unrelated" in result.headline[-1]
 
 
 def test_different_end_dates_do_not_pass_for_more_windows(rng):

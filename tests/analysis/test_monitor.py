@@ -93,8 +93,7 @@ def test_an_alarm_names_the_series_and_the_date_and_then_passes(rng):
     assert panel.origins[30] < on["raised"] < panel.origins[45] < passed["cleared"]
     assert row_of(during, "VaR")["alarm"]
     assert row_of(during, "expected shortfall")["alarm"]
-    assert "still on" in repr(during)
-    assert "No alarm is on" in repr(after)
+    assert (during.alarm, after.alarm) == (True, False)
     assert "m: alarm has passed" in drawn(after.plot())
 
 
@@ -149,7 +148,7 @@ def test_each_form_is_checked_on_what_it_claims(rng):
     models = {"m": x, "right": grid, "narrow": grid / 3, "point": 0 * x[:, :, :1]}
     result = ge.monitor(returns_panel(y, models, levels=dict.fromkeys(["right", "narrow"], (0.1, 0.5, 0.9))))
     assert set(result.table["model"][result.table["alarm"]]) == {"narrow"}
-    assert "80% interval held 3" in row_of(result, model="narrow")["finding"]
+    assert "in place of 80%" in row_of(result, model="narrow")["finding"]
     assert row_of(result, "expected shortfall", "right")["state"] == row_of(result, model="point")["state"]
     assert row_of(result, model="point")["state"] == "not checked"
 

@@ -94,4 +94,4 @@ def test_autocorrelation_and_the_other_plots(rng):
     assert result.autocorrelation["pit"][0] == pytest.approx(0.78, abs=0.06)
     assert "Steps ahead" in drawn(result.plot())
     assert "Quantile level" in drawn(result.plot_reliability())
-    assert "Origins apart" in drawn(result.plot_autocorrelation())
+    assert "Windows apart" in drawn(result.plot_autocorrelation())

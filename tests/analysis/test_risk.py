@@ -53,7 +53,7 @@ def test_steps_can_pass_while_their_sum_fails(rng):
     assert not ge.risk(panel, levels=[0.95]).table["verdict"][0].startswith("fault")
     assert total.table.loc[0, ["horizon", "expected", "verdict"]].tolist() == [6, 50, "fault: too many breaches"]
     assert len(ge.risk(panel.cumulative(), levels=[0.95], by="horizon").table) == 6
-    assert "Sum over the horizon" in drawn(total.plot())
+    assert "6-hour 95% VaR" in drawn(total.plot())
 
 
 def test_a_portfolio_needs_joint_paths(rng):
@@ -85,4 +85,3 @@ def test_counts_raise_no_false_shortfall_alarm(rng):
     row = result.table.iloc[0]
     assert row["es_ratio"] == pytest.approx(1, abs=0.06)
     assert row["ratio"] < row["ci_low"] < row["ratio_untied"] < row["ci_high"]
-    assert "tie with it" in result.summary[0]

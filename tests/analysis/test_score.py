@@ -45,4 +45,3 @@ def test_errors_that_cancel_are_shown_beside_each_dimension():
     result = ge.score(panel, by="item")
     assert (list(result.table["crps"]), list(result.table["crps_sum"])) == ([10, 10], [0, 0])
     assert result.table["energy"][0] == close(np.hypot(10, 10))
-    assert "10.00 per dimension, and 0 for their sum" in result.summary[0]

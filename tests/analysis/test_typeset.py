@@ -33,15 +33,15 @@ def expected_marks(panel, loss):
 
 def test_scores_mark_the_ties_that_compare_finds(panel):
     table = cells(ge.score(panel, metrics=["mae", "wql"]).to_markdown())
-    assert list(table) == ["Model", "Absolute error", "WQL"]
+    assert list(table) == ["model", "absolute error", "WQL"]
     assert marked(table["WQL"]) == expected_marks(panel, "wql")
-    assert sorted(marked(table["Absolute error"])) == ["", "best", "tie"]
+    assert sorted(marked(table["absolute error"])) == ["", "best", "tie"]
 
 
 def test_each_group_has_its_own_best(panel):
     table = cells(ge.score(panel, by="item").to_markdown("mae"))
-    for item, rows in table.groupby("Item"):
-        assert marked(rows["Absolute error"]) == expected_marks(panel.select(items=item), "mae")
+    for item, rows in table.groupby("item"):
+        assert marked(rows["absolute error"]) == expected_marks(panel.select(items=item), "mae")
 
 
 def test_what_cannot_be_tested_is_not_marked_as_a_tie(panel):
@@ -53,7 +53,7 @@ def test_what_cannot_be_tested_is_not_marked_as_a_tie(panel):
         ge.compare(short, by="item"),
     ):
         text = result.to_latex()
-        assert "Ties are untested" in text
+        assert "untested" in text
         assert "underline" not in text
 
 
@@ -63,7 +63,7 @@ def test_the_crps_of_different_forms_is_not_ranked(panel):
         panel.observed.reshape(2, 40, 4), {"q": gaussian_quantiles((2, 40, 4), levels)}, levels={"q": levels}
     )
     text = ge.score(ge.Panel.combine([panel, quantiles])).to_markdown()
-    assert marked(cells(text)["Fair CRPS"]) == [""] * 4
+    assert marked(cells(text)["fair CRPS"]) == [""] * 4
     assert "Fair CRPS is not ranked" in text
     assert cells(text)["RMSE"][3] == "n/a"
 
@@ -72,9 +72,10 @@ def test_the_crps_of_different_forms_is_not_ranked(panel):
 def test_a_comparison_shows_each_difference_from_one_model(panel, baseline):
     comparison = ge.compare(panel.select(models=["far", "near", "close"]), loss="mae", baseline=baseline)
     table, board = cells(comparison.to_markdown()), comparison.leaderboard.set_index("model")["loss"]
-    assert marked(table["Absolute error"]) == ["best", "tie", ""]
-    gaps = (board - board[baseline or board.index[0]]).drop(baseline or board.index[0])
-    assert [float(text) for text in table["Difference"].dropna() if text] == pytest.approx(gaps.tolist(), abs=1e-3)
+    assert marked(table["absolute error"]) == ["best", "tie", ""]
+    reference = baseline or board.index[0]
+    gaps = [float(text.split("%")[0]) for text in table[f"against {reference}"].dropna() if text]
+    assert gaps == pytest.approx((100 * board / board[reference] - 100).drop(reference).tolist(), abs=0.05)
 
 
 def test_names_stay_text(panel):

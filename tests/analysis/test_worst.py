@@ -145,11 +145,8 @@ def test_every_form_of_forecast_is_drawn_at_its_own_levels():
     models["deciles"] = gaussian_quantiles(shape, DECILES)
     panel = panel_of(rng.standard_normal(shape), models, levels={"deciles": DECILES})
     figure = panel.plot("0", str(panel.origins[3]))
-    assert [axes.get_title() for axes in figure.axes] == [
-        "paths: median, 90% band and 50% band",
-        "point: median",
-        "deciles: median, 80% band and 60% band",
-    ]
+    assert [axes.get_title() for axes in figure.axes] == list(models)
+    assert "deciles: median, 80% band and 60% band" in " ".join(drawn(figure).split())
     past, median, outcome = figure.axes[0].lines
     assert past.get_ydata() == close(panel.observed[:3].ravel())
     assert median.get_ydata() == close(np.median(panel.samples("paths")[3], axis=0), 1e-6)
@@ -188,4 +185,4 @@ def test_plots_by_series_show_the_worst_and_mark_what_is_not_judged():
     assert "m, 43 (not judged)" in drawn(coverage)
     assert "m vs base, 44" in first_rows(ge.compare(both, by="item", scaled=False).plot())
     assert ge.pit(panel, by="item").plot().axes[0].get_title().startswith("m, 44")
-    assert ge.risk(panel, levels=[0.95]).plot().axes[0].get_title().startswith("44 ")
+    assert ge.risk(panel, levels=[0.95]).plot().axes[0].get_title().endswith(" 44")

@@ -3,12 +3,13 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.cli.defaults import Windows, choose_windows
-from tests.helpers import assert_same_forecasts, returns
+from tests.helpers import assert_same_forecasts, gaussian_panel, returns
 
 
 def test_from_a_file_to_a_report_and_again_without_torch(command, tmp_path):
@@ -16,7 +17,7 @@ def test_from_a_file_to_a_report_and_again_without_torch(command, tmp_path):
         "backtest prices.csv --out run --epochs 1 --samples 100 --horizon 3 --windows 25", report=True
     )
     assert (status, ge.load("run").models) == (0, ("deepar", "har", "garch", "ewma"))
-    assert all(phrase in said for phrase in ("Bars of 1 hour", "What should I do? Use", "bps", "report.html"))
+    assert all(phrase in said for phrase in ("bars of 1 hour", "For accuracy, use", "bps", "report.html"))
     code = "import sys; from gluonts_eval.cli import main\ntry: main()\nfinally: print('torch' in sys.modules)"
     assert subprocess.check_output(
         [sys.executable, "-c", code, "report", "run", "--out", "again.html"], text=True
@@ -33,7 +34,7 @@ def test_fail_on_and_a_failing_model_set_the_exit_status(command):
     assert command(f"{line} --model own_models:Narrow")[0] == 0
     for check, reason in {
         "worse": "Narrow is worse than ewma",
-        "miscalibrated": "Narrow, intervals: fault, too narrow",
+        "miscalibrated": "Narrow, 1-hour coverage: fault: too narrow",
     }.items():
         status, said = command(f"report runs/backtest --fail-on {check}")
         assert (status, f"Failed check: {reason}" in said) == (3, True)
@@ -107,12 +108,12 @@ def test_metrics_rank_and_are_shown(command):
     line = "backtest prices.csv --models ewma,bootstrap --horizon 2 --samples 40 --season 2"
     status, said = command(f"{line} --metric tail:below=-0.01 --metric MASE --metric own_models:miss")
     assert status == 0
-    assert all(text in said for text in (": tail-weighted fair CRPS", "Mean MASE", "Mean miss", "season of 2"))
+    assert all(text in said for text in ("tail-weighted fair CRPS", " MASE ", " miss "))
 
 
 def test_prices_given_as_is_are_pointed_out_and_meet_a_random_walk(command):
     status, said = command("backtest prices.csv --as-is --epochs 1 --samples 20 --windows 21 --horizon 3")
-    assert (status, "a and b may be prices" in said, "Use random-walk" in said) == (0, True, True)
+    assert (status, "a and b may be prices" in said, "use random-walk" in said) == (0, True, True)
 
 
 def test_a_run_keeps_its_own_settings(command):
@@ -139,3 +140,20 @@ def test_a_path_that_the_console_cannot_spell_is_no_error(folder, encoding, comm
 def test_messages_name_flags(command, tmp_path):
     (tmp_path / "days.csv").write_text("date,close\n01/02/2024,1\n02/02/2024,2")
     assert "--dayfirst or --monthfirst" in command("backtest days.csv")[1]
+
+
+def test_a_warning_of_understated_risk_fails_the_check(command):
+    for spread, status, fault in [(0.8, 3, "too narrow"), (1.2, 0, "too wide")]:
+        panel = gaussian_panel(np.random.default_rng(1), (1, 60, 4), m=(0, spread))
+        panel.save(fault[4:])
+        assert str(ge.evaluate(panel).verdict("m")) == f"warning: {fault}"
+        assert command(f"report {fault[4:]} --fail-on miscalibrated")[0] == status
+
+
+@pytest.mark.slow
+def test_six_assets_four_models_a_repair_and_a_portfolio_fit_30_lines(tmp_path):
+    np.exp(returns(3000, ["a", "b", "BTC", "ETH", "XRP", "ADA"]).cumsum()).to_csv(tmp_path / "prices.csv")
+    line = "backtest prices.csv --epochs 1 --samples 100 --recalibrate temperature --portfolio a=0.6,b=-0.4"
+    command = [sys.executable, "-m", "gluonts_eval", *line.split()]
+    done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=True)
+    assert done.stdout.count(b"\n") <= 30

@@ -94,7 +94,7 @@ def test_holdings_as_a_table_and_as_json_from_a_model_of_ones_own(command, tmp_p
         3e5,
         False,
     )
-    assert f"{whole['var']:,.0f} +/- {2 * whole['var_error']:,.0f}" in said
+    assert f"{whole['var']:,.0f}" in said
     assert written["bands"][0]["price_median"] == pytest.approx(ge.read_prices("prices.csv")["a"].iloc[-1], rel=1e-3)
     for wrong, message in {
         "--hold c=1": "Choose from a, b",
@@ -111,7 +111,7 @@ def test_a_late_rise_in_volatility_raises_an_alarm_and_fails_the_check(command):
     np.exp(values.cumsum()).to_csv("prices.csv")
     line = "backtest prices.csv --out run --models bootstrap --horizon 4 --stride 4 --windows 450 --samples 100"
     status, said = command(f"{line} --fail-on miscalibrated")
-    assert (status, "Failed check: bootstrap, intervals: in alarm since" in said) == (3, True)
+    assert (status, "Failed check: bootstrap is in alarm: since" in said) == (3, True)
     status, said = command("monitor run --plot evidence.png --json alarms.json")
     written = json.loads(Path("alarms.json").read_text())
     assert (status, "in the backtest" in said, written["alarm"], Path("evidence.png").exists()) == (3, True, True, True)

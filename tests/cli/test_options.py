@@ -17,7 +17,7 @@ QUICK = "--horizon 2 --windows 21 --samples 40"
 def test_a_run_keeps_its_models_and_how_its_files_are_read(command, tmp_path):
     assert command(f"backtest prices.csv --models bootstrap,ewma --bar 2h {QUICK}")[0] == 0
     status, said = command("backtest prices.csv")
-    assert (status, "Backtesting bootstrap and ewma" in said, "Bars of 2 hours" in said) == (0, True, True)
+    assert (status, "Backtesting bootstrap and ewma" in said, "bars of 2 hours" in said) == (0, True, True)
     assert ge.load("runs/backtest").about.provenance["command"] == "gluonts-eval backtest prices.csv"
 
 
@@ -78,7 +78,7 @@ def test_a_portfolio_and_var_levels_are_judged(command):
     status, said = command(f"{line} --portfolio a=0.6,c=0.4")
     assert (status, "Choose from a, b" in said, Path("runs").exists()) == (2, True, False)
     status, said = command(f"{line} --portfolio a=0.6,b=-0.4")
-    assert (status, "0.6 of a and -0.4 of b" in said, "90% expected shortfall" in said) == (0, True, True)
+    assert (status, "For the 2-hour portfolio VaR" in said, "90% VaR" in said) == (0, True, True)
 
 
 @pytest.mark.parametrize(
@@ -111,4 +111,4 @@ def test_advice_on_a_table_can_be_typed(command):
     assert "such as --models ETS,Theta;" in command("report table.csv --dayfirst")[1]
     line = "report table.csv --dayfirst --models ETS,Theta"
     assert "--horizon" in command(line)[1]
-    assert "4 origins" in command(f"{line} --horizon 2")[1]
+    assert "4 windows" in command(f"{line} --horizon 2")[1]

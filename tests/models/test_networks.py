@@ -54,7 +54,7 @@ def test_an_ensemble_shows_how_far_its_seeds_differ():
     table = result.table
     assert table["crps_worst_seed"][0] == pytest.approx(table["crps_fair"][1])
     assert table["crps_best_seed"][0] < 0.7 * table["crps_worst_seed"][0]
-    assert "its 6 seeds alone score" in result.summary[0]
+    assert "its 6 seeds alone score" in result.notes[0]
 
 
 def without_noise(predictor):

@@ -41,7 +41,7 @@ def test_loading_reads_no_part_and_a_report_reads_each_once(saved, monkeypatch, 
     panel = ge.load(saved[1])
     assert list(reads) == ["cases/000000.parquet"]
     ge.report(panel, tmp_path / "report.html")
-    assert (len(reads), set(reads.values())) == (20, {1})
+    assert (len(reads), reads.total()) == (20, 21)  # and once more for the picture of the worst miss
 
 
 @pytest.mark.parametrize("harm", ["missing", "cut", "flipped", "swapped"])

@@ -13,17 +13,17 @@ import pandas as pd
 from gluonts_eval.analysis.benchmark import ratios
 from gluonts_eval.analysis.benchmark.inputs import Tasks, read_tasks
 from gluonts_eval.analysis.benchmark.ratios import Ratios
-from gluonts_eval.analysis.compare.pairs import BETTER, TIE, UNTESTED
+from gluonts_eval.analysis.compare.pairs import BETTER, TIE, UNTESTED, in_confidence_set, marks_of
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.metrics.loss import AnyLoss
 from gluonts_eval.panel import Panel
-from gluonts_eval.present import markup as typeset
-from gluonts_eval.present.formats import Style, level_name, p_text, percent, plural, some
-from gluonts_eval.present.markup import Cell, Sheet
+from gluonts_eval.present.formats import Style, figure, level_name, p_text, percent, plural, some
+from gluonts_eval.present.markup import as_latex, as_markdown
 from gluonts_eval.present.result import Figure, MaybeAxes, Result
+from gluonts_eval.present.table import SEED_SPREAD, Cell, Mark, Table, numbers, ranges, with_field, with_spread
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.inference import ALPHA
-from gluonts_eval.stats.multiplicity import adjust_p_values, eliminate
+from gluonts_eval.stats.multiplicity import adjust_p_values
 
 SCOPES = {"groups": "on data sets like these", "cases": "on these data sets only"}
 
@@ -45,8 +45,6 @@ class Benchmark(Result):
     _seed_sd: pd.DataFrame
     _set_on: Callable[[str], pd.Series]
 
-    title = "Benchmark (higher skill is better)"
-
     def plot(self, ax: MaybeAxes = None, *, top: int = 30) -> Figure:
         """The critical-difference diagram of the `top` models by mean rank, on `ax` if given."""
         from gluonts_eval.present.charts.critical_difference import diagram
@@ -65,39 +63,43 @@ class Benchmark(Result):
 
     def to_latex(self, *, by_dataset: bool = False) -> str:
         """A tabular with the best in bold and its ties underlined. `by_dataset` gives the losses on each data set."""
-        return (self._by_dataset() if by_dataset else self._overall()).latex()
+        return as_latex(self._complete(self._by_dataset() if by_dataset else self.brief()))
 
     def to_markdown(self, *, by_dataset: bool = False) -> str:
         """A table with the best in bold and its ties in italics. `by_dataset` gives the losses on each data set."""
-        return (self._by_dataset() if by_dataset else self._overall()).markdown()
+        return as_markdown(self._complete(self._by_dataset() if by_dataset else self.brief()))
 
-    def _overall(self) -> Sheet:
-        rows, marks = [], typeset.marks(1 - self.table["skill"], self.table["in_confidence_set"])
-        for row, mark in zip(self.table.itertuples(), marks, strict=True):
-            interval = f"{percent(row.ci_low)} to {percent(row.ci_high)}" if np.isfinite(row.ci_low) else UNTESTED
-            figures = ["" if row.model == self.baseline else interval, f"{row.mean_rank:.2f}", percent(row.win_rate)]
-            rows.append([Cell(row.model), Cell(percent(row.skill), mark), *map(Cell, figures)])
+    def brief(self) -> Table:
+        """The few columns that are shown when it is printed."""
+        rows = self.table
+        columns = {
+            "model": rows["model"],
+            "skill": with_field(
+                numbers(rows["skill"], percent), mark=_marks(1 - rows["skill"], rows["in_confidence_set"])
+            ),
+            "95% range": ranges(rows["ci_low"].mask(rows["model"] == self.baseline), rows["ci_high"], percent),
+            "mean rank": numbers(rows["mean_rank"], "{:.2f}".format),
+            "win rate": numbers(rows["win_rate"], percent),
+        }
         notes = [f"Skill by {self.loss} against {self.baseline}, over {plural(len(self.scores), 'data set')}."]
-        notes += typeset.legend({"skill": bool(self.across)}, self.confidence)
-        if self.across:
-            notes.append(f"Intervals and ties hold {SCOPES[self.across]}.")
+        notes.append(f"Ranges and ties hold {SCOPES[self.across]}." if self.across else "Ties are untested.")
         if self.clip:
             notes.append(f"Ratios to the baseline are clipped at a factor of {self.clip:g}.")
-        if imputed := self.scores.isna().to_numpy().sum():
-            notes.append(f"The baseline stands in for {plural(imputed, 'missing result')}.")
-        return Sheet(["Model", "Skill", "95% interval", "Mean rank", "Win rate"], rows, 1, [*notes, *self.left_out])
+        return Table.of("Benchmark (higher skill is better)", columns, notes)
 
-    def _by_dataset(self) -> Sheet:
-        rows, tested = [], {}
+    def _by_dataset(self) -> Table:
+        rows, untested = [], []
         for dataset, losses in self.scores.iterrows():
             in_set = self._set_on(dataset)[losses.index].where(losses.notna())
-            tested[dataset] = in_set.notna().any()
-            texts = map(typeset.with_spread, losses, self._seed_sd.loc[dataset, losses.index])
-            rows.append([Cell(dataset), *map(Cell, texts, typeset.marks(losses, in_set))])
-        notes = typeset.legend(tested, self.confidence)
-        if self._seed_sd.notna().any(axis=None):
-            notes.append(typeset.SPREAD)
-        return Sheet([self.loss, *self.scores.columns], rows, 1, [*notes, *self.left_out])
+            if in_set[losses.notna()].isna().any():
+                untested.append(dataset)
+            cells = map(with_spread, numbers(losses, figure), self._seed_sd.loc[dataset, losses.index])
+            rows.append([Cell(dataset), *with_field(cells, mark=_marks(losses, in_set))])
+        notes = [f"Ties are untested for {some(untested)}."] if untested else []
+        notes += [SEED_SPREAD] if self._seed_sd.notna().any(axis=None) else []
+        return Table.of(
+            self.loss, dict(zip([self.loss, *self.scores.columns], zip(*rows, strict=True), strict=True)), notes
+        )
 
 
 def benchmark(
@@ -160,16 +162,16 @@ def benchmark(
     ranks = scores.rank(axis=1).mean().to_numpy()
     table = pd.DataFrame({"model": list(models), **_skill(found, np.arange(len(models)), base), "mean_rank": ranks})
     table["win_rate"] = (len(models) - ranks) / (len(models) - 1)
-    table["in_confidence_set"] = _confidence_set(found, confidence)
+    table["in_confidence_set"] = _confidence_set(found, adjust, confidence)
     table = table.sort_values("skill", ascending=False, kind="stable")
     pairs = _pairs(found, scores, table.index.to_numpy(), adjust)
     table = table.reset_index(drop=True)
 
     notes = (*evidence, *clipped, *tasks.notes)
-    summary = (*_summary(table, pairs, tasks, baseline, tested_across, confidence), *notes)
+    summary = (*_summary(table, pairs, tasks, baseline, tested_across, confidence), *evidence[: not tested_across])
     seed_sd = tasks.trainings.groupby(["dataset", "model"]).std().unstack().where(tasks.scores.notna())
     about = tasks.loss, baseline, confidence, clip, tested_across
-    details = pairs, tasks.scores[table["model"]], seed_sd, partial(_set_on, tasks, logs, baseline, confidence)
+    details = pairs, tasks.scores[table["model"]], seed_sd, partial(_set_on, tasks, logs, baseline, adjust, confidence)
     return Benchmark(table, summary, Style("", 1, tuple(models)), notes, *about, *details, left_out=tasks.notes)
 
 
@@ -207,16 +209,20 @@ def _skill(found: Ratios, model: Array, baseline: Array | int) -> dict[str, Arra
         return {name: 1 - np.exp(values[model, baseline]) for name, values in logs.items()}
 
 
-def _confidence_set(found: Ratios, confidence: float) -> pd.arrays.BooleanArray:
-    p_values = found.p_values()
-    if np.isnan(p_values).any():
-        return pd.array([None] * len(p_values), "boolean")
-    return pd.array(eliminate(np.where(found.test.estimate > 0, p_values, 1)) > 1 - confidence, "boolean")
+def _confidence_set(found: Ratios, adjust: str, confidence: float) -> pd.arrays.BooleanArray:
+    """From the adjusted p-values that `pairs` shows against the best."""
+    p_values, pairs = found.p_values(), np.triu_indices(len(found.slack), 1)
+    p_values[pairs] = p_values.T[pairs] = adjust_p_values(p_values[pairs], method=adjust)
+    return in_confidence_set(pd.Series(p_values[:, found.test.estimate[:, 0].argmin()]), confidence)
 
 
-def _set_on(tasks: Tasks, logs: pd.DataFrame, baseline: str, confidence: float, dataset: str) -> pd.Series:
+def _marks(losses: pd.Series, in_set: pd.Series) -> list[Mark]:
+    return marks_of(losses, np.where(in_set.fillna(False), TIE, ""))
+
+
+def _set_on(tasks: Tasks, logs: pd.DataFrame, baseline: str, adjust: str, confidence: float, dataset: str) -> pd.Series:
     found = ratios.ratio_tests(tasks, logs.loc[[dataset]], baseline, "cases" if tasks.chance else "")
-    return pd.Series(_confidence_set(found, confidence), logs.columns)
+    return pd.Series(_confidence_set(found, adjust, confidence), logs.columns)
 
 
 def _pairs(found: Ratios, scores: pd.DataFrame, order: Array, adjust: str) -> pd.DataFrame:

@@ -1,16 +1,19 @@
 """Diebold-Mariano tests between pairs of models, from a tally of their losses, and each in words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gluonts_eval.engine.grouping import Arrays
-from gluonts_eval.engine.tally import Tally, tested_across
+from gluonts_eval.engine.tally import FEWEST_SERIES, Tally, tested_across
 from gluonts_eval.errors import require_choice
-from gluonts_eval.present.formats import Style, p_text, percent, plural
+from gluonts_eval.present.formats import aside, p_text, percent, some
+from gluonts_eval.present.result import stacked
+from gluonts_eval.present.table import Mark
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.diebold_mariano import ROUNDING
 from gluonts_eval.stats.inference import ALPHA, Mean
@@ -18,6 +21,9 @@ from gluonts_eval.stats.multiplicity import adjust_p_values
 
 Pairs = list[tuple[int, int]]
 BETTER, WORSE, TIE, EQUIVALENT, UNTESTED = "better", "worse", "tie", "equivalent", "untested"
+# The weaker grade of evidence: it holds for these series and trainings on these dates, and may not for others.
+AHEAD, BEHIND = "ahead", "behind"
+OPPOSITE = {BETTER: WORSE, WORSE: BETTER, AHEAD: BEHIND, BEHIND: AHEAD}
 IF_UNRELATED = ", if the series are unrelated"
 
 
@@ -25,6 +31,8 @@ class Seeds(NamedTuple):
     variance: Array
     """Of each mean loss (group, model), for how its trainings differ."""
     df: Array
+    means: Array
+    """(training, group, model)"""
 
 
 class Losses(NamedTuple):
@@ -53,7 +61,7 @@ class Losses(NamedTuple):
         a, b = self.sums[:, first], self.sums[:, second]
         test = self.tally.infer(a - b, better, self.weights, a + b)
         if self.seeds is not None:
-            variance, df = self.seeds
+            variance, df, _ = self.seeds
             test = test.with_seeds((variance[:, first], df[first]), (variance[:, second], df[second]))
         rounding = ROUNDING * np.maximum(np.abs(means[:, first]), np.abs(means[:, second]))
         constant = test.error <= rounding
@@ -84,7 +92,32 @@ def contests(losses: Array, counted: Array, pairs: Pairs, by_step: bool) -> Arra
     return {"contests": counted, "wins": wins * counted[..., None]}
 
 
-def pair_table(losses: Losses, pairs: Pairs, adjust: str, min_effect: float, **more: Array) -> pd.DataFrame:
+class AcrossSeries(NamedTuple):
+    """The paired t test on the series' own losses, as papers use it. Each array is (group, pair)."""
+
+    difference: Array
+    p_value: Array
+    won: Array
+    series: Array
+
+
+def across_series(means: Array, groups: Array, group_count: int, pairs: Pairs) -> AcrossSeries:
+    """From each series' losses (series, model), and the group that each is in."""
+    found, (first, second) = np.full((4, group_count, len(pairs)), np.nan), np.array(pairs).T
+    is_scored = np.isfinite(means).all(axis=1) & (groups >= 0)
+    for group, rows in pd.Series(groups[is_scored]).groupby(groups[is_scored]).indices.items():
+        own = means[is_scored][rows]
+        for model in np.unique(first) if len(own) > 1 else ():
+            gaps = own[:, [model]] - own[:, second[first == model]]
+            test = Mean(gaps.mean(axis=0), gaps.std(axis=0, ddof=1) / np.sqrt(len(own)), np.array(len(own) - 1.0))
+            won = (1 - np.sign(gaps)).mean(axis=0) / 2
+            found[:, group, first == model] = np.broadcast_arrays(test.estimate, test.p_value(), won, len(own))
+    return AcrossSeries(*found)
+
+
+def pair_table(
+    losses: Losses, pairs: Pairs, adjust: str, min_effect: float, paired: AcrossSeries | None = None, **more: Array
+) -> pd.DataFrame:
     tally, means, (first, second) = losses.tally, losses.means, np.array(pairs).T
     test, proven = losses.test(first, second)
     p_value, slack = p_values(test, proven), means * losses.noise
@@ -93,6 +126,14 @@ def pair_table(losses: Losses, pairs: Pairs, adjust: str, min_effect: float, **m
     strictest = ALPHA if adjust == "none" else ALPHA / max(np.isfinite(p_value).sum(), 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         gain = np.where(means[:, second] > 0, -test.estimate / means[:, second], np.nan)
+    paired = paired or AcrossSeries(*np.full((4, *gain.shape), np.nan))
+    in_series = (paired.p_value < ALPHA) & (paired.series >= FEWEST_SERIES) & (paired.difference * proven.estimate > 0)
+    in_trainings = _holds_for_each_training(losses, first, second, adjust)
+    is_ahead = (in_series & (tally.across == "auto")) | in_trainings
+    verdicts = _verdicts(
+        test, adjusted, is_ahead, low, high, min_effect, IF_UNRELATED if tally.across == "items" else ""
+    )
+    is_settled = np.isin(verdicts["outcome"], [BETTER, WORSE, EQUIVALENT])
     columns = {
         "difference": test.estimate,
         "ci_low": low,
@@ -100,51 +141,103 @@ def pair_table(losses: Losses, pairs: Pairs, adjust: str, min_effect: float, **m
         "statistic": np.where(test.error == 0, 0 * p_value, proven.statistic()),
         "p_value": p_value,
         "p_adjusted": adjusted,
-        **_verdicts(test, adjusted, low, high, min_effect, IF_UNRELATED if tally.across == "items" else ""),
+        **verdicts,
+        "p_series": paired.p_value,
+        "series_won": paired.won,
+        "limited_by": np.select([is_settled, in_trainings], ["", "seeds"], "windows"),
         "relative_gain": gain,
-        **({"win_rate": tally.mean(tally["wins"], tally["contests"])} if "wins" in tally.sums else {}),
         "detectable": test.detectable(strictest),
         "loss": means[:, first],
         "baseline_loss": means[:, second],
         **more,
         "n": tally.cells,
         "n_origins": tally.origins.count,
-        **({} if tally.series is None else {"n_items": tally.series.count}),
+        "n_items": paired.series if tally.series is None else tally.series.count,
         "across": tested_across(test),
     }
     names = np.array(losses.models, object)
     return tally.frame({"model": names[first].tolist(), "baseline": names[second].tolist()}, **columns)
 
 
+def _holds_for_each_training(losses: Losses, first: Array, second: Array, adjust: str) -> Array:
+    """Where the test holds with the seeds taken as given, and each training of one beats each of the other."""
+    if losses.seeds is None:
+        return np.zeros((len(losses.tally.groups), len(first)), bool)
+    lowest, highest = losses.seeds.means.min(axis=0), losses.seeds.means.max(axis=0)
+    is_apart = (highest[:, first] < lowest[:, second]) | (highest[:, second] < lowest[:, first])
+    as_given = p_values(*losses._replace(seeds=None).test(first, second))
+    return np.asarray(is_apart & (adjust_p_values(as_given, method=adjust) < ALPHA))
+
+
 def _verdicts(
-    test: Mean, adjusted: Array, low: Array, high: Array, min_effect: float, proviso: str
+    test: Mean, adjusted: Array, is_ahead: Array, low: Array, high: Array, min_effect: float, proviso: str
 ) -> dict[str, Array]:
-    untested, real = np.isnan(adjusted), adjusted < ALPHA
+    untested, real, is_lower = np.isnan(adjusted), adjusted < ALPHA, test.estimate < 0
     small, large = (low > -min_effect) & (high < min_effect), (high <= -min_effect) | (low >= min_effect)
-    side = np.where(test.estimate < 0, BETTER, WORSE)
-    outcome = np.select([untested, real, small], [UNTESTED, side, EQUIVALENT], TIE).astype(object)
+    outcomes: list[Any] = [np.where(is_lower, BETTER, WORSE), EQUIVALENT, np.where(is_lower, AHEAD, BEHIND), UNTESTED]
+    outcome = np.select([real, small & ~untested, is_ahead, untested], outcomes, TIE).astype(object)
     size = np.select([~real | large, small], ["", ", by too little to matter"], ", perhaps by too little to matter")
     caveat = np.where(untested, "", size.astype(object) + proviso)
     words = np.where(outcome == TIE, "cannot be told apart", outcome) + caveat
     why_not = np.where(test.error == 0, "constant gap with no variance", "untested: too few windows")
-    return {"outcome": outcome, "verdict": np.where(untested, why_not, words), "caveat": caveat}
+    return {"outcome": outcome, "verdict": np.where(outcome == UNTESTED, why_not, words), "caveat": caveat}
 
 
-def sentence(row: Any, loss: str, style: Style) -> str:
-    """One row of a pair table in words."""
-    gap, low, high = style.gaps(row.difference, row.ci_low, row.ci_high, beside=row.loss)
-    figures = f"{loss} {style.number(row.loss)} against {style.amount(row.baseline_loss)}, difference {gap}"
-    if row.outcome == UNTESTED and row.across:
-        return f"{row.model} and {row.baseline} differ by a constant, which has no variance to test: {figures}."
-    if row.outcome == UNTESTED:
-        wins = f"; {row.model} wins {percent(row.win_rate, 0)} of windows" if hasattr(row, "win_rate") else ""
-        return f"{row.model} against {row.baseline}, untested: {figures}{wins}."
-    size = f"{row.n_items:,} series" if row.across == "items" else plural(row.n_origins, "window")
-    adjusted = "adjusted " if row.p_adjusted != row.p_value else ""
-    figures += f" (95% interval {low} to {high}, {adjusted}{p_text(row.p_adjusted)}, {size})"
-    if row.outcome == EQUIVALENT:
-        return f"{row.model} and {row.baseline} are equivalent for your purpose{row.caveat}: {figures}."
-    if row.outcome != TIE:
-        return f"{row.model} is {row.outcome} than {row.baseline} over these dates{row.caveat}: {figures}."
-    reach = f" Between these two, this run could have detected a difference of {style.amount(row.detectable, 2)}."
-    return f"{row.model} and {row.baseline} {row.verdict}: {figures}." + (reach if row.detectable > 0 else "")
+def both_ways(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of pairs, and each again with its model and baseline exchanged."""
+    other = table.assign(
+        model=table["baseline"], baseline=table["model"], loss=table["baseline_loss"], baseline_loss=table["loss"]
+    )
+    other[["difference", "statistic", "ci_low", "ci_high"]] = -table[
+        ["difference", "statistic", "ci_high", "ci_low"]
+    ].to_numpy()
+    other["outcome"] = table["outcome"].replace(OPPOSITE)
+    other["verdict"] = (other["outcome"] + table["caveat"]).where(table["outcome"].isin(OPPOSITE), table["verdict"])
+    other["relative_gain"] = -other["difference"] / other["baseline_loss"].where(other["baseline_loss"] > 0)
+    for share in table.columns.intersection(["series_won", "win_rate"]):
+        other[share] = 1 - table[share]
+    return stacked([table, other])
+
+
+def against_best(table: pd.DataFrame, groups: Sequence[str] = ()) -> pd.DataFrame:
+    """From all pairs: in each group, every other model against the one with the lowest loss, the closest first."""
+    pairs = both_ways(table).sort_values(["baseline_loss", "loss"], kind="stable")
+    contests = pairs.groupby(list(groups), dropna=False).ngroup() if groups else np.zeros(len(pairs))
+    return pairs[pairs["baseline"] == pairs["baseline"].groupby(contests).transform("first")].reset_index(drop=True)
+
+
+def in_confidence_set(p_values: pd.Series, confidence: float) -> pd.arrays.BooleanArray:
+    """From each model's adjusted p-value against the best. It is missing where that is untested."""
+    return pd.arrays.BooleanArray(p_values.to_numpy(float) >= 1 - confidence, p_values.isna().to_numpy())
+
+
+def marks_of(losses: ArrayLike, outcomes: Iterable[Any]) -> list[Mark]:
+    """The lowest of the `losses` is the best. The `outcomes` are each one's against it."""
+    values = pd.Series(np.asarray(losses, float))
+    best = np.isfinite(values) & np.isclose(values, values.min(), rtol=1e-12, atol=0)
+    others: dict[Any, Mark] = {TIE: "tie", EQUIVALENT: "tie", BEHIND: "behind"}
+    return ["best" if is_best else others.get(outcome, "") for is_best, outcome in zip(best, outcomes, strict=True)]
+
+
+def verdict_on_leader(rivals: pd.DataFrame, loss: str) -> str:
+    """What is known of the model with the lowest loss, from the `rivals`' rows against it. It follows its name."""
+    names = {outcome: some(own) for outcome, own in rivals.groupby("outcome")["model"]}
+    if tied := names.get(TIE) or names.get(EQUIVALENT):
+        return f"has the lowest {loss}, but cannot be told apart from {tied}"
+    if UNTESTED in names:
+        return f"has the lowest {loss}, but its lead is untested"
+    if BEHIND not in names:
+        return f"is better than {some(rivals['model'], 3)}, by more than luck{rivals['caveat'].iloc[0]}"
+    limit = rivals["limited_by"][rivals["outcome"] == BEHIND].iloc[0]
+    return f"is ahead of {names[BEHIND]} on these series and dates; more {limit} would show whether that lasts"
+
+
+def closest_in_words(row: Any) -> str:
+    """The figures of one model against the leader."""
+    size = f"{percent(-row.relative_gain)} " if np.isfinite(row.relative_gain) else ""
+    figures = [f"Diebold-Mariano {p_text(row.p_adjusted)}"] if np.isfinite(row.p_adjusted) else []
+    if row.outcome == BEHIND and np.isfinite(row.p_series):
+        figures.append(
+            f"across series {p_text(row.p_series)}, and {row.baseline} wins {percent(1 - row.series_won, 0)} of them"
+        )
+    return f"The loss of {row.model} is {size}higher{aside('; '.join(figures))}."

@@ -1,21 +1,27 @@
 """The result of `compare`, and the further questions that it can answer about one pair."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
+import numpy as np
 import pandas as pd
 
 from gluonts_eval import stats
-from gluonts_eval.analysis.compare.pairs import EQUIVALENT, TIE, UNTESTED
+from gluonts_eval.analysis.compare.pairs import both_ways, marks_of
+from gluonts_eval.engine.tally import FEWEST_SERIES
 from gluonts_eval.errors import require_choice
 from gluonts_eval.metrics.builtin import Metric
-from gluonts_eval.present import markup as typeset
-from gluonts_eval.present.formats import aside, capital
-from gluonts_eval.present.markup import Cell, Sheet
-from gluonts_eval.present.result import Figure, MaybeAxes, Result
+from gluonts_eval.present.chart import Chart, figure_from
+from gluonts_eval.present.charts import calibration, comparison
+from gluonts_eval.present.charts.rows import dots
+from gluonts_eval.present.formats import p_number, percent
+from gluonts_eval.present.result import Figure, MaybeAxes, Result, stacked
+from gluonts_eval.present.table import Cell, Table, amounts, keys_of, numbers, ranges, with_field
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.hac import autocorrelation
+
+MOST_LAGS = 40
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,17 +34,19 @@ class Comparison(Result):
     overall: pd.DataFrame
     """Each pair, pooled over all cells."""
     leaderboard: pd.DataFrame
-    """Models from best to worst, with their p-values for the model confidence set."""
+    """The models from best to worst: each one's `gap` and `outcome` against the best, and the confidence set."""
+    rivals: pd.DataFrame
+    """The full row of each other model against the best, the closest first."""
     by_series: pd.DataFrame
     """Each series' own best model, and whether it beats all the others there."""
     losses: pd.DataFrame
     """Each model's mean loss at each origin."""
+    baseline: str | None
+    """The model that the others were tested against, if one was given."""
     overlap: int
     other_winner: str
     """A sentence, if another model leads with or without scaling; else empty."""
     _by_horizon: Callable[[], pd.DataFrame]
-
-    title = "Comparison (a difference below zero favours the model)"
 
     @cached_property
     def by_horizon(self) -> pd.DataFrame:
@@ -61,84 +69,95 @@ class Comparison(Result):
 
     def plot(self, ax: MaybeAxes = None) -> Figure:
         """Each difference with its 95% interval, on `ax` if given."""
-        from gluonts_eval.present.charts import comparison
-
         if self.style.groups == ("horizon",):
             return self.plot_horizon(ax)
-        return comparison.differences(self.table, self.loss, self.style, ax)
+        figures = [self.table[column] * self.style.factor for column in ("difference", "ci_low", "ci_high")]
+        label = self.style.axis(f"Difference in {self.loss}") + "\nLeft of zero: the first model is better"
+        return dots(
+            ax,
+            self.table,
+            self.table["model"] + " vs " + self.table["baseline"],
+            self.style,
+            label,
+            figures,
+            figures[0],
+            0,
+        )
 
     def plot_matrix(self, ax: MaybeAxes = None) -> Figure:
         """Every tested pair at a glance, on `ax` if given."""
-        from gluonts_eval.present.charts import comparison
-
-        return comparison.matrix(self.overall, list(self.leaderboard["model"]), self.loss, self.style, ax)
+        return comparison.matrix(both_ways(self.overall), list(self.leaderboard["model"]), self.loss, self.style, ax)
 
     def plot_horizon(self, ax: MaybeAxes = None) -> Figure:
-        """Differences from the reference (the commonest baseline) at each step, on `ax` if given."""
-        from gluonts_eval.present.charts import comparison
-
-        return comparison.by_horizon(self.by_horizon, self._reference, self.loss, self.style, ax)
+        """Differences from the reference (the baseline, or else the best model) at each step, on `ax` if given."""
+        return figure_from([self.charts()[1]], ax)
 
     def plot_cumulative(self, ax: MaybeAxes = None) -> Figure:
         """The running sum of differences from the reference, on `ax` if given: is the lead owed to a few days?"""
-        from gluonts_eval.present.charts import comparison
-
-        return comparison.cumulative(self.losses, self._reference, self.loss, self.style, ax)
+        return figure_from([self.charts()[0]], ax)
 
     def plot_autocorrelation(self, ax: MaybeAxes = None) -> Figure:
         """How much neighbouring origins repeat each other's differences from the reference, on `ax` if given."""
-        from gluonts_eval.present.charts import comparison
+        gaps = self.losses.drop(columns=self._reference).sub(self.losses[self._reference], axis=0)
+        lags = np.arange(min(MOST_LAGS, len(gaps) // 3)) + 1
+        shared = {"lag": lags, "band": 1.96 / np.sqrt(len(gaps))}
+        table = stacked(
+            pd.DataFrame({"model": model, "gap": autocorrelation(gaps[model].to_numpy(), len(lags)), **shared})
+            for model in gaps
+        )
+        title = f"Differences in {self.loss} from {self._reference}"
+        return figure_from([calibration.autocorrelation(table, "gap", title, self.style)], ax)
 
-        return comparison.autocorrelation(self.losses, self._reference, self.style, ax)
+    def charts(self, most: int | None = None) -> list[Chart]:
+        """Differences from the reference over time, and at each step: of all models, or of the `most` best others."""
+        others = [model for model in self.leaderboard["model"] if model != self._reference][:most]
+        steps = both_ways(self.by_horizon)
+        steps = steps[(steps["baseline"] == self._reference) & steps["model"].isin(others)]
+        about = self._reference, self.loss, self.style
+        return [
+            comparison.gap_over_time(self.losses[[self._reference, *others]], *about),
+            comparison.gap_by_step(steps, *about),
+        ]
 
-    def to_latex(self) -> str:
-        """A tabular of the leaderboard, or of the pairs if grouped: the best in bold, its ties underlined."""
-        return self._sheet().latex()
+    def brief(self) -> Table:
+        """The leaderboard or, for groups, the pairs: what is shown when it is printed."""
+        if self.style.groups:
+            return self.pairs_table(self.table, self.style.groups)
+        board, pairs = self.leaderboard, both_ways(self.overall)
+        rows = pairs[pairs["baseline"] == self._reference].set_index("model").reindex(board["model"])
+        losses = with_field(amounts(board["loss"], self.style), mark=marks_of(board["loss"], board["outcome"]))
+        columns = {
+            "model": board["model"],
+            self.style.axis(self.loss): losses,
+            f"against {self._reference}": gap_cells(rows),
+        }
+        return Table.of(f"The models by {self.loss}", columns | self._evidence(rows))
 
-    def to_markdown(self) -> str:
-        """A table of the leaderboard, or of the pairs if grouped: the best in bold, its ties in italics."""
-        return self._sheet().markdown()
+    def pairs_table(self, rows: pd.DataFrame, groups: Sequence[str] = ()) -> Table:
+        """Some `rows` of a table of pairs, with the columns of their `groups`."""
+        columns = keys_of(rows, replace(self.style, groups=("baseline", *groups)))
+        columns |= {self.style.axis(self.loss): amounts(rows["loss"], self.style), "against it": gap_cells(rows)}
+        return Table.of(f"Each pair by {self.loss}", columns | self._evidence(rows))
 
-    def _sheet(self) -> Sheet:
-        loss, evidence = capital(self.loss) + aside(self.style.unit), ["Difference", "95% interval", "Adjusted p"]
-        if groups := list(self.style.groups):
-            rows = []
-            for row in self.table.to_dict("records"):
-                losses = row["loss"], row["baseline_loss"]
-                marks = typeset.marks(losses, [row["outcome"] in (TIE, EQUIVALENT)] * 2)
-                names = [Cell(str(row[column])) for column in ("model", "baseline", *groups)]
-                rows.append([*names, *map(Cell, map(self.style.number, losses), marks), *self._evidence(row)])
-            header = ["Model", "Baseline", *map(capital, groups), loss, "Baseline's", *evidence]
-            return Sheet(
-                header,
-                rows,
-                2 + len(groups),
-                [*typeset.legend({"": self.table["p_adjusted"].notna().any()}), *self.left_out],
-            )
+    def _evidence(self, rows: pd.DataFrame) -> dict[str, list[Cell]]:
+        def show(gap: float) -> str:
+            return self.style.gaps(gap, beside=self.leaderboard["loss"][0])[0]
 
-        board, rows = self.leaderboard, []
-        is_shared = self.overall["baseline"].value_counts().iloc[0] == len(self.overall)
-        reference = self._reference if is_shared else board["model"][0]
-        swapped = self.overall.assign(model=self.overall["baseline"], baseline=self.overall["model"])
-        swapped[["difference", "ci_low", "ci_high"]] = -self.overall[["difference", "ci_high", "ci_low"]].to_numpy()
-        pairs = pd.concat([self.overall, swapped])
-        against = pairs[pairs["baseline"] == reference].set_index("model").to_dict("index")
-        for row, mark in zip(board.itertuples(), typeset.marks(board["loss"], board["in_confidence_set"]), strict=True):
-            tested = self._evidence(against[row.model]) if row.model in against else [Cell("")] * len(evidence)
-            rows.append([Cell(row.model), Cell(self.style.number(row.loss), mark), *tested])
-        notes = [*typeset.legend({"": board["p_value"].notna().all()}), f"Differences are from {reference}."]
-        return Sheet(["Model", loss, *evidence], rows, 1, [*notes, *self.left_out])
+        def known(cells: list[Cell]) -> list[Cell]:
+            return [cell if cell.values else Cell("") for cell in cells]
 
-    def _evidence(self, row: Mapping[str, Any]) -> list[Cell]:
-        gap, low, high = self.style.gaps(row["difference"], row["ci_low"], row["ci_high"], beside=row["loss"])
-        if row["outcome"] == UNTESTED:
-            return [Cell(gap), Cell(UNTESTED), Cell("")]
-        p_value = row["p_adjusted"]
-        return [Cell(gap), Cell(f"{low} to {high}"), Cell("< 0.001" if p_value < 0.001 else f"{p_value:.3f}")]
+        columns = {
+            "95% range of\nthe difference": ranges(rows["ci_low"], rows["ci_high"], show, self.style.factor),
+            "Diebold-Mariano\np, adjusted": known(numbers(rows["p_adjusted"], p_number)),
+        }
+        if (rows["n_items"] >= FEWEST_SERIES).any():
+            columns["p across\nseries"] = known(numbers(rows["p_series"], p_number))
+            columns["series\nwon"] = known(numbers(rows["series_won"], partial(percent, decimals=0)))
+        return columns
 
     @property
     def _reference(self) -> str:
-        return self.overall["baseline"].value_counts().index[0]
+        return self.baseline or self.leaderboard["model"][0]
 
     def _series(self, model: str | None, baseline: str | None) -> tuple[Array, Array]:
         first = [name for name in self.overall[["model", "baseline"]].iloc[0] if name not in (model, baseline)]
@@ -146,3 +165,11 @@ class Comparison(Result):
         require_choice("model", model, self.losses.columns)
         require_choice("baseline", baseline, self.losses.columns)
         return self.losses[model].to_numpy(), self.losses[baseline].to_numpy()
+
+
+def gap_cells(rows: pd.DataFrame) -> list[Cell]:
+    """Each row's loss against its baseline's, as in "+1.4% worse"."""
+    cells = []
+    for gain, outcome in zip(rows["relative_gain"], rows["outcome"].fillna(""), strict=True):
+        cells.append(Cell(f"{-gain:+.1%}", (-gain,), note=outcome) if np.isfinite(gain) else Cell(outcome))
+    return cells

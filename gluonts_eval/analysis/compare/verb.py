@@ -8,19 +8,22 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.analysis.compare.pairs import (
-    IF_UNRELATED,
     Losses,
     Pairs,
     Seeds,
+    across_series,
+    against_best,
+    closest_in_words,
     contests,
+    in_confidence_set,
     p_values,
     pair_table,
     pairs_of,
-    sentence,
+    verdict_on_leader,
 )
 from gluonts_eval.analysis.compare.result import Comparison
-from gluonts_eval.engine.grouping import Across, Arrays, By
-from gluonts_eval.engine.scope import Scope, exclusion_notes
+from gluonts_eval.engine.grouping import Across, Arrays, By, Grouping
+from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, run
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError, option, require_choice
@@ -31,12 +34,11 @@ from gluonts_eval.metrics.builtin import (
 )
 from gluonts_eval.metrics.loss import AnyLoss, Loss, choose_loss
 from gluonts_eval.panel import Panel
-from gluonts_eval.present.formats import Style, level_name, percent, some
+from gluonts_eval.present.formats import Style, percent
+from gluonts_eval.present.result import stacked
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.inference import ALPHA
-from gluonts_eval.stats.multiplicity import ADJUSTMENTS, adjust_p_values, eliminate
-
-MOST_SENTENCES = 6
+from gluonts_eval.stats.multiplicity import ADJUSTMENTS, adjust_p_values
 
 
 def compare(
@@ -49,7 +51,7 @@ def compare(
     scaled: bool | None = None,
     adjust: str = "holm",
     min_effect: float = 0.0,
-    confidence: float = 0.9,
+    confidence: float = 0.95,
     levels: Sequence[float] | None = None,
     level: float | None = None,
     below: float | None = None,
@@ -69,7 +71,7 @@ def compare(
             returns differ widely in size.
         adjust: For the number of rows: "holm", "bonferroni", "bh", "by" or "none".
         min_effect: The smallest gain worth a switch, in the loss's units.
-        confidence: Of the model confidence set in `.leaderboard`.
+        confidence: Of the set in `.leaderboard`, which holds the models that the best is not shown to beat.
         levels: Of the quantiles that "pinball" or "wql" averages over.
         level: Of the interval that "interval" or "msis" judges.
         below: The lower threshold of "tail".
@@ -77,7 +79,8 @@ def compare(
         executor: Shares the work among its workers.
 
     Returns:
-        A row for each pair and group. A `difference` below zero favours the model.
+        A row for each pair and group. A `difference` below zero favours the model. Its `outcome` is "better" or
+        "worse" where the test holds, and "ahead" or "behind" where that is shown only for these series and dates.
 
     Raises:
         InputError: For one model alone, or a loss that some forecast cannot give or makes infinite.
@@ -90,7 +93,8 @@ def compare(
     scope = Scope(panel, across)
     chosen = choose_loss(panel, loss, scaled, min_effect, levels=levels, level=level, below=below, above=above)
     pairs = pairs_of(panel.models, baseline)
-    return run(panel, plan_comparison(scope, panel.models, pairs, chosen, by, adjust, min_effect, confidence), executor)
+    plan = plan_comparison(scope, panel.models, pairs, chosen, by, adjust, min_effect, confidence, baseline)
+    return run(panel, plan, executor)
 
 
 def plan_comparison(
@@ -101,7 +105,8 @@ def plan_comparison(
     by: By = None,
     adjust: str = "holm",
     min_effect: float = 0.0,
-    confidence: float = 0.9,
+    confidence: float = 0.95,
+    baseline: str | None = None,
 ) -> Plan[Comparison]:
     if not pairs:
         raise InputError(f'The panel has only "{models[0]}". A comparison needs two models: see Panel.combine.')
@@ -111,36 +116,55 @@ def plan_comparison(
         raise InputError(f"min_effect is the size of a gain in the loss's units, so at least 0; got {min_effect}.")
     panel = scope.panel
     groupings = [*(scope.grouping(each) for each in (by, None, "horizon")), scope.each_series]
-    style = Style.of(panel, groupings[0].by)
+    groups = groupings[0].by
+    if groups and "item" not in groups and len(panel.items) > 1:
+        groupings.append(Grouping(panel, [*groups, "item"], None))
+    style = Style.of(panel, groups)
     style = style if loss.metric.unit == "target" and not loss.scaled else style.without_unit()
-    tabulate = partial(_table, models=models, pairs=pairs, loss=loss, adjust=adjust, min_effect=min_effect)
+    tabulate = partial(
+        _table, models=models, loss=loss, adjust=adjust, min_effect=min_effect, set_aside=panel.set_aside
+    )
 
     def finish(tallies: list[Tally]) -> Comparison:
-        grouped, pooled, by_step, by_item = tallies
-        overall, losses = tabulate(pooled), losses_of(pooled, models, loss)
-        table = tabulate(grouped) if by else overall
-        board = _leaderboard(losses, confidence)
+        grouped, pooled, by_step, by_item, *grouped_by_item = tallies
+        overall, losses = tabulate(pooled, pairs, by_item), losses_of(pooled, models, loss)
+        table = tabulate(grouped, pairs, *grouped_by_item) if by else overall
+        every = pairs_of(models, None)
+        # A pair that was asked for keeps the p-value that the table shows, and so its outcome.
+        known = overall if len(pairs) == len(every) else _without_repeats(overall, tabulate(pooled, every, by_item))
+        rivals = against_best(known)
+        board = _leaderboard(rivals, confidence)
         if loss.scaled:
             board["loss_unscaled"] = board["model"].map(
                 dict(zip(models, mean_losses(pooled, loss, "other")[0], strict=True))
             )
-        other_winner = _other_winner(pooled, models, loss, board["model"][0])
-        lost = f"have no {loss.metric}"
-        if pooled.missing[0] <= (panel.expected & np.isnan(panel.observed)).sum():
-            lost = ""
-        notes = (*loss.notes, *filter(None, [other_winner]), *_dominance(by_item, scope, loss))
-        notes += scope.notes(pooled, overall["across"], lost)
-        summary = (*_summary(table, overall, board, loss.name, style, confidence, scope), *notes)
-
+        leader = board["model"][0]
+        other_winner = _other_winner(pooled, models, loss, leader)
+        is_complete = pooled.missing[0] <= (panel.expected & np.isnan(panel.observed)).sum()
+        tested = scope.notes(pooled, overall["across"], "" if is_complete else f"have no {loss.metric}")
+        notes = (*loss.notes, *filter(None, [other_winner]), *_dominance(by_item, scope, loss), *tested.every)
+        headline = (f"{leader} {verdict_on_leader(rivals, loss.name)}.", closest_in_words(next(rivals.itertuples())))
         slots = pooled.origins.observed(0)
         origins = pooled.periods(slots, panel.origins.freq).rename("origin")
         weights = pooled["cells"][slots] * losses.weights[slots].sum() / pooled.cells[0]
         centred = losses.sums[slots] - np.outer(losses.weights[slots], losses.means[0])
-        by_origin = pd.DataFrame(losses.means[0] + centred / weights[:, None], origins, list(models))
-        parts = overall, board, _best_by_series(by_item, models, loss), by_origin, panel.overlap, other_winner
-        left_out = tuple(exclusion_notes(panel, pooled, lost))
         return Comparison(
-            table, summary, style, notes, loss.name, loss.metric, *parts, partial(tabulate, by_step), left_out=left_out
+            table,
+            (*headline, *tested.headline),
+            style,
+            notes,
+            left_out=tested.left_out,
+            loss=loss.name,
+            metric=loss.metric,
+            overall=overall,
+            leaderboard=board,
+            rivals=rivals,
+            by_series=_best_by_series(by_item, models, loss),
+            losses=pd.DataFrame(losses.means[0] + centred / weights[:, None], origins, list(models)),
+            baseline=baseline,
+            overlap=panel.overlap,
+            other_winner=other_winner,
+            _by_horizon=partial(tabulate, by_step, pairs),
         )
 
     measure = partial(measure_losses, models=models, loss=loss, pairs=pairs, by_step=groupings[0].by_step)
@@ -162,7 +186,10 @@ def measure_losses(cells: Cells, models: Sequence[str], loss: Loss, pairs: Pairs
 def losses_of(tally: Tally, models: Sequence[str], loss: Loss) -> Losses:
     """A root or a ratio is tested through each slot's first-order influence on it (the delta method)."""
     metric = loss.metric
-    seeds = Seeds(*tally.between_seeds(partial(mean_losses, loss=loss), models)) if tally.trainings else None
+    seeds = None
+    if tally.trainings:
+        each = np.array([mean_losses(own, loss) for own in tally.trainings])
+        seeds = Seeds(*tally.between_seeds(partial(mean_losses, loss=loss), models), each)
     sums, per, cells = tally["loss"], tally["per"], tally["cells"][:, None]
     weights = per.mean(axis=1, keepdims=True)
     if metric.root or (per != weights).any():
@@ -188,31 +215,55 @@ def mean_losses(tally: Tally, loss: Loss, key: str = "loss") -> Array:
 
 
 def _table(
-    tally: Tally, models: Sequence[str], pairs: Pairs, loss: Loss, adjust: str, min_effect: float
+    tally: Tally,
+    pairs: Pairs,
+    by_item: Tally | None = None,
+    *,
+    models: Sequence[str],
+    loss: Loss,
+    adjust: str,
+    min_effect: float,
+    set_aside: Sequence[str],
 ) -> pd.DataFrame:
-    more = {}
+    """`by_item` is the same tally, with each group split into its series."""
+    more, paired = {}, None
+    if "wins" in tally.sums and tally["wins"].shape[1] == len(pairs):
+        more["win_rate"] = tally.mean(tally["wins"], tally["contests"])
     if loss.scaled:
         unscaled, (first, second) = mean_losses(tally, loss, "other"), np.array(pairs).T
-        more = {"loss_unscaled": unscaled[:, first], "baseline_loss_unscaled": unscaled[:, second]}
-    return pair_table(losses_of(tally, models, loss), pairs, adjust, min_effect, **more)
+        more |= {"loss_unscaled": unscaled[:, first], "baseline_loss_unscaled": unscaled[:, second]}
+    if by_item is not None:
+        keys, groups = list(tally.groups), np.zeros(len(by_item.groups), int)
+        if keys:
+            groups = pd.MultiIndex.from_frame(tally.groups).get_indexer(pd.MultiIndex.from_frame(by_item.groups[keys]))
+        groups[by_item.groups["item"].isin(set_aside)] = -1
+        paired = across_series(mean_losses(by_item, loss), groups, len(tally.groups), pairs)
+    return pair_table(losses_of(tally, models, loss), pairs, adjust, min_effect, paired, **more)
 
 
-def _leaderboard(losses: Losses, confidence: float) -> pd.DataFrame:
-    first, second = np.triu_indices(len(losses.models), 1)
-    test, proven = losses.test(first, second)
-    # A gap that never varies leaves no room for luck.
-    evidence = np.where(test.error[0] == 0, 0, proven.p_value()[0])
-    worse = np.ones((len(losses.models),) * 2)
-    worse[first, second] = np.where(proven.estimate[0] > 0, evidence, 1)
-    worse[second, first] = np.where(proven.estimate[0] < 0, evidence, 1)
-    untested = np.isnan(test.df).all()
-    board = pd.DataFrame({"model": losses.models, "loss": losses.means[0]})
+def _without_repeats(*tables: pd.DataFrame) -> pd.DataFrame:
+    """Each pair's first row, whichever way round it stands."""
+    table = stacked(tables)
+    return table[~table[["model", "baseline"]].apply(frozenset, axis=1).duplicated()]
+
+
+def _leaderboard(rivals: pd.DataFrame, confidence: float) -> pd.DataFrame:
+    """The confidence set rests on the same tests as the outcomes, so the two cannot disagree."""
+    leader = {
+        "model": rivals["baseline"][0],
+        "loss": rivals["baseline_loss"][0],
+        "gap": 0.0,
+        "outcome": "",
+        "p_value": 1.0,
+    }
+    # A gap that never varies has no p-value, and leaves no room for luck.
+    p_values = rivals["p_adjusted"].mask(rivals["p_adjusted"].isna() & (rivals["across"] != ""), 0)
+    others = rivals[["model", "loss", "outcome"]].assign(gap=-rivals["relative_gain"], p_value=p_values)
+    board = stacked([pd.DataFrame([leader]), others])
     board.insert(0, "rank", board["loss"].rank(method="min", na_option="bottom").astype(int))
-    board["p_value"] = np.nan if untested else eliminate(np.nan_to_num(worse, nan=1))
-    board["in_confidence_set"] = (
-        pd.array([None] * len(board), "boolean") if untested else board["p_value"] > 1 - confidence
-    )
-    return board.sort_values("rank", kind="stable", ignore_index=True)
+    if p_values.isna().all():
+        board["p_value"] = np.nan
+    return board.assign(in_confidence_set=in_confidence_set(board["p_value"], confidence))
 
 
 def _best_by_series(by_item: Tally, models: Sequence[str], loss: Loss) -> pd.DataFrame:
@@ -222,7 +273,7 @@ def _best_by_series(by_item: Tally, models: Sequence[str], loss: Loss) -> pd.Dat
     own = np.take_along_axis(losses.sums, best[by_item.slot_groups, None], axis=1)
     test = by_item.infer(losses.sums - own, models, losses.weights)
     if losses.seeds is not None:
-        variance, df = losses.seeds
+        variance, df, _ = losses.seeds
         test = test.with_seeds((variance, df), (variance[groups, best, None], df[best, None]))
     slack = np.broadcast_to(means * losses.noise, means.shape)
     against_each = p_values(test, test.shrunk(slack, slack[groups, best, None]))
@@ -263,34 +314,3 @@ def _dominance(by_item: Tally, scope: Scope, loss: Loss) -> list[str]:
     remedy = f" {option('scaled', True)} gives each series an equal say." if can_scale else ""
     share = percent(totals.max() / totals.sum(), 0)
     return [f"{items[totals.argmax()]} carries {share} of the loss, so this is mostly about that series.{remedy}"]
-
-
-def _summary(
-    table: pd.DataFrame,
-    overall: pd.DataFrame,
-    board: pd.DataFrame,
-    loss: str,
-    style: Style,
-    confidence: float,
-    scope: Scope,
-) -> list[str]:
-    shown = overall
-    if len(overall) > MOST_SENTENCES:
-        leader = board["model"].iloc[0]
-        shown = overall[(overall["model"] == leader) | (overall["baseline"] == leader)]
-        shown = shown.loc[shown["difference"].abs().nsmallest(MOST_SENTENCES).index]
-    sentences = [sentence(row, loss, style) for row in shown.itertuples()]
-    if len(table) > len(shown) and (tested := table["p_adjusted"].count()):
-        real = (table["p_adjusted"] < ALPHA).sum()
-        sentences.append(
-            f"Of the table's {len(table):,} rows, {tested:,} could be tested and {real:,} show a difference."
-        )
-    if len(board) > 2 and board["p_value"].notna().all():
-        kept, proviso = (
-            some(board["model"][board["in_confidence_set"]], 12),
-            IF_UNRELATED if scope.across == "items" else "",
-        )
-        sentences.append(
-            f"With {level_name(confidence)} confidence the best over these dates is among: {kept}{proviso}."
-        )
-    return sentences

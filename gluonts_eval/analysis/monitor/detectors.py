@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.engine.grouping import Arrays
+from gluonts_eval.engine.spans import INTERVALS, SHORTFALL, STEPS, TOTAL, VAR, Span
 from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.metrics.loss import Loss
 from gluonts_eval.panel import Panel
@@ -15,12 +16,12 @@ from gluonts_eval.panel.periods import steps_a_year, ticks
 from gluonts_eval.stats import sequential
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals.base import Marginals, in_single_precision
-from gluonts_eval.verdicts.questions import INTERVALS, OF_THE_SUM, SHORTFALL, VAR
 
 LEAD = "lead"
+PORTFOLIO = Span(is_total=True, is_portfolio=True)
 # How a model's yearly risk of a false alarm is shared among its checks, and within each between pool and series.
-SHARES = {INTERVALS: 0.55, VAR: 0.1, SHORTFALL: 0.07, LEAD: 0.13}
-SHARES |= {check + OF_THE_SUM: 0.05 for check in (INTERVALS, VAR, SHORTFALL)}
+SHARES = {(INTERVALS, STEPS): 0.5, (VAR, STEPS): 0.1, (SHORTFALL, STEPS): 0.05, (LEAD, STEPS): 0.11}
+SHARES |= {(topic, span): 0.04 for topic in (INTERVALS, VAR, SHORTFALL) for span in (TOTAL, PORTFOLIO)}
 POOLED, WINDOWS_A_YEAR = 0.8, 365
 # The tails of the 90% interval, which is reported, and of the 98% one, whose misses grow faster in a storm.
 MAIN_TAIL, FAR_TAIL = 0.05, 0.01
@@ -45,6 +46,10 @@ class Track(NamedTuple):
     on: Array
     steps: int
     """From a window's origin until the outcomes that are bet on are known."""
+
+
+Tracks = dict[tuple[str, Span], list[Track]]
+"""By topic and span."""
 
 
 def own_tail(form: Form, share: float, *, both: bool) -> float:
@@ -141,7 +146,7 @@ def with_past_range(panel: Panel) -> Panel:
     return Panel(panel.contents._replace(cases=panel.contents.cases.assign(lowest=ranges[0], highest=ranges[1])))
 
 
-def watch(panel: Panel, arrays: Mapping[Hashable, Array], suffix: str = "") -> dict[str, list[Track]]:
+def watch(panel: Panel, arrays: Mapping[Hashable, Array], span: Span = STEPS) -> Tracks:
     """By check, the detectors on what `measure_windows` gave. All that decides a bet was known before its window."""
     grouped: dict[tuple[str, int], dict[str, Array]] = {}
     for key, sums in arrays.items():
@@ -153,7 +158,7 @@ def watch(panel: Panel, arrays: Mapping[Hashable, Array], suffix: str = "") -> d
     counts = ~panel.column("item").isin(panel.set_aside).to_numpy()
     year, halves = steps_a_year(panel.origins.freq), len({steps for _, steps in grouped})
 
-    tracks: dict[str, list[Track]] = {}
+    tracks: Tracks = {}
     for (check, steps), by_model in sorted(grouped.items(), key=lambda pair: -pair[0][1]):
         sums = np.stack(list(by_model.values()), axis=1) * counts[:, None, None]
         units, places, sums, weights = _records(items, slots, sums)
@@ -163,7 +168,7 @@ def watch(panel: Panel, arrays: Mapping[Hashable, Array], suffix: str = "") -> d
             continue
         units, places, sums, weights, length = (own[kept] for own in (units, places, sums, weights, length))
         gaps = np.where(np.diff(units, prepend=-1) == 0, np.diff(times[places], prepend=0), length)
-        stakes = SHARES[check + suffix] / halves * weights * np.minimum(gaps / year, 1 / WINDOWS_A_YEAR)
+        stakes = SHARES[check, span] / halves * weights * np.minimum(gaps / year, 1 / WINDOWS_A_YEAR)
         with np.errstate(invalid="ignore"):
             scores, bets = sums[..., 0] / sums[..., 2], sequential.ON_RATIOS
             unseen = sums[..., 3] / sums[..., 2] ** 2
@@ -171,7 +176,7 @@ def watch(panel: Panel, arrays: Mapping[Hashable, Array], suffix: str = "") -> d
             scores, bets = sequential.standardised(scores, units, unseen), sequential.ON_SCORES
         found = sequential.detect(scores, units, stakes, bets)
         track = Track(list(by_model), units, places, sums, scores, bets, *found, panel.about.steps[steps - 1])
-        tracks.setdefault(check + suffix, []).append(track)
+        tracks.setdefault((check, span), []).append(track)
     return tracks
 
 

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gluonts_eval.errors import require_count
-from gluonts_eval.present.drawing import COLOURS, GREY, canvas, figure_of, plain
+from gluonts_eval.present.drawing import canvas, figure_of, plain
+from gluonts_eval.present.formats import COLOURS, GREY
 
 BAR_GAP = 0.45
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel.periods import grid_positions, label, without_zone
+from gluonts_eval.panel.periods import grid_positions, without_zone
+from gluonts_eval.present.formats import label
 from gluonts_eval.readers.gluonts.rolling import Copy, group_copies, whole_entry
 from gluonts_eval.stats.arrays import Array, as_floats
 

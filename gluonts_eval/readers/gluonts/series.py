@@ -17,8 +17,8 @@ from gluonts_eval.panel.cases import (
     name_case,
 )
 from gluonts_eval.panel.forecasts import Form
-from gluonts_eval.panel.periods import label
 from gluonts_eval.panel.validation import NO_HISTORY, checked_forecasts, leave_out, require_model_names
+from gluonts_eval.present.formats import label
 from gluonts_eval.readers.gluonts.forecast_objects import notes_of, read_forecast
 from gluonts_eval.readers.gluonts.pairing import Window, count_mismatch, item_id_of, locate, shows_history, windows_of
 from gluonts_eval.readers.gluonts.rolling import Copy, group_copies, same_values

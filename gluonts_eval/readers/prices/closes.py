@@ -2,7 +2,6 @@
 
 import glob
 import re
-import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from functools import cache
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gluonts_eval.errors import InputError, name_some, option, require_choice
+from gluonts_eval.present.formats import some
+from gluonts_eval.present.terminal import show
 from gluonts_eval.readers.prices.bars import Bars, Piece, on_one_grid
 from gluonts_eval.readers.prices.fields import read_fields
 from gluonts_eval.readers.prices.layout import Column, Layout, find_bars, find_layout, find_volume
@@ -56,6 +57,17 @@ class Options:
     stamps: str | None
     whole_bars: bool = False
     volume_column: Column | None = None
+
+
+class FileReading(NamedTuple):
+    name: str
+    rows: int
+    columns: str
+    skipped: int
+
+    def __str__(self) -> str:
+        skipped = f"; {self.skipped} row(s) without a time skipped" if self.skipped else ""
+        return f"{self.name}: {self.rows:,} rows; {self.columns}{skipped}."
 
 
 def read_prices(
@@ -119,13 +131,13 @@ def read_files(
     require_choice("duplicates", duplicates, (None, "first", "last"))
     require_choice("stamps", options.stamps, (None, "open", "close"))
     length = _bar_length(bar)
-    pieces, lines, headed = [], [], defaultdict(set)
+    pieces, files, headed = [], [], defaultdict(set)
     for path, name in _files(paths):
         try:
-            found, line, heading = _read_file(path, name, options)
+            found, reading, heading = _read_file(path, name, options)
         except (InputError, pa.ArrowInvalid) as error:
             raise InputError(f"{path}: {error}") from error
-        lines.append(line)
+        files.append(reading)
         pieces += [(piece, heading, _asset_in(path)) for piece in found]
         headed[heading].add(_asset_in(path))
     if not pieces:
@@ -137,16 +149,19 @@ def read_files(
     assets = [Bars(asset, own, duplicates) for asset, own in by_asset.items()]
     frames, words = on_one_grid(assets, length)
     prices = frames["close"]
-    summary = [
-        f"Bars of {words}{' (the last price in each)' if bar else ''}, from {prices.index[0]:%Y-%m-%d %H:%M} to "
-        f"{prices.index[-1]:%Y-%m-%d %H:%M} UTC."
-    ]
-    groups = [lines, summary, [_describe(prices[asset.asset], asset.notes, options.positive) for asset in assets]]
-    prices.attrs["reading"] = "\n".join(line for group in groups for line in group)
+    span = f"from {prices.index[0]:%Y-%m-%d %H:%M} to {prices.index[-1]:%Y-%m-%d %H:%M} UTC"
+    bars = f"of {words}{' (the last price in each)' if bar else ''}, {span}"
+    described = [_describe(prices[asset.asset], asset.notes, options.positive) for asset in assets]
+    lines = [*map(str, files), f"Bars {bars}.", *(" ".join([line, *odd]) for line, odd in described)]
+    prices.attrs["reading"] = "\n".join(lines)
     if not quiet:
-        for group in groups:
-            more = [f"... and {len(group) - MOST_LINES_SHOWN} more."] if len(group) > MOST_LINES_SHOWN else []
-            print(*group[:MOST_LINES_SHOWN], *more, sep="\n", file=sys.stderr)
+        is_alike = len({file.columns for file in files}) == 1
+        odd = [str(file) for file in files if file.skipped or not is_alike]
+        odd += [" ".join([line, *odd]) for line, odd in described if odd]
+        odd[MOST_LINES_SHOWN:] = [f"... and {len(odd) - MOST_LINES_SHOWN} more."] * (len(odd) > MOST_LINES_SHOWN)
+        gaps = (prices.isna() & prices.ffill().notna() & prices.bfill().notna()).to_numpy().sum()
+        first = f"Read {some(map(str, prices), 6)}: bars {bars}, {gaps:,} missing" + f"; {files[0].columns}" * is_alike
+        show(f"{first}.", *odd, error=True)
     return frames
 
 
@@ -177,7 +192,7 @@ def _asset_in(path: Path) -> str:
     return stem or path.absolute().parent.name
 
 
-def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Piece], str, str]:
+def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Piece], FileReading, str]:
     """Its assets' rows, a line on how it was read, and the heading if only that names its one asset."""
     sheet = open_sheet(path, options.sheet)
     layout = find_layout(sheet.head, options.time_column, options.price_column, options.asset_column, options.positive)
@@ -229,8 +244,9 @@ def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Pie
         raise InputError(f'it holds {len(pieces)} assets, so it cannot be named "{name}". Pass it without a name.')
 
     source = layout.heading(next(iter(chosen))) + beside if len(chosen) == 1 else f"{len(chosen)} columns"
-    line = f"{path.name}: {len(rows):,} rows; times from {layout.heading(layout.time)} ({how}), values from {source}"
-    line += f"; {skipped} row(s) without a time skipped." if skipped else "."
+    line = FileReading(
+        path.name, len(rows), f"times from {layout.heading(layout.time)} ({how}), values from {source}", skipped
+    )
     by_heading = len(pieces) == 1 and name is None and pieces[0].asset in layout.names
     return pieces, line, pieces[0].asset if by_heading else ""
 
@@ -316,10 +332,11 @@ def _assets(layout: Layout, cells: dict[int, pa.ChunkedArray], rows: Array) -> d
     return {names[code]: own for code, own in pd.Series(labels).groupby(labels).indices.items()}
 
 
-def _describe(prices: pd.Series, notes: list[str], is_price: bool) -> str:
+def _describe(prices: pd.Series, notes: list[str], is_price: bool) -> tuple[str, list[str]]:
+    """A line on an asset, and what is odd about it."""
     known = np.flatnonzero(prices.notna())
     if not len(known):
-        return f"{prices.name}: no values."
+        return f"{prices.name}:", ["no values."]
     first, last, gaps = prices.index[known[0]], prices.index[known[-1]], known[-1] - known[0] + 1 - len(known)
     text = f"{prices.name}: {len(known):,} values from {first:%Y-%m-%d} to {last:%Y-%m-%d}, {gaps:,} missing bar"
     text += "." if gaps == 1 else "s, counting any closed hours and days." if gaps else "s."
@@ -327,5 +344,5 @@ def _describe(prices: pd.Series, notes: list[str], is_price: bool) -> str:
     if np.abs(moves).max(initial=0) > SUSPECT_MOVE:
         worst = np.abs(moves).argmax()
         day = prices.index[known[worst + 1]]
-        text += f" It moves {np.expm1(moves[worst]):+.0%} on {day:%Y-%m-%d}: check for a split or a bad price."
-    return " ".join([text, *notes])
+        notes = [f"It moves {np.expm1(moves[worst]):+.0%} on {day:%Y-%m-%d}: check for a split or a bad price.", *notes]
+    return text, notes

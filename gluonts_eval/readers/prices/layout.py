@@ -183,7 +183,9 @@ def _time_column(words: list[str], columns: list[list[str]]) -> int:
 
 
 def _named_prices(names: list[str], words: list[str], numeric: list[int], tickers: list[str]) -> dict[int, str | None]:
-    for word in PRICE_WORDS:
+    # Among series named a, b and c, the letter is no abbreviation.
+    is_abbreviated = len(numeric) == 1 or bool({"o", "h", "l", "v"} & set(words))
+    for word in [word for word in PRICE_WORDS if word != "c" or is_abbreviated]:
         own = set(word.split())
         exact = [n for n in numeric if own <= set(words[n].split()) <= own | _FILLER]
         # As in "BTC close" and "ETH close".

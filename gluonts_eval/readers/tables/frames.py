@@ -242,7 +242,7 @@ def _reading(roles: Roles, forms: Mapping[str, tuple[Form, list[str]]], unused: 
     named = [f'item "{name}"' for name in roles.item] + [f'{role} "{name}"' for role, name in roles.columns.items()]
     lines = [f"Columns: {', '.join(named)}."]
     if "value" not in roles.columns:
-        lines += [f"Model {name}: {name_some(dict.fromkeys(columns))}." for name, (_, columns) in forms.items()]
+        lines[0] += "".join(f" Model {name}: {name_some(dict.fromkeys(own), 3)}." for name, (_, own) in forms.items())
     for why in dict.fromkeys(unused.values()):
         lines.append(f"Not read ({why}): {name_some([name for name in unused if unused[name] == why], 20)}.")
     return "\n".join(lines + [f"Not read: {rows}." for rows in left_out])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some, option
-from gluonts_eval.panel.periods import is_counted
+from gluonts_eval.present.formats import is_counted
 from gluonts_eval.readers.tables import conventions as known
 from gluonts_eval.readers.tables.conventions import Heading, plain, read_heading
 from gluonts_eval.readers.tables.table import InputTable

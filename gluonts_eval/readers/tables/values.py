@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, one_of, option
-from gluonts_eval.panel.periods import label
+from gluonts_eval.present.formats import label
 from gluonts_eval.readers.tables.conventions import ROW_KINDS, Heading
 from gluonts_eval.readers.tables.models import UNNAMED, by_model
 from gluonts_eval.readers.tables.table import InputTable

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, one_of, option
-from gluonts_eval.panel.periods import COUNTED, from_ordinals, infer_step, is_counted, label, period_name, to_periods
+from gluonts_eval.panel.periods import COUNTED, from_ordinals, infer_step, period_name, to_periods
+from gluonts_eval.present.formats import is_counted, label
 from gluonts_eval.readers.tables.table import InputTable
 from gluonts_eval.readers.text.times import Stamps
 from gluonts_eval.stats.arrays import Array

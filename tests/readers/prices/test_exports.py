@@ -52,3 +52,9 @@ def test_times_may_mark_the_close(reader, tmp_path):
 def test_a_flag_is_no_volume(flags, tmp_path):
     candles(tmp_path / "BTC.json", more={"confirm": flags})
     assert ge.read_bars(tmp_path / "BTC.json")["volume"].isna().all(axis=None)
+
+
+def test_a_series_named_c_is_not_taken_for_the_close(tmp_path):
+    for headings, assets in {"a,b,c": ["a", "b", "c"], "o,h,c": ["x"]}.items():
+        (tmp_path / "x.csv").write_text(f"date,{headings}\n2024-01-30,1,3,2\n2024-01-31,2,4,3\n")
+        assert list(ge.read_prices(tmp_path / "x.csv", quiet=True)) == assets

@@ -157,7 +157,7 @@ def test_months_are_joined_and_assets_become_columns(tmp_path, capsys):
     said = capsys.readouterr().err
     assert all(
         fact in said
-        for fact in ("values from column 5", "Bars of 1 hour, from 2024-01-12 22:00", "1 missing bar. 1 repeated row")
+        for fact in ("values from column 5", "bars of 1 hour, from 2024-01-12 22:00", "1 missing bar. 1 repeated row")
     )
     assert list(ge.read_prices({"mine": tmp_path / "ETH.csv"})) == ["mine"]
 
