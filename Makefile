@@ -13,7 +13,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --prefer-binary $(PINS)
 # Tests run side by side, so each keeps to one thread.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
 OVERLAY = rm -rf $@ && $(BIN)/python -m pip install --quiet --no-deps --no-compile --target $@
-ON_EVERY_GLUONTS := -m "" tests/test_versions.py tests/dropin tests/models/test_sampler.py
+ON_EVERY_GLUONTS := -m "" tests/test_versions.py tests/dropin tests/models/fast/test_sampler.py
 GLUONTS_TESTS := build/gluonts-0.17.0/test
 
 .PHONY: demo test lint test-full test-slow test-gluonts test-versions test-oldest test-gluonts-0.15.1 test-gluonts-0.16.2

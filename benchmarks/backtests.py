@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 
 import gluonts_eval as ge
 from benchmarks.tools import fastest, markdown
-from gluonts_eval.backtesting.series import entries_of
 from gluonts_eval.models.training import train
+from gluonts_eval.readers.gluonts.datasets import entries_of
 from gluonts_eval.readers.gluonts.pairing import series_of
 
 STEPS, WINDOWS, STRIDE = 24, 200, 25

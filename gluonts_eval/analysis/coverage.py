@@ -12,7 +12,7 @@ import pandas as pd
 
 from gluonts_eval.checks.base import measure_checks
 from gluonts_eval.checks.findings import estimate_cells, headline_of, range_cells, rows_by_level
-from gluonts_eval.checks.intervals import MAIN_LEVEL, TOLERANCE, IntervalCoverage
+from gluonts_eval.checks.intervals import MAIN_LEVEL, TOLERANCE, CentralCoverage
 from gluonts_eval.engine.grouping import Across, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Plan, Sums, run
@@ -135,7 +135,7 @@ def plan_coverage(
 ) -> Plan[Coverage]:
     panel, grid = scope.panel, as_levels(levels).tolist()
     as_levels(tolerance, "tolerance")
-    checks, groupings = [IntervalCoverage(level, tolerance) for level in grid], [scope.grouping(by), scope.grouping()]
+    checks, groupings = [CentralCoverage(level, tolerance) for level in grid], [scope.grouping(by), scope.grouping()]
 
     def finish(tallies: list[Tally]) -> Coverage:
         table, overall = (_table(checks, tally, panel.forms) for tally in tallies)
@@ -149,7 +149,7 @@ def plan_coverage(
     return Plan([Sums(partial(measure_checks, checks=checks), groupings)], finish)
 
 
-def _table(checks: Sequence[IntervalCoverage], tally: Tally, forms: Mapping[str, Form]) -> pd.DataFrame:
+def _table(checks: Sequence[CentralCoverage], tally: Tally, forms: Mapping[str, Form]) -> pd.DataFrame:
     require_own_names(tally.groups, ["gap", "coverage_untied"])
     table = rows_by_level(checks, tally, forms)
     unbounded = table["n_unbounded"].fillna(0).astype(int)
@@ -162,7 +162,7 @@ def _at_main_levels(table: pd.DataFrame, main: Mapping[str, float]) -> pd.DataFr
     return table[table["level"] == table["model"].map(main).fillna(table["level"].iloc[0])]
 
 
-def _over_time(panel: Panel, pooled: Tally, checks: Sequence[IntervalCoverage]) -> pd.DataFrame:
+def _over_time(panel: Panel, pooled: Tally, checks: Sequence[CentralCoverage]) -> pd.DataFrame:
     slots = pooled.origins.observed(0)
     cells = pooled["cells"][slots]
     misses = np.stack([check.misses(pooled, panel.models)[slots] for check in checks], axis=-1)

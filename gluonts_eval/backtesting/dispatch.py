@@ -11,12 +11,12 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from gluonts_eval.backtesting import workers as tasks
+from gluonts_eval.backtesting import workers
 from gluonts_eval.backtesting.failures import raise_if_systemic
 from gluonts_eval.backtesting.identity import Identity
 from gluonts_eval.backtesting.manifest import Ledger
-from gluonts_eval.backtesting.workers import Job, Packed, is_estimator
-from gluonts_eval.store.manifest import Fit, Receipt
+from gluonts_eval.backtesting.workers import Job, Pickled, is_estimator
+from gluonts_eval.store.manifest import FitRecord, Receipt
 
 # Bounds how much data waits in the executor's queue; which worker runs what is the executor's business.
 TASKS_IN_FLIGHT = 512
@@ -31,20 +31,20 @@ class Progress:
     identity: Identity
     executor: Executor | None
     parts: dict[int, Receipt] = field(default_factory=dict)
-    fits: dict[int, Fit] = field(default_factory=dict)
+    fits: dict[int, FitRecord] = field(default_factory=dict)
     error: Exception | None = None
 
     @classmethod
     def of(cls, ledger: Ledger, name: str, model: Any, identity: Identity, executor: Executor | None) -> "Progress":
         """With the parts that earlier calls have stored."""
         job = ledger.job(name)
-        parts = {part: receipt for part in ledger.parts if (receipt := tasks.stored_part(job, part))}
+        parts = {part: receipt for part in ledger.parts if (receipt := workers.stored_part(job, part))}
         return cls(job, model, identity, executor, parts)
 
     @cached_property
     def sent(self) -> Any:
         """The model as its tasks take it."""
-        return Packed(self.model) if isinstance(self.executor, ProcessPoolExecutor) else self.model
+        return Pickled(self.model) if isinstance(self.executor, ProcessPoolExecutor) else self.model
 
     @property
     def lead_time(self) -> int:
@@ -66,7 +66,7 @@ class Progress:
         recorded = ledger.entry(self.job.name).get("fits", {}).get(str(fit))
         edition = min(served, default=ledger.edition) if recorded is None else recorded.get("edition", 0)
         dataset = ledger.training_data(fit, self.lead_time, edition)
-        return self.submit(tasks.fit_model, replace(self.job, edition=edition), fit, self.sent, dataset, afresh)
+        return self.submit(workers.fit_model, replace(self.job, edition=edition), fit, self.sent, dataset, afresh)
 
     def fail(self, error: Exception) -> None:
         raise_if_systemic(error)
@@ -87,7 +87,7 @@ class Task:
         if self.part is None:
             return owner.start_fit(ledger, self.fit)
         predictor = owner.sent if self.predictor is None else self.predictor
-        return owner.submit(tasks.forecast_part, owner.job, self.part, predictor, *ledger.part(self.part))
+        return owner.submit(workers.forecast_part, owner.job, self.part, predictor, *ledger.part(self.part))
 
 
 def complete(ledger: Ledger, owners: Sequence[Progress], progress: bool) -> None:
@@ -132,7 +132,7 @@ def _left(ledger: Ledger, owner: Progress, fit: int) -> list[int]:
 def _first_tasks(ledger: Ledger, owner: Progress) -> list[Task]:
     if not is_estimator(owner.model):
         return [Task(owner, fit, part) for fit in ledger.parts_of for part in _left(ledger, owner, fit)]
-    owner.fits = {fit: record for fit in ledger.parts_of if (record := tasks.stored_fit(owner.job, fit))}
+    owner.fits = {fit: record for fit in ledger.parts_of if (record := workers.stored_fit(owner.job, fit))}
     return [Task(owner, fit) for fit in ledger.parts_of if _left(ledger, owner, fit)]
 
 

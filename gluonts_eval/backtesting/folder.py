@@ -9,14 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from gluonts_eval.backtesting import series_history as editions
-from gluonts_eval.backtesting.series import Entry, observed_until
-from gluonts_eval.backtesting.series_history import START_AFRESH, merge, read_series
 from gluonts_eval.errors import InputError, name_some, option
+from gluonts_eval.panel.entries import Entry, observed_until
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import LOCK, MANIFEST, require_empty
 from gluonts_eval.store.manifest import Manifest
+from gluonts_eval.store.migrations import recover_series
 from gluonts_eval.store.runs import read_cases, read_manifest
+from gluonts_eval.store.series_history import START_AFRESH, merge, read_series
 
 
 @dataclass
@@ -78,7 +78,7 @@ def take_up(folder: Path | None, manifest: Manifest | None, given: dict[str, Ent
     last_origins = pd.Series(cases["origin"].array.asi8).groupby(cases["series"]).max().to_dict()
     run, unwritten = manifest["backtest"], []
     if manifest["version"] == 1:
-        stored, run["history_lost"] = editions.recover(given, manifest, cases, observed, folder)
+        stored, run["history_lost"] = recover_series(given, manifest, cases, observed, folder)
         stored = {name: entry for name, entry in stored.items() if observed_until(entry)}
         run["editions"], unwritten = [], [stored]
     else:

@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtri
 
-from gluonts_eval.backtesting.series import KNOWN_AHEAD, Entry, length, observed_until
 from gluonts_eval.errors import InputError, option
+from gluonts_eval.panel.entries import KNOWN_AHEAD, Entry, length, observed_until
 from gluonts_eval.panel.periods import cycle_length
 from gluonts_eval.stats.arrays import Array
 

@@ -14,23 +14,22 @@ import pandas as pd
 from gluonts_eval.backtesting.folder import Earlier, has_forecasts
 from gluonts_eval.backtesting.identity import Identity
 from gluonts_eval.backtesting.schedule import Schedule, assign_parts
-from gluonts_eval.backtesting.series import Entry, cut, fingerprint, length
-from gluonts_eval.backtesting.series_history import differs, read_series, with_history, write_edition
 from gluonts_eval.backtesting.workers import Job, is_estimator
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.building import checked
 from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents
+from gluonts_eval.panel.entries import Entry, cut, fingerprint, length
 from gluonts_eval.panel.forecasts import InMemory, folded, seed_name
 from gluonts_eval.panel.provenance import DataSummary
 from gluonts_eval.present.formats import label
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import MANIFEST, digest
 from gluonts_eval.store.loading import load
-from gluonts_eval.store.manifest import Fit, Model, Part, Receipt, Series
-from gluonts_eval.store.models import merged_facts, model_from_json
+from gluonts_eval.store.manifest import FitRecord, Model, Part, Receipt, Series, merged_facts, model_from_json
 from gluonts_eval.store.parts import write_recent
 from gluonts_eval.store.runs import VERSION, about_of, library_versions, new_manifest, write_cases, write_manifest
+from gluonts_eval.store.series_history import differs, read_series, with_history, write_edition
 
 
 class Ledger:
@@ -128,7 +127,7 @@ class Ledger:
         if self.folder:
             self._store_plan(self.folder)
 
-    def finish(self, name: str, parts: list[Receipt], fits: Mapping[int, Fit], lead_time: int) -> None:
+    def finish(self, name: str, parts: list[Receipt], fits: Mapping[int, FitRecord], lead_time: int) -> None:
         """Record a model whose every part is done."""
         model, provenance = self.entry(name), self.manifest["about"]["provenance"]
         model.update(merged_facts(name, parts))

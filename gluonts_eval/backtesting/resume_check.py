@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gluonts_eval.backtesting import workers as tasks
+from gluonts_eval.backtesting import workers
 from gluonts_eval.backtesting.dispatch import Progress
 from gluonts_eval.backtesting.folder import discard_fits
 from gluonts_eval.backtesting.manifest import Ledger
-from gluonts_eval.backtesting.series_history import ONCE_AS_IT_WAS
 from gluonts_eval.errors import InputError
 from gluonts_eval.models.saved import was_on_another_device
 from gluonts_eval.panel.cases import name_case
@@ -20,6 +19,7 @@ from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import FAMILIES
 from gluonts_eval.store.files import read_bytes, read_table
 from gluonts_eval.store.manifest import Part
+from gluonts_eval.store.migrations import ONCE_AS_IT_WAS
 
 # Where nothing hints at a change, this many parts are redone, and more within this time or this share of the whole.
 FEWEST_PARTS, PROBE_SECONDS, PROBE_SHARE = 3, 5.0, 0.1
@@ -120,7 +120,7 @@ def _choose(
     order = dict.fromkeys(map(int, [numbers[-1], numbers[0], wildest, *shuffle(of_each_series), *shuffle(numbers)]))
 
     fit_of = cases["fit"].to_numpy()
-    fits = [record for fit in ledger.parts_of if (record := tasks.stored_fit(owner.job, fit))]
+    fits = [record for fit in ledger.parts_of if (record := workers.stored_fit(owner.job, fit))]
     fits = fits or list(ledger.entry(owner.job.name).get("fits", {}).values())
     # Medians, because a first call also pays for imports.
     per_fit = float(np.median([fit["seconds"] for fit in fits] or [0]))
@@ -155,7 +155,7 @@ def _mismatches(
     rounding = OTHER_ROUNDING if elsewhere else ROUNDING
 
     def predictor_of(fit: int) -> Any:
-        if not tasks.is_estimator(owner.model):
+        if not workers.is_estimator(owner.model):
             return owner.sent
         return owner.start_fit(ledger, fit, afresh=not trusted).result()[0]
 
@@ -164,7 +164,7 @@ def _mismatches(
         entries, cases = ledger.part(part, parts[part].get("edition", 0))
         kept = in_full | (cases["origin"] == cases.groupby("series")["origin"].transform("max")).to_numpy()
         batched = parts[part].get("batched", False)
-        made = owner.submit(tasks.forecast_cases, owner.job, predictor, entries, cases[kept], batched).result()[0]
+        made = owner.submit(workers.forecast_cases, owner.job, predictor, entries, cases[kept], batched).result()[0]
         was = Form.from_json(owner.parts[part]["form"] if part in owner.parts else stored["form"])
         if replace(was, unbounded_levels=()) != replace(made.form, unbounded_levels=()):
             return None

@@ -16,13 +16,14 @@ from gluonts_eval.backtesting.manifest import Ledger
 from gluonts_eval.backtesting.resume_check import recognise
 from gluonts_eval.backtesting.saved_models import keep_model
 from gluonts_eval.backtesting.schedule import Schedule
-from gluonts_eval.backtesting.series import COVARIATES, entries_of
 from gluonts_eval.backtesting.workers import is_estimator
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.panel import Panel, target
 from gluonts_eval.panel.cases import About
+from gluonts_eval.panel.entries import COVARIATES
 from gluonts_eval.panel.periods import default_stride, offset_of, step_name
 from gluonts_eval.panel.validation import require_model_names
+from gluonts_eval.readers.gluonts.datasets import entries_of
 
 MOST_SEEDS = 100
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.backtesting.series import Entry, end, items_of, length, observed_until, position
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.building import Stretch, build_cases
 from gluonts_eval.panel.cases import About, RecentPast, lacks_history
+from gluonts_eval.panel.entries import Entry, end, items_of, length, observed_until, position
 from gluonts_eval.panel.periods import steps_needed
 from gluonts_eval.panel.validation import NO_HISTORY
 from gluonts_eval.present.formats import label

@@ -14,20 +14,20 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.backtesting.failures import add_note, is_systemic
-from gluonts_eval.backtesting.series import COVARIATES, Entry, cut, length, position
 from gluonts_eval.errors import InputError
-from gluonts_eval.models.batches import BatchRow
+from gluonts_eval.models.fast.batches import BatchRow
 from gluonts_eval.models.prediction import context_length, fields_read, forecast_many
 from gluonts_eval.models.randomness import derive_seed, isolated
 from gluonts_eval.models.saved import load_predictor
 from gluonts_eval.models.training import train_to_cutoff
+from gluonts_eval.panel.entries import COVARIATES, Entry, cut, length, position
 from gluonts_eval.panel.forecasts import Forecasts, Form
 from gluonts_eval.panel.validation import checked_forecasts
 from gluonts_eval.present.formats import label
 from gluonts_eval.readers.gluonts.forecast_objects import notes_of, read_forecast
 from gluonts_eval.readers.gluonts.series import stack_forecasts
 from gluonts_eval.store.files import LITTER, draft_of, read_bytes, write_atomically
-from gluonts_eval.store.manifest import Fit, Receipt
+from gluonts_eval.store.manifest import FitRecord, Receipt
 from gluonts_eval.store.parts import part_file, write_part
 
 FIT_RECORD = "fit.json"
@@ -56,7 +56,7 @@ class Job:
         return (self.folder / part_file(self.number, part)).with_suffix(".json")
 
 
-class Packed:
+class Pickled:
     """A model as bytes. A process pool would send each of a network's tensors as an open file, and run out."""
 
     def __init__(self, model: Any) -> None:
@@ -64,19 +64,21 @@ class Packed:
 
 
 def unpacked(model: Any) -> Any:
-    return pickle.loads(model.data) if isinstance(model, Packed) else model
+    return pickle.loads(model.data) if isinstance(model, Pickled) else model
 
 
 def is_estimator(model: Any) -> bool:
     return not hasattr(model, "predict")
 
 
-def fit_model(job: Job, fit: int, estimator: Any, dataset: Sequence[Entry], afresh: bool = False) -> tuple[Any, Fit]:
+def fit_model(
+    job: Job, fit: int, estimator: Any, dataset: Sequence[Entry], afresh: bool = False
+) -> tuple[Any, FitRecord]:
     """The predictor, from an earlier attempt if it was stored, and a record of the fit.
 
     A fit made `afresh` is neither looked up nor stored.
     """
-    folder, is_packed = None if afresh else job.fit_folder(fit), isinstance(estimator, Packed)
+    folder, is_packed = None if afresh else job.fit_folder(fit), isinstance(estimator, Pickled)
     estimator = unpacked(estimator)
     with isolated(job.threads):
         record = stored_fit(job, fit) if folder else None
@@ -85,10 +87,10 @@ def fit_model(job: Job, fit: int, estimator: Any, dataset: Sequence[Entry], afre
             started, own = time.perf_counter(), [cut(entry, length(entry)) for entry in dataset]
             seed = derive_seed(job.seed, job.name, "fit", fit)
             predictor, notes = train_to_cutoff(estimator, own, seed, job.validation_windows or 0, job.horizon)
-            record = Fit(notes=notes, seconds=time.perf_counter() - started, edition=job.edition)
+            record = FitRecord(notes=notes, seconds=time.perf_counter() - started, edition=job.edition)
             if folder:
                 _store_fit(folder, predictor, record, max(dataset, key=length), job)
-    return Packed(predictor) if is_packed else predictor, record
+    return Pickled(predictor) if is_packed else predictor, record
 
 
 def forecast_part(job: Job, part: int, predictor: Any, entries: Mapping[str, Entry], cases: pd.DataFrame) -> Receipt:
@@ -208,13 +210,13 @@ def stored_part(job: Job, part: int) -> Receipt | None:
     return receipt if is_whole and receipt["file"] == part_file(job.number, part) else None
 
 
-def stored_fit(job: Job, fit: int) -> Fit | None:
+def stored_fit(job: Job, fit: int) -> FitRecord | None:
     """The record of a fit that an earlier attempt stored, if its files are still whole."""
     if (folder := job.fit_folder(fit)) is None:
         return None
     try:
         found = json.loads((folder / FIT_RECORD).read_bytes())
-        record = Fit(notes=list(found["notes"]), seconds=float(found["seconds"]), edition=found.get("edition", 0))
+        record = FitRecord(notes=list(found["notes"]), seconds=float(found["seconds"]), edition=found.get("edition", 0))
         return record if found["files"] == _checksums(folder) else None
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
@@ -236,7 +238,7 @@ def _checksums(folder: Path) -> dict[str, int]:
     return {name: checksum for name, checksum in checksums.items() if name != FIT_RECORD}
 
 
-def _store_fit(folder: Path, predictor: Any, record: Fit, entry: Entry, job: Job) -> None:
+def _store_fit(folder: Path, predictor: Any, record: FitRecord, entry: Entry, job: Job) -> None:
     """A predictor that does not come back the same is not stored; its seed lets a later attempt refit it."""
 
     def probe(candidate: Any) -> Any:

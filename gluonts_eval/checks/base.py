@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gluonts_eval.checks.status import FAULT, NOT_JUDGED, UNTESTED, WARNING, in_words, status_of
+from gluonts_eval.checks.status import FAULT, NOT_JUDGED, TOO_LITTLE_DATA, WARNING, in_words, status_of
 from gluonts_eval.engine.grouping import Arrays
 from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.engine.tally import Tally
@@ -93,7 +93,7 @@ class Check(ABC):
         defined = np.where([self.is_defined(form) for form in forms.values()], 1, np.nan)
         estimate, low, high = found.estimate * defined, found.low * claimed, found.high * claimed
         own = np.asarray(found.reason, object)
-        reason = np.select([lacks != "", own != "", np.isnan(low + high)], [lacks, own, UNTESTED], "")
+        reason = np.select([lacks != "", own != "", np.isnan(low + high)], [lacks, own, TOO_LITTLE_DATA], "")
         status = np.where(reason != "", NOT_JUDGED, status_of(estimate, low, high, self.promised, self.tolerance))
         side = np.where(estimate < self.promised, *self.faults)
         fault = np.where((status == FAULT) | (status == WARNING), side, "").astype(object)

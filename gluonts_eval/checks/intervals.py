@@ -25,7 +25,7 @@ MOST_UNBOUNDED = 0.05
 
 
 @dataclass(frozen=True)
-class IntervalCoverage(Check):
+class CentralCoverage(Check):
     """The share of outcomes inside a central interval, once those that tie with its ends are shared out."""
 
     level: float
@@ -141,8 +141,8 @@ def shape_checks(slack: float = TOLERANCE) -> list[Check]:
     """What can be wrong though the 90% interval holds. Caution matters only where it shows in that interval."""
     return [
         ShareBelow(0.5, slack),
-        IntervalCoverage(0.5, slack, (TOO_NARROW, "")),
-        IntervalCoverage(0.98, slack, (THIN_TAILS, "")),
+        CentralCoverage(0.5, slack, (TOO_NARROW, "")),
+        CentralCoverage(0.98, slack, (THIN_TAILS, "")),
         ShareBelow(0.05, slack, ("", LOPSIDED)),
         ShareBelow(0.95, slack, (LOPSIDED, "")),
     ]
@@ -175,7 +175,7 @@ def name_fault(bias: ArrayLike, centre: ArrayLike, outer: ArrayLike) -> Array:
 
 
 def main_coverage(form: Form, slack: float = TOLERANCE) -> list[Check]:
-    return [IntervalCoverage(main_level(form), slack)]
+    return [CentralCoverage(main_level(form), slack)]
 
 
 def likeliest_faults(rows: pd.DataFrame, keys: Sequence[str]) -> Array:

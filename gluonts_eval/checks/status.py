@@ -23,7 +23,7 @@ TOO_MANY, TOO_FEW, TOO_DEEP = "too many breaches", "too few breaches", "breaches
 # Faults that understate the risk cost money. Those that overstate it cost only opportunities.
 UNDERSTATES_RISK = (TOO_NARROW, THIN_TAILS, LOPSIDED, TOO_MANY, TOO_DEEP)
 OVERSTATES_RISK = (TOO_WIDE, HEAVY_TAILS, TOO_FEW)
-UNTESTED = "untested, with too few windows or series"
+TOO_LITTLE_DATA = "untested, with too few windows or series"
 
 
 def status_of(estimate: Array, low: Array, high: Array, promised: float, tolerance: tuple[float, float]) -> Array:

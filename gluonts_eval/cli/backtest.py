@@ -102,10 +102,10 @@ def backtest_command(
     seed: Seed = None,
     seeds: Annotated[int | None, Option(min=1, help="Train each network this many times, as one model.")] = None,
     baseline: options.Baseline = None,
-    metrics: options.Metrics = None,
+    metrics: options.MetricNames = None,
     scaled: options.Scaled = None,
     recalibrate: options.Recalibrate = None,
-    portfolio: options.Portfolio = None,
+    portfolio: options.Weights = None,
     var_levels: options.VarLevels = None,
     fail_on: options.FailOn = None,
     jobs: options.Jobs = 1,
@@ -119,8 +119,8 @@ def backtest_command(
     decimal: options.Decimal = None,
     duplicates: options.Duplicates = None,
     bar: options.Bar = None,
-    sheet: options.Sheet = None,
-    stamps: options.Stamps = None,
+    sheet: options.SheetName = None,
+    stamps: options.StampSide = None,
 ) -> None:
     """Backtest models on your own price files, and write a report.
 

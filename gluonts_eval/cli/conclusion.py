@@ -46,7 +46,7 @@ class Judging:
             given["scaled"],
             given["recalibrate"],
             options.listed(given["fail_on"]),
-            options.amounts("--portfolio", given["portfolio"], "BTC=0.6,ETH=0.4") or None,
+            options.named_amounts("--portfolio", given["portfolio"], "BTC=0.6,ETH=0.4") or None,
             options.var_levels(given["var_levels"]),
         )
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from gluonts_eval.backtesting.folder import stored_run
-from gluonts_eval.backtesting.series import PAST_NAMES
-from gluonts_eval.backtesting.series_history import read_series
 from gluonts_eval.cli.options import listed
 from gluonts_eval.errors import InputError
+from gluonts_eval.panel.entries import PAST_NAMES
 from gluonts_eval.readers.prices.closes import read_prices
 from gluonts_eval.readers.prices.ohlcv import bar_covariates, read_bars
 from gluonts_eval.readers.prices.returns import log_returns
+from gluonts_eval.store.series_history import read_series
 
 COLUMNS = ("time_column", "price_column", "asset_column", "volume_column")
 READ_OPTIONS = (*COLUMNS, "dayfirst", "timezone", "decimal", "duplicates", "bar", "sheet", "stamps")

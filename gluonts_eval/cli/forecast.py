@@ -9,7 +9,7 @@ from gluonts_eval.cli import catalogue, options
 from gluonts_eval.cli.conclusion import MODEL_FAILED, write_json
 from gluonts_eval.cli.downloads import read_download
 from gluonts_eval.live import forecast
-from gluonts_eval.live.routine import VAR_LEVELS
+from gluonts_eval.live.routine import DESK_LEVELS
 from gluonts_eval.present.terminal import show
 from gluonts_eval.store import journal
 from gluonts_eval.store.runs import read_manifest
@@ -43,8 +43,8 @@ def forecast_command(
     decimal: options.Decimal = None,
     duplicates: options.Duplicates = None,
     bar: options.Bar = None,
-    sheet: options.Sheet = None,
-    stamps: options.Stamps = None,
+    sheet: options.SheetName = None,
+    stamps: options.StampSide = None,
 ) -> None:
     """Forecast the window after the files with a run's models, and write it in the run's journal.
 
@@ -52,7 +52,7 @@ def forecast_command(
 
     Example: gluonts-eval forecast run BTCUSDT-1h-*.csv --hold BTCUSDT=500000
     """
-    held, tails = options.amounts("--hold", hold, "BTC=500000,ETH=-200000"), options.var_levels(var_levels)
+    held, tails = options.named_amounts("--hold", hold, "BTC=500000,ETH=-200000"), options.var_levels(var_levels)
     options.require_json_file(as_json)
     manifest = read_manifest(run)
     download = read_download(files, context.params, run)
@@ -63,7 +63,7 @@ def forecast_command(
         prices=download.prices,
         hold=held,
         level=level,
-        var_levels=tails or VAR_LEVELS,
+        var_levels=tails or DESK_LEVELS,
         recalibrate=recalibrate,
         past=download.past,
         models=own,

@@ -41,7 +41,7 @@ Scheduler = Annotated[
 Baseline = Annotated[
     str | None, Option(help="The model to measure others against. [default: the strongest built-in baseline]")
 ]
-Metrics = Annotated[
+MetricNames = Annotated[
     list[str] | None,
     Option(
         "--metric",
@@ -56,7 +56,7 @@ Scaled = Annotated[
 Recalibrate = Annotated[
     str | None, Option(metavar="METHOD", help="Repair each model: temperature, isotonic, conformal or aci.")
 ]
-Portfolio = Annotated[
+Weights = Annotated[
     list[str] | None,
     Option(metavar="ASSET=WEIGHT", help="Also judge a portfolio, such as BTC=0.6,ETH=0.4. A short is negative."),
 ]
@@ -87,9 +87,9 @@ Timezone = Annotated[str | None, Option(help="The zone of times that state none.
 Decimal = Annotated[str | None, Option(help='The decimal mark, "." or ",".')]
 Duplicates = Annotated[str | None, Option(help='Keep the "first" or "last" of rows with one time.')]
 Bar = Annotated[str | None, Option(help='Take the last price of each bar of this length, such as "1h", "1W" or "1M".')]
-Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
+SheetName = Annotated[str | None, Option(help="The sheet of a workbook.")]
 
-Stamps = Annotated[str | None, Option(help='Whether a time marks its bar\'s "open" or "close". [default: open]')]
+StampSide = Annotated[str | None, Option(help='Whether a time marks its bar\'s "open" or "close". [default: open]')]
 
 
 def as_flag(name: str, value: object, flags: Mapping[Any, str] = FLAGS) -> str:
@@ -117,7 +117,7 @@ def listed(given: Sequence[str] | str | None) -> list[str]:
     return [word.strip() for text in texts for word in text.split(",") if word.strip()]
 
 
-def amounts(flag: str, given: Sequence[str] | None, example: str) -> dict[str, float]:
+def named_amounts(flag: str, given: Sequence[str] | None, example: str) -> dict[str, float]:
     found: dict[str, float] = {}
     for pair in listed(given):
         name, _, number = (part.strip() for part in pair.rpartition("="))

@@ -47,10 +47,10 @@ def report_command(
     ] = None,
     models: Annotated[str | None, Option(help="Comma-separated. [default: all]")] = None,
     baseline: options.Baseline = None,
-    metrics: options.Metrics = None,
+    metrics: options.MetricNames = None,
     scaled: options.Scaled = None,
     recalibrate: options.Recalibrate = None,
-    portfolio: options.Portfolio = None,
+    portfolio: options.Weights = None,
     var_levels: options.VarLevels = None,
     fail_on: options.FailOn = None,
     jobs: options.Jobs = 1,
@@ -81,7 +81,7 @@ def report_command(
     decimal: options.Decimal = None,
     dayfirst: options.DayFirst = None,
     timezone: options.Timezone = None,
-    sheet: options.Sheet = None,
+    sheet: options.SheetName = None,
 ) -> None:
     """Write the report of a stored run, or of a table of forecasts and outcomes. No model is loaded.
 

@@ -17,7 +17,7 @@ from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.models.prediction import lean
 from gluonts_eval.panel.cases import season_of
 from gluonts_eval.present.formats import label
-from gluonts_eval.readers.gluonts.pairing import Window, for_each_pair, is_test_data, windows_of
+from gluonts_eval.readers.gluonts.pairing import SplitWindow, for_each_pair, is_test_data, windows_of
 
 Axis = int | tuple[int, ...] | None
 # The samples in a batch whose size we may choose. The metrics' own arrays count as this many samples a cell.
@@ -167,7 +167,7 @@ class _Batches:
         self._labels: list[np.ndarray] = []
         self._errors: list[SeasonalErrors] = []
 
-    def add(self, window: Window, forecast: Any) -> None:
+    def add(self, window: SplitWindow, forecast: Any) -> None:
         if not hasattr(forecast, "start_date"):
             raise InputError(f"Expected a GluonTS Forecast, got {type(forecast).__name__}. Give those of predict().")
         series = window.series
@@ -181,7 +181,9 @@ class _Batches:
                 width = np.size(getattr(forecast, "samples", ())) // outcomes.size
                 self.size = max(self.size, BATCH_VALUES // (outcomes.size * max(width, LEAST_WIDTH)))
         if len(outcomes) != len(self._errors) or (self._labels and outcomes.shape != self._labels[0].shape):
-            raise InputError(f"Window {len(self.given)} differs in shape from those before it. Evaluate them apart.")
+            raise InputError(
+                f"SplitWindow {len(self.given)} differs in shape from those before it. Evaluate them apart."
+            )
         if series.freq is not self._freq:
             self._freq = series.freq
             self._season = season_of(pd.Period(ordinal=series.first, freq=series.freq).freqstr, self.season)

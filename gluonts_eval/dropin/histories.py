@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.panel.cases import lacks_history, season_of
-from gluonts_eval.readers.gluonts.pairing import Window, shows_history
+from gluonts_eval.readers.gluonts.pairing import SplitWindow, shows_history
 from gluonts_eval.stats.arrays import Array
 
 BUFFER_VALUES = 2**15
@@ -35,7 +35,7 @@ class SeasonalErrors:
 
     def add(self, past: Array, lag: int, window: Any) -> None:
         length = len(past)
-        series = window.series if type(window) is Window and not window.first else None
+        series = window.series if type(window) is SplitWindow and not window.first else None
         extends = series is not None and series is self._series and lag == self._lag and lag <= self._length <= length
         fresh = past[self._length - lag :] if extends else past
         size = len(fresh)
@@ -89,7 +89,7 @@ class Histories:
         self.naive: dict[int, Array] = {}
         """Naive2's forecasts, for OWA."""
         self._count, self._freq, self._season = 0, None, 1
-        self._last_observed: Window | None = None
+        self._last_observed: SplitWindow | None = None
 
     def add(self, series: Any, start: pd.Period, past: Array, steps: int) -> None:
         options, number = self.options, self._count
@@ -108,7 +108,7 @@ class Histories:
 
     def _lacks(self, series: Any, past: Array) -> bool:
         """`lacks_history`, without its search where a first value or an earlier window has settled the matter."""
-        is_window, earlier = type(series) is Window, self._last_observed
+        is_window, earlier = type(series) is SplitWindow, self._last_observed
         known = len(past) if is_window else len(past) - series.attrs.get("lead_time", 0)
         if (known > 0 and math.isfinite(past[0])) or not shows_history(series, len(past)):
             return False

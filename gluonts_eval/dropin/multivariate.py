@@ -9,7 +9,7 @@ import pandas as pd
 from gluonts import evaluation as stock
 
 from gluonts_eval.dropin.metrics import ADDED_KEYS, PER_CELL_KEYS
-from gluonts_eval.dropin.univariate import Evaluator, Metrics, warn_of_faults
+from gluonts_eval.dropin.univariate import Evaluator, EvaluatorResult, warn_of_faults
 from gluonts_eval.errors import InputError
 from gluonts_eval.readers.gluonts.forecast_objects import read_forecast
 from gluonts_eval.readers.gluonts.pairing import for_each_pair, locate, series_of
@@ -41,7 +41,7 @@ class MultivariateEvaluator(stock.MultivariateEvaluator, Evaluator):
 
     def __call__(
         self, ts_iterator: Iterable[Any], fcst_iterator: Iterable[Any], num_series: int | None = None
-    ) -> Metrics:
+    ) -> EvaluatorResult:
         """Score each forecast against its series, dimension by dimension.
 
         Args:
@@ -100,7 +100,7 @@ class MultivariateEvaluator(stock.MultivariateEvaluator, Evaluator):
         for_each_pair(series_of(actuals), forecasts, visit)
         return rows.frame(), dims, seen[0][0]
 
-    def _aggregate_views(self, table: pd.DataFrame, prefixes: list[str], dimensions: int) -> Metrics:
+    def _aggregate_views(self, table: pd.DataFrame, prefixes: list[str], dimensions: int) -> EvaluatorResult:
         """The rows take turns among the `prefixes`, of which the first are those of the dimensions."""
         by_dimension: dict[str, float] = {}
         by_aggregation: dict[str, float] = {}

@@ -17,7 +17,7 @@ from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.readers.gluonts.pairing import for_each_pair, locate, series_of, windows_of
 from gluonts_eval.stats.arrays import Array, as_floats
 
-Metrics = tuple[dict[str, float], pd.DataFrame]
+EvaluatorResult = tuple[dict[str, float], pd.DataFrame]
 ITEM_HOOKS = ("get_metrics_per_ts", "get_base_metrics", "extract_pred_target", "extract_past_data")
 
 
@@ -51,7 +51,7 @@ class Evaluator(stock.Evaluator):
 
     def __call__(
         self, ts_iterator: Iterable[Any], fcst_iterator: Iterable[Any], num_series: int | None = None
-    ) -> Metrics:
+    ) -> EvaluatorResult:
         """Score each forecast against its series.
 
         Args:
@@ -114,7 +114,7 @@ class Evaluator(stock.Evaluator):
             row = base | row | base
             return row | {"ND": np.divide(row["abs_error"], row["abs_target_sum"])}
 
-    def get_aggregate_metrics(self, metric_per_ts: pd.DataFrame) -> Metrics:
+    def get_aggregate_metrics(self, metric_per_ts: pd.DataFrame) -> EvaluatorResult:
         """GluonTS's hook that turns the item table into the aggregate, and returns both."""
         with np.errstate(all="ignore"):
             totals, items = super().get_aggregate_metrics(metric_per_ts)

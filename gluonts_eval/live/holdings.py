@@ -9,7 +9,7 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError, as_amounts, name_some, option
 from gluonts_eval.live.sampling import Drawer
-from gluonts_eval.live.window import Window
+from gluonts_eval.live.window import NextWindow
 from gluonts_eval.models.randomness import derive_seed
 from gluonts_eval.present.formats import percent, some
 from gluonts_eval.stats.arrays import Array
@@ -27,13 +27,13 @@ LARGEST_RISE = np.log(10)
 class Holdings:
     amounts: pd.Series
     """Money by item; negative if short."""
-    window: Window
+    window: NextWindow
     levels: Array
     per_unit: float
     """The log return that a value of 1 stands for."""
 
     @classmethod
-    def of(cls, hold: Mapping[str, float], window: Window, levels: Array, per_unit: float) -> "Holdings":
+    def of(cls, hold: Mapping[str, float], window: NextWindow, levels: Array, per_unit: float) -> "Holdings":
         amounts = pd.Series(as_amounts(option("hold"), hold))
         if not window.is_return or window.lead_time:
             raise InputError(f"{option('hold')} needs a run on returns, with no lead time. Leave it out.")

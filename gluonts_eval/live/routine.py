@@ -16,27 +16,28 @@ from gluonts_eval.backtesting.failures import add_note, raise_if_systemic
 from gluonts_eval.backtesting.folder import claim
 from gluonts_eval.backtesting.saved_models import model_names, require_restored, restore_models
 from gluonts_eval.backtesting.schedule import Schedule
-from gluonts_eval.backtesting.series import Entry, end, entries_of, items_of, length
-from gluonts_eval.backtesting.series_history import read_series
 from gluonts_eval.checks.tails import tail_shares
 from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.live import window as windows
 from gluonts_eval.live.holdings import COLUMNS, Holdings
 from gluonts_eval.live.outlook import Outlook, bands
 from gluonts_eval.live.sampling import Drawer, first_samples, fits_for
-from gluonts_eval.live.window import Window, as_known, finished
+from gluonts_eval.live.window import NextWindow, as_known, finished
 from gluonts_eval.panel import Panel
+from gluonts_eval.panel.entries import Entry, end, items_of, length
 from gluonts_eval.panel.forecasts import Forecasts
 from gluonts_eval.panel.periods import on_grid, step_name, to_periods
 from gluonts_eval.present.formats import Style, label, level_name, listing, plural, some
+from gluonts_eval.readers.gluonts.datasets import entries_of
 from gluonts_eval.recalibration import Calibrator
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.stats.arrays import as_levels
 from gluonts_eval.store import journal
 from gluonts_eval.store.manifest import Manifest
 from gluonts_eval.store.runs import read_manifest
+from gluonts_eval.store.series_history import read_series
 
-VAR_LEVELS = (0.975, 0.99)
+DESK_LEVELS = (0.975, 0.99)
 
 
 def forecast(
@@ -46,7 +47,7 @@ def forecast(
     prices: pd.DataFrame | pd.Series | None = None,
     hold: Mapping[str, float] | None = None,
     level: float = 0.9,
-    var_levels: Sequence[float] = VAR_LEVELS,
+    var_levels: Sequence[float] = DESK_LEVELS,
     recalibrate: str | None = None,
     past: Mapping[str, pd.DataFrame] | None = None,
     trust_covariates: bool = False,
@@ -101,7 +102,7 @@ def forecast(
     given = {name: finished(entry, now) for name, entry in downloaded.items()}
     if hold:
         # So that a typo is refused before any training.
-        Holdings.of(hold, Window(given, *shape), tails, per_unit)
+        Holdings.of(hold, NextWindow(given, *shape), tails, per_unit)
     notes = []
     if unfinished := [entry for name, entry in given.items() if length(entry) < length(downloaded[name])]:
         current = unfinished[0]["start"] + length(unfinished[0])
@@ -111,7 +112,7 @@ def forecast(
     with claim(folder) as latest:
         assert latest is not None
         stored = read_series(folder, latest)
-        window = Window(as_known(stored, given, folder), *shape)
+        window = NextWindow(as_known(stored, given, folder), *shape)
         schedule = Schedule.unplaced(stored, settings).continuing(latest["backtest"], set(stored))
         fits_for(schedule, window)  # Data that is too old is bad input, and no model's failure.
         if skipped := [name for name in given if name not in window.known]:
@@ -218,13 +219,13 @@ def _remarks(name: str, first: Forecasts, level: float, seeds: int) -> list[str]
     return remarks
 
 
-def _calibrator(panel: Panel, name: str, window: Window, method: str) -> Calibrator:
+def _calibrator(panel: Panel, name: str, window: NextWindow, method: str) -> Calibrator:
     """Learnt from the windows that had finished at the origin."""
     last = window.cases["origin"].max() - window.lead_time - window.horizon
     return Calibrator.fit(panel.select(models=name, end=last).training(0), method=method)
 
 
-def _price_table(prices: pd.DataFrame | pd.Series, window: Window) -> pd.DataFrame:
+def _price_table(prices: pd.DataFrame | pd.Series, window: NextWindow) -> pd.DataFrame:
     if not window.is_return or window.lead_time:
         raise InputError("prices= needs a run on log returns, with no lead time. Leave it out.")
     table = on_grid(pd.DataFrame(prices), "The price table", window.freq == "D").rename(columns=str)
@@ -240,12 +241,12 @@ class _Day:
     """One call's entries in the journal."""
 
     book: journal.Journal
-    window: Window
+    window: NextWindow
     stored: Mapping[str, Entry]
     now: pd.Timestamp
     samples: int
     is_live: bool = True
-    earlier: list[tuple[journal.Entry, bool]] = field(default_factory=list)
+    earlier: list[tuple[journal.JournalEntry, bool]] = field(default_factory=list)
     """The entries that were there already, and whether their data has changed since."""
 
     @property

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gluonts_eval.backtesting import workers as tasks
+from gluonts_eval.backtesting import workers
 from gluonts_eval.backtesting.schedule import Schedule
-from gluonts_eval.backtesting.series import cut
 from gluonts_eval.errors import InputError
-from gluonts_eval.live.window import Window
+from gluonts_eval.live.window import NextWindow
 from gluonts_eval.models.prediction import lean
 from gluonts_eval.models.randomness import derive_seed
+from gluonts_eval.panel.entries import cut
 from gluonts_eval.panel.forecasts import Forecasts, InMemory
 from gluonts_eval.panel.provenance import Record
 from gluonts_eval.present.formats import label
@@ -25,28 +25,28 @@ BATCH = 2000
 
 @dataclass(frozen=True, eq=False)
 class Drawer:
-    job: tasks.Job
-    window: Window
+    job: workers.Job
+    window: NextWindow
     fits: Array
     """The fit that serves each case."""
     predictors: dict[int, Any]
     record: Record
 
     @classmethod
-    def of(cls, name: str, model: Any, folder: Path, manifest: Manifest, run: Schedule, window: Window) -> "Drawer":
+    def of(cls, name: str, model: Any, folder: Path, manifest: Manifest, run: Schedule, window: NextWindow) -> "Drawer":
         """A fit that is due is trained and stored, so that the backtest finds it there later."""
         stored, settings = manifest["models"][name], manifest["backtest"]["settings"]
-        options: dict[str, Any] = {field.name: settings.get(field.name) for field in fields(tasks.Job)}
+        options: dict[str, Any] = {field.name: settings.get(field.name) for field in fields(workers.Job)}
         options |= {"name": name, "number": stored["number"], "horizon": run.horizon, "folder": folder}
         options["edition"] = len(manifest["backtest"]["editions"]) - 1
         options["num_samples"] = max(BATCH, settings["num_samples"])
-        job = tasks.Job(**options)
+        job = workers.Job(**options)
         fits, lead_time = fits_for(run, window), getattr(model, "lead_time", 0)
         predictors = dict.fromkeys(fits.tolist(), model)
-        for fit in predictors if tasks.is_estimator(model) else ():
+        for fit in predictors if workers.is_estimator(model) else ():
             known = [cut(run.entries[series], stop, copy=False) for series, stop in run.known(fit, lead_time).items()]
             dataset = [entry for entry in known if np.isfinite(entry["target"]).any()]
-            predictors[fit], _ = tasks.fit_model(job, fit, model, dataset)
+            predictors[fit], _ = workers.fit_model(job, fit, model, dataset)
         cutoffs = [label(run.cutoff(fit, lead_time)) for fit in predictors]
         return cls(job, window, fits, predictors, Record(description=stored["description"], cutoffs=cutoffs))
 
@@ -62,13 +62,15 @@ class Drawer:
         job, pieces, order = replace(self.job, seed=derive_seed(self.job.seed, "next", batch)), [], []
         for fit in np.unique(self.fits[whole]).tolist():
             order.append(whole[self.fits[whole] == fit])
-            pieces.append(tasks.forecast_cases(job, self.predictors[fit], self.window.known, cases.take(order[-1]))[0])
+            pieces.append(
+                workers.forecast_cases(job, self.predictors[fit], self.window.known, cases.take(order[-1]))[0]
+            )
         values = np.concatenate([piece.source.read() for piece in pieces])[np.argsort(np.concatenate(order))]
         notes = tuple(dict.fromkeys(note for piece in pieces for note in piece.notes))
         return Forecasts(pieces[0].form, InMemory(values[np.searchsorted(whole, rows)]), notes, record=self.record)
 
 
-def fits_for(run: Schedule, window: Window) -> Array:
+def fits_for(run: Schedule, window: NextWindow) -> Array:
     """The latest fit whose training data ends before each case's origin."""
     fits = []
     for name, origin in window.cases[["series", "origin"]].to_numpy():

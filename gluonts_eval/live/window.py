@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.backtesting.series import Entry, cut, end, items_of, length, observed_until, position
-from gluonts_eval.backtesting.series_history import merge, with_history
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.panel.closures import closed_steps
+from gluonts_eval.panel.entries import Entry, cut, end, items_of, length, observed_until, position
 from gluonts_eval.panel.periods import from_ordinals
 from gluonts_eval.present.formats import label, plural, some
 from gluonts_eval.recalibration.calibrator import open_ahead
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import digest
 from gluonts_eval.store.journal import LIVE, REPLAY
+from gluonts_eval.store.series_history import merge, with_history
 
 
 def clock() -> pd.Timestamp:
@@ -51,7 +51,7 @@ def as_known(stored: Mapping[str, Entry], given: Mapping[str, Entry], folder: Pa
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
+class NextWindow:
     """The next `horizon` steps of each series in `known`."""
 
     known: Mapping[str, Entry]

@@ -7,7 +7,7 @@ from gluonts_eval.models.dropout import MonteCarloDropout
 from gluonts_eval.models.ensemble import Ensemble
 from gluonts_eval.models.garch import Garch
 from gluonts_eval.models.har import Har
-from gluonts_eval.models.networks import DeepAR, QuantileNetwork
+from gluonts_eval.models.presets import DeepAR, QuantileNetwork
 
 if TYPE_CHECKING:
     from gluonts_eval.models.mixture import GaussianMixtureOutput

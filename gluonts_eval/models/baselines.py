@@ -10,11 +10,11 @@ from gluonts.model.predictor import RepresentablePredictor
 
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.models.randomness import generator
+from gluonts_eval.panel.entries import Entry
 from gluonts_eval.panel.periods import cycle_length
 from gluonts_eval.readers.gluonts.forecast_objects import NOTE_KEY
 from gluonts_eval.stats.arrays import Array, as_levels
 
-Entry = dict[str, Any]
 LARGEST_RELATIVE_STEP = 0.15
 
 

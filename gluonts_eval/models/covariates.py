@@ -1,19 +1,16 @@
 """Turning any dynamic covariates into the one array that the preset networks read."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from gluonts.core.component import validated
 from gluonts.transform import MapTransformation
 
 from gluonts_eval.errors import InputError
+from gluonts_eval.panel.entries import COVARIATES, PAST, Entry
 from gluonts_eval.panel.periods import default_stride
 from gluonts_eval.stats.arrays import Array
 
-Entry = dict[str, Any]
-PAST = "past_feat_dynamic_real"
-COVARIATES = ("feat_dynamic_real", "feat_dynamic_cat", PAST, "past_feat_dynamic_cat")
 # One wild value must not throw a network far outside what it was trained on.
 MOST_DEVIATIONS, MOST_CATEGORIES = 10.0, 50
 

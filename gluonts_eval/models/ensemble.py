@@ -10,10 +10,10 @@ from gluonts.model.forecast import SampleForecast
 from gluonts.model.predictor import Predictor
 
 from gluonts_eval.errors import InputError, require_count
-from gluonts_eval.models.baselines import Entry
 from gluonts_eval.models.prediction import PoolingPredictor, deal, lean
 from gluonts_eval.models.randomness import generator
 from gluonts_eval.models.training import train
+from gluonts_eval.panel.entries import Entry
 from gluonts_eval.readers.gluonts.forecast_objects import FORM_KEY
 
 

@@ -10,7 +10,8 @@ from gluonts.core.component import validated
 from gluonts.model.estimator import Estimator
 from scipy.special import stdtrit
 
-from gluonts_eval.models.baselines import Entry, PathPredictor, note_if_not_returns
+from gluonts_eval.models.baselines import PathPredictor, note_if_not_returns
+from gluonts_eval.panel.entries import Entry
 from gluonts_eval.stats.arrays import Array
 
 FEWEST_RETURNS, FEWEST_PER_PHASE, FILTER_LENGTH, RECENT_RETURNS = 100, 20, 2000, 720

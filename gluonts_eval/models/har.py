@@ -8,8 +8,9 @@ import pandas as pd
 from gluonts.core.component import validated
 from gluonts.model.estimator import Estimator
 
-from gluonts_eval.models.baselines import Entry, PathPredictor, note_if_not_returns
+from gluonts_eval.models.baselines import PathPredictor, note_if_not_returns
 from gluonts_eval.models.garch import FEWEST_RETURNS, Fit
+from gluonts_eval.panel.entries import Entry
 from gluonts_eval.panel.periods import DAY, cycle_length
 from gluonts_eval.stats.arrays import Array
 

@@ -11,11 +11,11 @@ from gluonts.model.forecast import SampleForecast
 from gluonts.model.predictor import Predictor
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.models.baselines import Entry, PathPredictor
-from gluonts_eval.models.batches import read_in_batches
-from gluonts_eval.models.covariates import COVARIATES
+from gluonts_eval.models.baselines import PathPredictor
+from gluonts_eval.models.fast.batches import read_in_batches
+from gluonts_eval.models.fast.transforms import is_stock, sources_of, steps_of
 from gluonts_eval.models.randomness import set_seed
-from gluonts_eval.models.transforms import is_stock, sources_of, steps_of
+from gluonts_eval.panel.entries import COVARIATES, Entry
 from gluonts_eval.readers.gluonts.forecast_objects import marked, read_forecast
 from gluonts_eval.recalibration.calibrator import CalibratedPredictor
 
@@ -49,7 +49,7 @@ def lean(predictor: Any, *, stock_order: bool = False, fast: bool = True) -> Any
     """A predictor with the same forecast distribution, less the work that does not reach its network."""
     if not _is_torch_predictor(predictor):
         return predictor
-    from gluonts_eval.models.shortcuts import with_shortcuts
+    from gluonts_eval.models.fast.shortcuts import with_shortcuts
 
     return with_shortcuts(predictor, stock_order, fast)
 
@@ -88,7 +88,7 @@ def _together(predictor: Any, entries: list[Entry], seeds: list[int], num_sample
     pooling = isinstance(predictor, PoolingPredictor) and is_stock(predictor)
     shares, counts = zip(*predictor.shares(num_samples) if pooling else [(predictor, num_samples)], strict=True)
     if all(map(_is_torch_predictor, shares)):
-        from gluonts_eval.models.shortcuts import has_sampler, with_streams
+        from gluonts_eval.models.fast.shortcuts import has_sampler, with_streams
 
         if streamed := with_streams(shares, seeds):
             given = _copies(predictor, entries)
@@ -171,7 +171,7 @@ def _predict(predictor: Any, entries: list[Entry], num_samples: int) -> Iterable
 def _copies(predictor: Any, entries: list[Entry]) -> list[Entry]:
     """A predictor may write into what it is given, and may be asked again."""
     copies = [{k: v.copy() if isinstance(v, np.ndarray) else v for k, v in entry.items()} for entry in entries]
-    return copies if _network(predictor) is None else [in_single_precision(entry) for entry in copies]
+    return copies if _network(predictor) is None else [as_float32(entry) for entry in copies]
 
 
 def fields_read(predictor: Any) -> set[str] | None:
@@ -192,7 +192,7 @@ def context_length(predictor: Any) -> int | None:
     return getattr(getattr(_network(predictor), "model", None), "context_length", None)
 
 
-def in_single_precision(entry: Entry) -> Entry:
+def as_float32(entry: Entry) -> Entry:
     """As GluonTS's own datasets give entries; several of its networks fail on float64."""
     doubles = [field for field, value in entry.items() if isinstance(value, np.ndarray) and value.dtype == float]
     reals = [field for field in REAL_FIELDS if entry.get(field) is not None]

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.models.covariates import COVARIATES, Entry
-from gluonts_eval.models.prediction import in_single_precision
+from gluonts_eval.models.prediction import as_float32
 from gluonts_eval.models.randomness import isolated, set_seed
+from gluonts_eval.panel.entries import COVARIATES, Entry
 from gluonts_eval.present.formats import label
 
 MOST_CACHED_VALUES = 50_000_000
@@ -102,8 +102,8 @@ def train(estimator: Any, dataset: Sequence[Entry], seed: int, validation: Any =
         set_seed(seed)
         # GluonTS's torch estimators fail on float64, and not all of them train through Lightning.
         if any(base.__module__.startswith("gluonts.torch") for base in type(estimator).__mro__):
-            dataset = [in_single_precision(entry) for entry in dataset]
-            validation = validation and [in_single_precision(entry) for entry in validation]
+            dataset = [as_float32(entry) for entry in dataset]
+            validation = validation and [as_float32(entry) for entry in validation]
         options = {} if validation is None else {"validation_data": validation}
         if torch := sys.modules.get("torch"):
             torch.set_grad_enabled(True)

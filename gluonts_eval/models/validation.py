@@ -15,12 +15,12 @@ from gluonts_eval.analysis.coverage import coverage
 from gluonts_eval.analysis.score import Metrics, as_metrics, score
 from gluonts_eval.errors import InputError, name_some, require_count
 from gluonts_eval.metrics.builtin import Metric
-from gluonts_eval.models.covariates import Entry
 from gluonts_eval.models.prediction import context_length, forecast_many
 from gluonts_eval.models.randomness import isolated
 from gluonts_eval.models.training import before, require_known
 from gluonts_eval.panel import Panel
-from gluonts_eval.readers.gluonts.pairing import Window
+from gluonts_eval.panel.entries import Entry
+from gluonts_eval.readers.gluonts.pairing import SplitWindow
 from gluonts_eval.readers.gluonts.rolling import Copy
 from gluonts_eval.stats.arrays import as_levels
 
@@ -200,7 +200,7 @@ class ValidationScore(Callback):
                 known = [self._windows[row][0] for row in rows]
                 forecasts += forecast_many(self._predictor, known, rows, self.num_samples)
         actuals = [
-            Window(Copy.of(whole), 0, np.shape(known["target"])[-1], whole["target"].shape[-1])
+            SplitWindow(Copy.of(whole), 0, np.shape(known["target"])[-1], whole["target"].shape[-1])
             for known, whole in self._windows
         ]
         panel = Panel.from_gluonts(actuals, forecasts)

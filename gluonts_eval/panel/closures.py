@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.panel.cases import Contents
-from gluonts_eval.panel.periods import from_ordinals
+from gluonts_eval.panel.periods import DAY, from_ordinals
 from gluonts_eval.stats.arrays import Array
 
-DAY = pd.Timedelta(days=1)
 FEWEST_REPEATS, LONGEST_HOLIDAY_DAYS = 3, 12
 # A market that never rests, or less than about a day a week, keeps no holidays either.
 LEAST_CLOSED_SHARE = 0.1

@@ -16,9 +16,8 @@ from gluonts_eval.panel.forecasts import Forecasts
 from gluonts_eval.panel.provenance import Record
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import naming_damage, write_atomically
-from gluonts_eval.store.manifest import Manifest, Part
+from gluonts_eval.store.manifest import Manifest, Part, merged_facts, model_from_json, model_to_json
 from gluonts_eval.store.migrations import upgrade_journal
-from gluonts_eval.store.models import merged_facts, model_from_json, model_to_json
 from gluonts_eval.store.parts import Stored, StoredRecent, part_file, write_part, write_recent
 
 FORMAT, VERSION, FOLDER, INDEX = "gluonts-eval journal", 2, "journal", "journal.json"
@@ -40,7 +39,7 @@ class Stamp(TypedDict):
     """A digest of the latest values that the model was given."""
 
 
-class Entry(Stamp, Part):
+class JournalEntry(Stamp, Part):
     items: list[str]
     groups: list[str]
     form: dict[str, Any]
@@ -62,9 +61,9 @@ class Journal:
         if self.index is fresh:
             self._write_index()
 
-    def add(self, stamp: Stamp, cases: pd.DataFrame, forecasts: Forecasts) -> Entry | None:
+    def add(self, stamp: Stamp, cases: pd.DataFrame, forecasts: Forecasts) -> JournalEntry | None:
         """Enters the items that have no forecast yet for this model and origin. Returns an earlier entry, if any."""
-        entries: list[Entry] = self.index["entries"]
+        entries: list[JournalEntry] = self.index["entries"]
         earlier = [each for each in entries if (each["model"], each["origin"]) == (stamp["model"], stamp["origin"])]
         rows = np.flatnonzero(~cases["item"].isin([item for each in earlier for item in each["items"]]))
         if len(rows):
@@ -111,7 +110,7 @@ def open_journal(folder: Path, models: Sequence[str] | None) -> Contents:
 
 
 def _open(folder: Path, index: Mapping[str, Any], models: Sequence[str] | None) -> Contents:
-    entries: list[Entry] = index["entries"]
+    entries: list[JournalEntry] = index["entries"]
     if not entries:
         raise NothingScored(f"{folder} holds no forecast yet. Make one first.")
     about = About(**index["about"] | {"steps": tuple(index["about"]["steps"])})
@@ -170,7 +169,9 @@ def _cases(keys: pd.DataFrame, series: RecentPast, freq: str, about: About) -> t
     return build_cases(stretches, offset, about)
 
 
-def _forecasts(folder: Path, entries: Sequence[Entry], rows: pd.DataFrame, horizon: int, notes: list[str]) -> Forecasts:
+def _forecasts(
+    folder: Path, entries: Sequence[JournalEntry], rows: pd.DataFrame, horizon: int, notes: list[str]
+) -> Forecasts:
     own: dict[int, Any] = {int(part): entries[part] for part in np.unique(rows["part"])}
     latest = own[max(own)]
     facts = latest | merged_facts(latest["model"], list(own.values()))

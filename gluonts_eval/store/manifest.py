@@ -1,7 +1,11 @@
-"""The entries of a run's manifest. They are plain dictionaries, as in its JSON."""
+"""The entries of a run's manifest, as the plain dictionaries of its JSON, and the one serializer of a model's."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict
 
+from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.panel.forecasts import Forecasts, Form, Source
 from gluonts_eval.panel.provenance import Record
 
 
@@ -32,7 +36,7 @@ class Receipt(Part, total=False):
     values: Any
 
 
-class Fit(TypedDict, total=False):
+class FitRecord(TypedDict, total=False):
     notes: list[str]
     seconds: float
     edition: int
@@ -54,7 +58,7 @@ class Model(TypedDict, total=False):
     """A digest of all that could be read of the model."""
     environment: dict[str, str]
     """The libraries and the kind of machine that made its first forecasts."""
-    fits: dict[str, Fit]
+    fits: dict[str, FitRecord]
     seconds: dict[str, float]
     blind: list[int]
     """Cases for which version 1 stored a stand-in, not a forecast. They stay left out."""
@@ -97,3 +101,26 @@ class Manifest(_Head, total=False):
     recent: File
     """Each item's recent past. Version 1 kept none."""
     backtest: Backtest
+
+
+def model_to_json(model: Forecasts) -> Model:
+    facts = Model(form=model.form.to_json(), notes=list(model.notes), crossed=model.crossed, record=model.record)
+    return facts | Model(repair=model.repair, lineage=model.lineage)
+
+
+def model_from_json(facts: Model, source: Source) -> Forecasts:
+    form, notes = Form.from_json(facts["form"]), tuple(facts["notes"])
+    return Forecasts(form, source, notes, facts["crossed"], facts["record"], facts["repair"], facts["lineage"])
+
+
+def merged_facts(name: str, pieces: Sequence[Mapping[str, Any]]) -> Model:
+    """The form, notes and crossings of forecasts that were made piece by piece."""
+    forms = [Form.from_json(piece["form"]) for piece in pieces]
+    if len({replace(form, unbounded_levels=(), joint=False) for form in forms}) > 1:
+        raise InputError(
+            f'Model "{name}" gave {name_some(set(map(str, forms)))}. Its forecasts must all have one form.'
+        )
+    unbounded = tuple(sorted({level for form in forms for level in form.unbounded_levels}))
+    form = replace(forms[0], unbounded_levels=unbounded, joint=all(form.joint for form in forms))
+    notes = dict.fromkeys(note for piece in pieces for note in piece["notes"])
+    return Model(form=form.to_json(), notes=list(notes), crossed=sum(piece["crossed"] for piece in pieces))

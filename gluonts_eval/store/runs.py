@@ -30,9 +30,8 @@ from gluonts_eval.store.files import (
     write_atomically,
     write_table,
 )
-from gluonts_eval.store.manifest import File, Manifest, Model, Part
+from gluonts_eval.store.manifest import File, Manifest, Model, Part, model_from_json, model_to_json
 from gluonts_eval.store.migrations import upgrade_cases, upgrade_manifest
-from gluonts_eval.store.models import model_from_json, model_to_json
 from gluonts_eval.store.parts import Stored, StoredRecent, part_file, write_part, write_recent
 
 FORMAT, VERSION = "gluonts-eval run", 3

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gluonts_eval.analysis.compare.pairs import EQUIVALENT, TIE, verdict_on_leader
 from gluonts_eval.checks.findings import has_failed, understates_risk
-from gluonts_eval.checks.status import FAULT, INCONCLUSIVE, NOT_JUDGED, OVERSTATES_RISK, PASS, UNTESTED
+from gluonts_eval.checks.status import FAULT, INCONCLUSIVE, NOT_JUDGED, OVERSTATES_RISK, PASS, TOO_LITTLE_DATA
 from gluonts_eval.engine.spans import STEPS
 from gluonts_eval.errors import option
 from gluonts_eval.present.formats import capital, some
@@ -151,7 +151,7 @@ def _without_failure(verdict: Any, subject: str) -> str:
         return f"Rely on its {subject}."
     if verdict["status"] == INCONCLUSIVE:
         return f"Use its {subject} with care: the evidence is thin."
-    if verdict["reason"] == UNTESTED:
+    if verdict["reason"] == TOO_LITTLE_DATA:
         return f"Backtest several windows before you rely on its {subject}."
     if verdict["status"] == NOT_JUDGED:
         return f"Do not rely on its {subject}: a check {verdict['reason']}."

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from gluonts_eval.backtesting.series_history import read_series
 from gluonts_eval.store import runs as store
+from gluonts_eval.store.series_history import read_series
 from tests.backtesting import released
 from tests.backtesting.test_runner import Echo
 from tests.helpers import START, assert_same_forecasts, entries, returns

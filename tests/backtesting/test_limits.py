@@ -16,7 +16,7 @@ import pytest
 
 import gluonts_eval as ge
 from gluonts_eval.backtesting import failures
-from gluonts_eval.backtesting.workers import Packed
+from gluonts_eval.backtesting.workers import Pickled
 from tests.backtesting import crashing
 from tests.helpers import ROOT, assert_same_forecasts, returns, tiny_deepar
 
@@ -103,7 +103,7 @@ def test_a_worker_that_dask_gave_up_on_is_reported_alike():
 @linux_only
 def test_a_network_on_its_way_to_a_worker_holds_no_file_open(deepar):
     before = len(list(Path("/proc/self/fd").iterdir()))
-    ForkingPickler.dumps(Packed(deepar))
+    ForkingPickler.dumps(Pickled(deepar))
     assert len(list(Path("/proc/self/fd").iterdir())) == before
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from gluonts_eval.cli.options import amounts, command_line
+from gluonts_eval.cli.options import command_line, named_amounts
 from tests.helpers import ROOT, returns
 
 QUICK = "--horizon 2 --windows 21 --samples 40"
@@ -28,10 +28,14 @@ def test_the_recorded_command_hides_the_home_folder(monkeypatch):
 
 
 def test_amounts_are_read_or_refused():
-    assert amounts("--hold", ["EURUSD=X=1e5, b = -2.5", "c=500_000"], "") == {"EURUSD=X": 1e5, "b": -2.5, "c": 5e5}
+    assert named_amounts("--hold", ["EURUSD=X=1e5, b = -2.5", "c=500_000"], "") == {
+        "EURUSD=X": 1e5,
+        "b": -2.5,
+        "c": 5e5,
+    }
     for text in ("a=500,000", "a=0,6", "a", "a=nan", "a=1,a=2", "a=0"):
         with pytest.raises(ge.InputError, match="--hold"):
-            amounts("--hold", [text], "")
+            named_amounts("--hold", [text], "")
 
 
 def test_volume_and_range_are_stored_with_the_run_and_read_again(command, tmp_path):

@@ -13,7 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import gluonts_eval as ge
-from gluonts_eval.backtesting import workers as tasks
+from gluonts_eval.backtesting import workers
 from gluonts_eval.metrics.builtin import DECILES
 from gluonts_eval.models.saved import was_on_another_device
 from gluonts_eval.reporting.record import how_to_repeat
@@ -145,7 +145,7 @@ def test_a_run_stored_on_a_gpu_opens_on_a_cpu(given, deepar, tmp_path, monkeypat
             torch.save(weights, path)
         settings.write_text(settings.read_text().replace('"auto"', '"cuda"'))
         if (record := path.with_name("fit.json")).exists():
-            record.write_text(json.dumps(json.loads(record.read_text()) | {"files": tasks._checksums(path.parent)}))
+            record.write_text(json.dumps(json.loads(record.read_text()) | {"files": workers._checksums(path.parent)}))
     assert was_on_another_device(tmp_path)
-    monkeypatch.setattr(tasks, "train_to_cutoff", None)
+    monkeypatch.setattr(workers, "train_to_cutoff", None)
     assert ge.forecast(tmp_path, returns(410)).failures == {}

@@ -17,7 +17,7 @@ from gluonts_eval.stats.arrays import Array, as_floats
 SHORT_INDEX = 4096
 
 
-class Window(NamedTuple):
+class SplitWindow(NamedTuple):
     """One window of a TestData, as rows of its whole series, which all of that series' windows share."""
 
     series: Copy
@@ -57,7 +57,7 @@ def series_of(actuals: Iterable[Any]) -> Iterator[Any]:
 
 
 def windows_of(actuals: Any) -> Iterator[Any]:
-    """As `series_of`, but a TestData gives a `Window` for each window, at a cost that its history does not raise."""
+    """As `series_of`, but a TestData gives a `SplitWindow` for each window, without copying its history."""
     from gluonts.dataset.split import DateSplitter, OffsetSplitter, TestData
 
     if not is_test_data(actuals):
@@ -71,7 +71,7 @@ def windows_of(actuals: Any) -> Iterator[Any]:
     )
 
 
-def _windows(test_data: Any, entry: dict[str, Any]) -> Iterator[Window]:
+def _windows(test_data: Any, entry: dict[str, Any]) -> Iterator[SplitWindow]:
     series = Copy.of(entry)
     pairs = test_data.splitter.generate_test_pairs(
         [entry], test_data.prediction_length, test_data.windows, test_data.distance, test_data.max_history
@@ -80,9 +80,9 @@ def _windows(test_data: Any, entry: dict[str, Any]) -> Iterator[Window]:
         yield _window(series, past, future, (future["start"].ordinal - series.first) // series.freq.n)
 
 
-def _window(series: Copy, past: dict[str, Any], future: dict[str, Any], origin: int) -> Window:
+def _window(series: Copy, past: dict[str, Any], future: dict[str, Any], origin: int) -> SplitWindow:
     history, steps = np.shape(past["target"])[-1], np.shape(future["target"])[-1]
-    return Window(series, origin - history, origin, origin + steps)
+    return SplitWindow(series, origin - history, origin, origin + steps)
 
 
 def _joined(past: dict[str, Any], future: dict[str, Any]) -> dict[str, Any]:
@@ -131,12 +131,12 @@ def count_mismatch(series: int, forecasts: int, whose: str = "There are") -> Inp
 
 
 def item_id_of(series: Any) -> Any:
-    return series.series.item_id if type(series) is Window else series.attrs.get("item_id")
+    return series.series.item_id if type(series) is SplitWindow else series.attrs.get("item_id")
 
 
 def shows_history(series: Any, position: int) -> bool:
     """A frame that holds only the outcomes says nothing of the history that the model had."""
-    return position > 0 or type(series) is Window
+    return position > 0 or type(series) is SplitWindow
 
 
 def locate(series: Any, forecast: Any, shape: tuple[int, ...], number: int) -> tuple[Array, int]:
@@ -146,7 +146,7 @@ def locate(series: Any, forecast: Any, shape: tuple[int, ...], number: int) -> t
     """
     start, item = forecast.start_date, forecast.item_id
     name, freq = number if item is None else item, start.freq
-    if type(series) is Window:
+    if type(series) is SplitWindow:
         values, first = _read_window(series, start, name)
     elif isinstance(series, (pd.DataFrame, pd.Series)):
         values, first = _read_frame(series, start, shape[1], name)
@@ -174,7 +174,7 @@ def locate(series: Any, forecast: Any, shape: tuple[int, ...], number: int) -> t
     return values, position
 
 
-def _read_window(window: Window, start: pd.Period, name: object) -> tuple[Array, int]:
+def _read_window(window: SplitWindow, start: pd.Period, name: object) -> tuple[Array, int]:
     """The values, and the ordinal of their first period."""
     series = window.series
     if series.freq is not start.freq and series.freq != start.freq:

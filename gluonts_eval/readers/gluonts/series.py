@@ -20,7 +20,14 @@ from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.panel.validation import NO_HISTORY, checked_forecasts, leave_out, require_model_names
 from gluonts_eval.present.formats import label
 from gluonts_eval.readers.gluonts.forecast_objects import notes_of, read_forecast
-from gluonts_eval.readers.gluonts.pairing import Window, count_mismatch, item_id_of, locate, shows_history, windows_of
+from gluonts_eval.readers.gluonts.pairing import (
+    SplitWindow,
+    count_mismatch,
+    item_id_of,
+    locate,
+    shows_history,
+    windows_of,
+)
 from gluonts_eval.readers.gluonts.rolling import Copy, group_copies, same_values
 from gluonts_eval.stats.arrays import Array
 
@@ -77,7 +84,7 @@ def _locate_all(series: list[Any], forecasts: list[tuple[Any, ...]], shapes: lis
         values, position = locate(given, forecast, shape, number)
         values, start = values[: position + shape[1]], forecast.start_date
         item = forecast.item_id if item_id_of(given) is None else item_id_of(given)
-        if type(given) is not Window:
+        if type(given) is not SplitWindow:
             source = Copy(item, values, start.ordinal - position * start.freq.n, start.freq)
         elif number and given.series is getattr(series[number - 1], "series", None):
             source = windows[-1].source

@@ -45,7 +45,7 @@ _PERIOD_OR_COPY = (
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     time_column: Column | None
     price_column: Column | Sequence[Column] | None
     asset_column: Column | None
@@ -119,12 +119,12 @@ def read_prices(
         >>> ge.read_prices("BTC.csv", quiet=True)["BTC"].tolist()
         [100.0, 101.5]
     """
-    options = Options(time_column, price_column, asset_column, dayfirst, timezone, decimal, sheet, positive, stamps)
+    options = ReadOptions(time_column, price_column, asset_column, dayfirst, timezone, decimal, sheet, positive, stamps)
     return read_files(paths, options, duplicates, bar, quiet)["close"]
 
 
 def read_files(
-    paths: Any, options: Options, duplicates: str | None, bar: str | None, quiet: bool
+    paths: Any, options: ReadOptions, duplicates: str | None, bar: str | None, quiet: bool
 ) -> dict[str, pd.DataFrame]:
     """A frame for each field. That of the closes says what was read."""
     require_choice("decimal", options.decimal, (None, ".", ","))
@@ -192,7 +192,7 @@ def _asset_in(path: Path) -> str:
     return stem or path.absolute().parent.name
 
 
-def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Piece], FileReading, str]:
+def _read_file(path: Path, name: str | None, options: ReadOptions) -> tuple[list[Piece], FileReading, str]:
     """Its assets' rows, a line on how it was read, and the heading if only that names its one asset."""
     sheet = open_sheet(path, options.sheet)
     layout = find_layout(sheet.head, options.time_column, options.price_column, options.asset_column, options.positive)
@@ -252,7 +252,7 @@ def _read_file(path: Path, name: str | None, options: Options) -> tuple[list[Pie
 
 
 def _values(
-    numbers: Callable[[int], Array], layout: Layout, rows: Array, times: Array, options: Options
+    numbers: Callable[[int], Array], layout: Layout, rows: Array, times: Array, options: ReadOptions
 ) -> dict[int, Array]:
     """The numbers in the price columns; only in the close, if the columns turn out to be one asset's bars."""
     values, faults = {}, {}

@@ -234,7 +234,7 @@ def _unnamed_price(numeric: list[int], body: list[list[str]]) -> int:
     )
 
 
-class Roles(NamedTuple):
+class ColumnRoles(NamedTuple):
     """Column numbers. The open and the close are None where the values do not show which is which."""
 
     high: int
@@ -243,11 +243,11 @@ class Roles(NamedTuple):
     close: int | None
 
 
-def find_bars(columns: Mapping[int, Array], are_prices: bool) -> list[Roles]:
+def find_bars(columns: Mapping[int, Array], are_prices: bool) -> list[ColumnRoles]:
     """Each group of columns that behaves like one asset's bars. Rows are in time order."""
     levels = {n: np.nanmean(values) for n, values in columns.items() if (values > 0).sum() > 2}
     rising = sorted(levels, key=lambda n: levels[n])
-    found: list[Roles] = []
+    found: list[ColumnRoles] = []
     bottom = 0
     while bottom < len(rising):
         for top in range(min(bottom + MOST_BETWEEN + 1, len(rising) - 1), bottom + 1, -1):
@@ -268,7 +268,7 @@ def find_volume(columns: Mapping[int, Array]) -> int | None:
     return next(iter(leaping), None)
 
 
-def _as_bars(columns: Mapping[int, Array], group: list[int], are_prices: bool) -> Roles | None:
+def _as_bars(columns: Mapping[int, Array], group: list[int], are_prices: bool) -> ColumnRoles | None:
     values = np.array([columns[n] for n in group])
     values = values[:, ~np.isnan(values).any(axis=0)]
     low, inner, high = values[0], values[1:-1], values[-1]
@@ -278,8 +278,8 @@ def _as_bars(columns: Mapping[int, Array], group: list[int], are_prices: bool) -
     jumps = np.abs(inner[:, None, 1:] - inner[None, :, :-1]).mean(axis=2)
     opening, closing = np.unravel_index(jumps.argmin(), jumps.shape)
     if jumps[opening, closing] < 0.8 * min(jumps[closing, opening], jumps.diagonal().min()):
-        return Roles(group[-1], group[0], group[1 + opening], group[1 + closing])
+        return ColumnRoles(group[-1], group[0], group[1 + opening], group[1 + closing])
     spread = high - low
     swings = np.abs(np.diff(inner - low)).mean() > 0.2 * spread.mean()
     narrow = spread.mean() < min(3 * jumps.min(), 0.05 * low.mean())
-    return Roles(group[-1], group[0], None, None) if are_prices and (swings or narrow) else None
+    return ColumnRoles(group[-1], group[0], None, None) if are_prices and (swings or narrow) else None

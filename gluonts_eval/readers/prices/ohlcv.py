@@ -7,7 +7,7 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.periods import DAY
-from gluonts_eval.readers.prices.closes import Options, Paths, read_files
+from gluonts_eval.readers.prices.closes import Paths, ReadOptions, read_files
 from gluonts_eval.readers.prices.layout import Column
 
 NEEDS = {"volume": ("volume",), "range": ("high", "low")}
@@ -64,7 +64,7 @@ def read_bars(
         [114.6, 157.36, 280.28]
     """
     shared = (time_column, price_column, asset_column, dayfirst, timezone, decimal, sheet, positive, stamps)
-    frames = read_files(paths, Options(*shared, True, volume_column), duplicates, bar, quiet)
+    frames = read_files(paths, ReadOptions(*shared, True, volume_column), duplicates, bar, quiet)
     bars = pd.concat({field: frames[field] for field in ("open", "high", "low", "close", "volume")}, axis=1)
     bars.attrs = frames["close"].attrs
     return bars

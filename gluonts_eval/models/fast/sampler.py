@@ -15,9 +15,9 @@ from gluonts.torch.distributions import ImplicitQuantileNetworkOutput, NormalOut
 from gluonts.torch.model.deepar import DeepARLightningModule, DeepARModel
 from torch import Tensor, nn
 
+from gluonts_eval.models.fast.transforms import is_stock
 from gluonts_eval.models.mixture import GaussianMixtureOutput
 from gluonts_eval.models.randomness import isolated, set_seed
-from gluonts_eval.models.transforms import is_stock
 
 Inputs = dict[str, Tensor]
 # Yields the columns that draw together, each time with torch's generator set to their stream.

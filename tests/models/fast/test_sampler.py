@@ -15,11 +15,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gluonts_eval as ge
-from gluonts_eval.models import sampler
 from gluonts_eval.models.ensemble import EnsemblePredictor
+from gluonts_eval.models.fast import sampler
+from gluonts_eval.models.fast.shortcuts import has_sampler
 from gluonts_eval.models.prediction import forecast_many, lean
 from gluonts_eval.models.randomness import set_seed
-from gluonts_eval.models.shortcuts import has_sampler
 from tests.models.helpers import assert_same_draws, uneven, untrained
 
 VARIANTS = {

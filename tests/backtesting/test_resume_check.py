@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
-from gluonts_eval.backtesting import resume_check as recognition
+from gluonts_eval.backtesting import resume_check
 from gluonts_eval.backtesting.identity import identify
 from tests.helpers import assert_same_forecasts, returns, tiny_deepar
 
@@ -87,8 +87,8 @@ def test_an_edited_model_is_not_given_its_old_forecasts(edit, tmp_path):
 
 
 def test_an_edit_to_one_series_of_many_is_found_however_slow_the_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(recognition, "PROBE_SECONDS", 0)
-    monkeypatch.setattr(recognition, "FEWEST_PARTS", 1)
+    monkeypatch.setattr(resume_check, "PROBE_SECONDS", 0)
+    monkeypatch.setattr(resume_check, "FEWEST_PARTS", 1)
     data, names = returns(items=list("abcdefgh")), ('WIDTHS[entry["item_id"]]', "WIDTHS.get(entry['item_id'], 1)")
     run(tmp_path, names, data=data, windows=40, refit_every=None)
     with pytest.raises(ge.InputError, match="stored forecast for e at"):
@@ -96,8 +96,8 @@ def test_an_edit_to_one_series_of_many_is_found_however_slow_the_model(tmp_path,
 
 
 def test_a_changed_attribute_has_every_part_redone_however_slow(tmp_path, monkeypatch):
-    monkeypatch.setattr(recognition, "PROBE_SECONDS", 0)
-    monkeypatch.setattr(recognition, "FEWEST_PARTS", 1)
+    monkeypatch.setattr(resume_check, "PROBE_SECONDS", 0)
+    monkeypatch.setattr(resume_check, "FEWEST_PARTS", 1)
     rare = ("size = floor()", "size = (len(history) == self.odd) + floor()")
     run(tmp_path, rare, after("model.odd = 0"), refit_every=1)
     with pytest.raises(ge.InputError, match="has changed"):
@@ -163,7 +163,7 @@ def test_other_libraries_may_draw_other_numbers_but_excuse_no_edit(tmp_path):
 def test_the_test_for_fresh_draws_raises_no_false_alarm_and_has_power(rng):
     def share_accepted(stretch, shift):
         draws = rng.standard_t(4, (100, 2, 20, 4, 100)).cumsum(axis=3)
-        return np.mean([recognition.is_redrawn(old, shift + stretch * new) for old, new in draws])
+        return np.mean([resume_check.is_redrawn(old, shift + stretch * new) for old, new in draws])
 
     assert (share_accepted(1, 0), share_accepted(1.3, 0), share_accepted(1, 0.5)) == (1, 0, 0)
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gluonts_eval as ge
-from gluonts_eval.models.transforms import trimmed
+from gluonts_eval.models.fast.transforms import trimmed
 from tests.helpers import START
 from tests.models.helpers import uneven, untrained
 

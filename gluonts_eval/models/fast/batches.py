@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from gluonts.model.forecast_generator import DistributionForecastGenerator
 
-from gluonts_eval.models.transforms import is_stock
+from gluonts_eval.models.fast.transforms import is_stock
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.readers.gluonts.forecast_objects import read_forecast
 from gluonts_eval.stats.arrays import Array
@@ -41,7 +41,7 @@ def read_in_batches(stock: Any) -> Any:
     """A copy of a `PyTorchPredictor` that gives `BatchRow`s, or the predictor itself if that is not sure to work."""
     from gluonts.torch.model.forecast import DistributionForecast
 
-    from gluonts_eval.models.shortcuts import SWITCH
+    from gluonts_eval.models.fast.shortcuts import SWITCH
 
     generator = stock.forecast_generator
     if type(generator) is not DistributionForecastGenerator or type(generator.distr_output).__name__ not in OUTPUTS:

@@ -13,7 +13,8 @@ from gluonts.itertools import batcher
 from gluonts.transform.sampler import PredictionSplitSampler
 from gluonts.transform.split import TFTInstanceSplitter
 
-from gluonts_eval.models.covariates import Entry, StackCovariates
+from gluonts_eval.models.covariates import StackCovariates
+from gluonts_eval.panel.entries import Entry
 from gluonts_eval.panel.periods import from_ordinals
 
 # For each field, the fields of the entry that it was made from. A field that is not listed is the entry's own.

@@ -12,8 +12,8 @@ from gluonts.model.forecast_generator import DistributionForecastGenerator, Samp
 from gluonts.torch.distributions import ImplicitQuantileNetworkOutput
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.models import sampler
-from gluonts_eval.models.transforms import is_stock, trimmed
+from gluonts_eval.models.fast import sampler
+from gluonts_eval.models.fast.transforms import is_stock, trimmed
 from gluonts_eval.readers.gluonts.forecast_objects import FORM_KEY
 
 # In the environment, because that also reaches the workers and the networks that a backtest trains.
