@@ -23,6 +23,7 @@ RESULTS = (
 )
 # These serve the verbs, and docs/api.md does not list them.
 INTERNAL = {"Panel.chunks", "Panel.take", "Panel.column", "Panel.each_training"}
+INTERNAL |= {"Panel.rows_by", "Panel.changed", "Panel.without", "Panel.fan", "Panel.described"}
 
 
 def methods(*classes):

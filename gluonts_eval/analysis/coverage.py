@@ -12,7 +12,8 @@ import pandas as pd
 
 from gluonts_eval.checks.base import measure_checks
 from gluonts_eval.checks.findings import estimate_cells, headline_of, range_cells, rows_by_level
-from gluonts_eval.checks.intervals import MAIN_LEVEL, TOLERANCE, CentralCoverage
+from gluonts_eval.checks.intervals import MAIN_LEVEL, CentralCoverage
+from gluonts_eval.constants import TOLERANCE
 from gluonts_eval.engine.grouping import Across, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Plan, Sums, run
@@ -168,6 +169,6 @@ def _over_time(panel: Panel, pooled: Tally, checks: Sequence[CentralCoverage]) -
     misses = np.stack([check.misses(pooled, panel.models)[slots] for check in checks], axis=-1)
     claimed = [[np.nan if check.lacks(form) else 1 for check in checks] for form in panel.forms.values()]
     keys = pd.DataFrame(product(panel.models, [check.level for check in checks]), columns=["model", "level"])
-    origins = pd.DataFrame({"origin": pooled.periods(slots, panel.origins.freq), "n": cells.astype(int)})
+    origins = pd.DataFrame({"origin": pooled.periods(slots, panel.freq), "n": cells.astype(int)})
     held = (1 - misses / cells[:, None, None]) * claimed
     return keys.merge(origins, "cross").assign(coverage=np.moveaxis(held, 0, -1).ravel())

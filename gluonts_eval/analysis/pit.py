@@ -12,8 +12,9 @@ from scipy.special import ndtri
 
 from gluonts_eval.checks.base import Check, measure_checks
 from gluonts_eval.checks.findings import deciding_rows, estimate_cells, headline_of, range_cells, rows_of
-from gluonts_eval.checks.intervals import TOLERANCE, likeliest_faults, main_coverage, shape_checks
+from gluonts_eval.checks.intervals import likeliest_faults, main_coverage, shape_checks
 from gluonts_eval.checks.status import HEAVY_TAILS, NOT_JUDGED, THIN_TAILS, TOO_WIDE
+from gluonts_eval.constants import TOLERANCE
 from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, Sums, run

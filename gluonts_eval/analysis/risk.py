@@ -12,7 +12,8 @@ import pandas as pd
 
 from gluonts_eval.checks.base import measure_checks
 from gluonts_eval.checks.findings import estimate_cells, headline_of, range_cells, rows_by_level
-from gluonts_eval.checks.tails import BREACH_TOLERANCE, VAR_LEVELS, BreachDepth, Breaches, tail_shares
+from gluonts_eval.checks.tails import VAR_LEVELS, BreachDepth, Breaches, tail_shares
+from gluonts_eval.constants import BREACH_TOLERANCE
 from gluonts_eval.engine.grouping import Across, Arrays, By
 from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.spans import STEPS
@@ -48,12 +49,17 @@ class Risk(Result):
     @cached_property
     def breaches(self) -> pd.DataFrame:
         """Every breach, with its time."""
-        cases, observed, steps = self.panel.contents.cases, self.panel.observed, np.array(self.panel.about.steps)
+        observed, steps = self.panel.observed, np.array(self.panel.about.steps)
         frames = []
         for (model, level), var in self.limits.items():
             rows, columns = np.nonzero(observed > var if self.upper else observed < var)
-            origins = cases["origin"].array[rows]
-            keys = {"model": model, "level": level, "item": cases["item"].to_numpy()[rows], "origin": shown(origins)}
+            origins = self.panel.column("origin").array[rows]
+            keys = {
+                "model": model,
+                "level": level,
+                "item": self.panel.column("item").to_numpy()[rows],
+                "origin": shown(origins),
+            }
             when = {"horizon": steps[columns], "time": shown(origins + (steps[columns] - 1))}
             frames.append(pd.DataFrame(keys | when | {"observed": observed[rows, columns], "var": var[rows, columns]}))
         names = ["model", "level", "item", "origin", "horizon", "time", "observed", "var"]
@@ -67,7 +73,7 @@ class Risk(Result):
         """
         about, times, sign = self.panel.about, ticks(self.panel.column("origin")), -1 if self.upper else 1
         records = []
-        for item, rows in self.panel.contents.cases.groupby("item", sort=False).indices.items():
+        for item, rows in self.panel.rows_by("item").items():
             rows = rows[np.argsort(times[rows])]
             rows = rows[np.isfinite(self.panel.observed[rows, 0])]
             overlapping = bool((np.diff(times[rows]) < about.lead_time + about.steps[0]).any())

@@ -52,7 +52,7 @@ class Scores(Result):
     asked: tuple[str, ...]
     """The columns that `metrics=` added."""
     _panel: Panel
-    by_series: pd.DataFrame | None = None
+    _by_series: pd.DataFrame | None = None
 
     def style_of(self, column: str) -> Style:
         """With the target's unit only if the `column` is in it."""
@@ -221,7 +221,7 @@ def _chosen(panel: Panel, asked: Sequence[Metric], level: float, by: list[str]) 
     metrics["interval_score"] = Metric.named("interval_score", level=level)
     costly = []
     if samples := max((form.width for form in panel.forms.values() if form.joint), default=0):
-        dimensions = panel.contents.cases.groupby(["group", "origin"]).size().max()
+        dimensions = max(map(len, panel.rows_by("group", "origin").values()))
         pairs = {"crps_sum": 0, "energy": samples * samples, "variogram": 20 * samples * dimensions}
         costly = [name for name, count in pairs.items() if count * panel.observed.size > CHEAP_PAIRS]
         metrics |= {name: Metric.named(name) for name in pairs if name not in costly}

@@ -18,7 +18,6 @@ from gluonts_eval.errors import InputError, require_choice, require_count
 from gluonts_eval.metrics.builtin import value
 from gluonts_eval.metrics.loss import AnyLoss, Loss, choose_loss
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.windows import fan_at
 from gluonts_eval.present.chart import figure_from
 from gluonts_eval.present.charts.forecast import fan_chart
 from gluonts_eval.present.formats import Style, capital, labels, listing, percent, plural, shown, some
@@ -50,7 +49,7 @@ class Worst(Result):
             raise InputError(f"There is nothing to draw. {self.headline[0]}")
         charts, names = [], [name for name in self.style.groups if name not in WINDOW]
         for place, row in self.table.head(n if ax is None else 1).iterrows():
-            fan = fan_at(self.panel.contents, place, history)
+            fan = self.panel.fan(place, history)
             share = f" ({percent(row['share'])})" if np.isfinite(row["share"]) else ""
             title = f"{', '.join([*map(str, row[names]), fan.title])}\n{row['reason']}{share}"
             charts.append(fan_chart(fan, Style.of(self.panel), title=title))

@@ -12,14 +12,15 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtri
 
+from gluonts_eval.constants import STANDS_OUT
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.panel.entries import KNOWN_AHEAD, Entry, length, observed_until
 from gluonts_eval.panel.periods import cycle_length
 from gluonts_eval.stats.arrays import Array
 
 LATEST_STEPS, FEWEST_VALUES, LAGS, VALUES_PER_SLOT, FURTHEST_BAR = 3000, 40, 6, 5, 24
-# By how much the correlation must exceed the neighbours', and how often chance alone may reach significance.
-STANDS_OUT, FALSE_ALARMS = 0.2, 0.001
+# How often chance alone may reach significance.
+FALSE_ALARMS = 0.001
 SIDES = ("return", "size of the return")
 
 

@@ -19,7 +19,7 @@ from gluonts_eval.errors import InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.building import checked
 from gluonts_eval.panel.cases import PAST_COLUMNS, About, Contents
-from gluonts_eval.panel.entries import Entry, cut, fingerprint, length
+from gluonts_eval.panel.entries import Entry, fingerprint, length
 from gluonts_eval.panel.forecasts import InMemory, folded, seed_name
 from gluonts_eval.panel.provenance import DataSummary
 from gluonts_eval.present.formats import label
@@ -32,7 +32,7 @@ from gluonts_eval.store.runs import VERSION, about_of, library_versions, new_man
 from gluonts_eval.store.series_history import differs, read_series, with_history, write_edition
 
 
-class Ledger:
+class RunState:
     """Nothing is written before `begin`, so a call that is refused leaves the folder as it was."""
 
     def __init__(
@@ -102,11 +102,6 @@ class Ledger:
         """A part's series and cases."""
         cases, entries = self._keys.take(self.parts[part]), self.entries(self.edition if edition is None else edition)
         return {name: entries[name] for name in set(cases["series"].tolist())}, cases
-
-    def training_data(self, fit: int, lead_time: int, edition: int) -> list[Entry]:
-        schedule = replace(self.schedule, entries=self.entries(edition))
-        known = [cut(schedule.entries[name], stop, copy=False) for name, stop in schedule.known(fit, lead_time).items()]
-        return [entry for entry in known if np.isfinite(entry["target"]).any()]
 
     def begin(self, identities: Mapping[str, Identity]) -> None:
         """Enters the models that were accepted, and stores the plan."""

@@ -10,7 +10,7 @@ import numpy as np
 from gluonts_eval.backtesting import workers
 from gluonts_eval.backtesting.dispatch import Progress
 from gluonts_eval.backtesting.folder import discard_fits
-from gluonts_eval.backtesting.manifest import Ledger
+from gluonts_eval.backtesting.manifest import RunState
 from gluonts_eval.errors import InputError
 from gluonts_eval.models.saved import was_on_another_device
 from gluonts_eval.panel.cases import name_case
@@ -21,8 +21,8 @@ from gluonts_eval.store.files import read_bytes, read_table
 from gluonts_eval.store.manifest import Part
 from gluonts_eval.store.migrations import ONCE_AS_IT_WAS
 
-# Where nothing hints at a change, this many parts are redone, and more within this time or this share of the whole.
-FEWEST_PARTS, PROBE_SECONDS, PROBE_SHARE = 3, 5.0, 0.1
+# Where nothing hints at a change, this many parts are redone, spread from the first to the last.
+SAMPLED_PARTS = 4
 # As shares of a forecast's spread: with the same libraries on the same kind of machine, and with others.
 ROUNDING, OTHER_ROUNDING = 1e-4, 5e-3
 # Rounding now and then flips a sampler's choice to accept or reject, and the rest of that case is drawn anew.
@@ -39,110 +39,86 @@ class Mismatch:
     """Why the same model may have given it; empty if it cannot have."""
 
 
-def recognise(ledger: Ledger, owner: Progress) -> str:
+def recognise(state: RunState, owner: Progress) -> str:
     """Refuses a model that is not the one whose work is stored under its name. Returns a remark, or ""."""
-    name, identity, folder = owner.job.name, owner.identity, ledger.folder
-    stored = ledger.entry(name)
+    name, identity, folder = owner.job.name, owner.identity, state.folder
+    stored = state.entry(name)
     if folder is None or "description" not in stored:
-        stored["environment"] = ledger.environment
+        stored["environment"] = state.environment
         return ""
     setting = identity.change_from(stored["description"])
     # Another version of a library may give its objects other attributes.
-    elsewhere = _is_elsewhere(ledger, owner, folder)
+    elsewhere = _is_elsewhere(state, owner, folder)
     restated = not elsewhere and stored.get("state", identity.state) != identity.state
-    suspect, parts = bool(setting) or restated, _whole_parts(ledger, owner)
+    suspect, parts = bool(setting) or restated, _whole_parts(state, owner)
     trusted = identity.readable and not suspect
     if not parts:
         if not trusted:
             discard_fits(folder, owner.job.number)
             stored["fits"] = {}
-        stored.update({"parts": [], "environment": ledger.environment})
+        stored.update({"parts": [], "environment": state.environment})
         return ""
 
     subject, remedy = f'Model "{name}" in {folder}', "Give the changed model a new name, or use a new folder."
     if setting and identity.readable:
         raise InputError(f"{subject} was made with {setting}. {remedy}")
+    if workers.is_estimator(owner.model) and not suspect:
+        # Each fit that is looked at must be trained again.
+        latest = max(state.parts_of, key=lambda fit: max(set(state.parts_of[fit]) & set(parts), default=-1))
+        parts = {number: part for number, part in parts.items() if number in state.parts_of[latest]}
     remark = ""
-    for mismatch in _mismatches(
-        ledger, owner, parts, _choose(ledger, owner, parts, suspect, trusted), trusted, elsewhere
-    ):
-        if ledger.run.get("history_lost") and "edition" not in parts[mismatch.part]:
+    for mismatch in _mismatches(state, owner, parts, _choose(state, parts, suspect, trusted), trusted, elsewhere):
+        if state.run.get("history_lost") and "edition" not in parts[mismatch.part]:
             if not trusted:
-                advice = ONCE_AS_IT_WAS if ledger.manifest["version"] == 1 else "Give it a new name."
+                advice = ONCE_AS_IT_WAS if state.manifest["version"] == 1 else "Give it a new name."
                 raise InputError(f"{subject} cannot be checked without the oldest data. {advice}")
         elif mismatch.excuse and not setting:
             remark = f'Model "{name}" {mismatch.excuse}, so only the distribution of its forecasts was compared.'
         else:
             # Version 1 wrote a hash of the user's code among the settings, so that they always differ.
             change = f"was made with {setting}. It" if setting and "state" in stored else "has changed: it"
-            case = name_case(ledger.cases, ledger.parts[mismatch.part][mismatch.row])
+            case = name_case(state.cases, state.parts[mismatch.part][mismatch.row])
             raise InputError(f"{subject} {change} no longer gives the stored forecast for {case}. {remedy}")
     return remark
 
 
-def _is_elsewhere(ledger: Ledger, owner: Progress, folder: Path) -> bool:
+def _is_elsewhere(state: RunState, owner: Progress, folder: Path) -> bool:
     """Whether the libraries, the kind of machine or the device differ from those of the stored forecasts."""
-    now, then = ledger.environment, ledger.entry(owner.job.name)["environment"]
+    now, then = state.environment, state.entry(owner.job.name)["environment"]
     changed = any(then.get(key, now[key]) != now[key] for key in now.keys() - NOT_NUMERICAL)
     return changed or was_on_another_device(folder / "models" / f"{owner.job.number:03d}")
 
 
-def _whole_parts(ledger: Ledger, owner: Progress) -> dict[int, Part]:
+def _whole_parts(state: RunState, owner: Progress) -> dict[int, Part]:
     """Those with a receipt, and those that only the manifest still vouches for."""
-    assert ledger.folder is not None
+    assert state.folder is not None
     parts: dict[int, Part] = dict(owner.parts)
-    for number, part in enumerate(ledger.entry(owner.job.name)["parts"]):
+    for number, part in enumerate(state.entry(owner.job.name)["parts"]):
         if number not in parts:
             try:
-                read_bytes(ledger.folder, part)
+                read_bytes(state.folder, part)
             except InputError:
                 continue
             parts[number] = part
     return parts
 
 
-def _choose(
-    ledger: Ledger, owner: Progress, parts: Mapping[int, Part], suspect: bool, trusted: bool
-) -> dict[int, bool]:
+def _choose(state: RunState, parts: Mapping[int, Part], suspect: bool, trusted: bool) -> dict[int, bool]:
     """The parts to redo, and whether in full or only each series' last window.
 
-    An edit may show only late, early, in wild times or in one series, so those come first.
+    An edit may show only late, early, in wild times or in one series, so the sample has each of those.
     """
     numbers = sorted(parts)
     if suspect or trusted:
         return dict.fromkeys(numbers if suspect else numbers[-1:], True)
-    cases = ledger.cases
-    with np.errstate(all="ignore"):
-        wildness = np.nan_to_num(cases["volatility"].to_numpy() / cases["usual_volatility"].to_numpy())
-    wildest = max(numbers, key=lambda part: wildness[ledger.parts[part]].max())
-    of_each_series = cases[cases["part"].isin(numbers)].groupby("series")["part"].max().tolist()
-    shuffle = np.random.default_rng(ledger.edition).permutation
-    order = dict.fromkeys(map(int, [numbers[-1], numbers[0], wildest, *shuffle(of_each_series), *shuffle(numbers)]))
-
-    fit_of = cases["fit"].to_numpy()
-    fits = [record for fit in ledger.parts_of if (record := workers.stored_fit(owner.job, fit))]
-    fits = fits or list(ledger.entry(owner.job.name).get("fits", {}).values())
-    # Medians, because a first call also pays for imports.
-    per_fit = float(np.median([fit["seconds"] for fit in fits] or [0]))
-    per_part = float(np.median([receipt["seconds"] for receipt in owner.parts.values()] or [0]))
-    left = max(PROBE_SECONDS, PROBE_SHARE * (per_fit * len(fits) + per_part * len(parts))) + per_fit
-    chosen, refitted = dict[int, bool](), set[int]()
-    for part in order:
-        fit = fit_of[ledger.parts[part][0]]
-        cost = per_part + per_fit * (fit not in refitted)
-        if not chosen or cost <= left or (len(chosen) < FEWEST_PARTS and cost == per_part):
-            chosen[part] = True
-            refitted.add(fit)
-            left -= cost
-    if ledger.schedule.windows * PROBE_SHARE >= 1:
-        for part in of_each_series:
-            if not fits or fit_of[ledger.parts[part][0]] in refitted:
-                chosen.setdefault(part, False)
-    return chosen
+    cases = state.cases[state.cases["part"].isin(numbers)]
+    wildest = cases["part"][(cases["volatility"] / cases["usual_volatility"]).fillna(0).idxmax()]
+    spread = [numbers[place] for place in np.linspace(0, len(numbers) - 1, SAMPLED_PARTS).astype(int)]
+    return dict.fromkeys(cases.groupby("series")["part"].max(), False) | dict.fromkeys([wildest, *spread], True)
 
 
 def _mismatches(
-    ledger: Ledger,
+    state: RunState,
     owner: Progress,
     parts: Mapping[int, Part],
     chosen: Mapping[int, bool],
@@ -150,18 +126,18 @@ def _mismatches(
     elsewhere: bool,
 ) -> Iterator[Mismatch]:
     """A model that raises an error here has failed, and its stored work stays as it is."""
-    assert ledger.folder is not None
-    folder, stored = ledger.folder, ledger.entry(owner.job.name)
+    assert state.folder is not None
+    folder, stored = state.folder, state.entry(owner.job.name)
     rounding = OTHER_ROUNDING if elsewhere else ROUNDING
 
     def predictor_of(fit: int) -> Any:
         if not workers.is_estimator(owner.model):
             return owner.sent
-        return owner.start_fit(ledger, fit, afresh=not trusted).result()[0]
+        return owner.start_fit(state, fit, afresh=not trusted).result()[0]
 
     def redo(predictor: Any, part: int, in_full: bool = True) -> tuple[Form, Array, Array] | None:
         """The form, and the old and new values. None if the form has changed."""
-        entries, cases = ledger.part(part, parts[part].get("edition", 0))
+        entries, cases = state.part(part, parts[part].get("edition", 0))
         kept = in_full | (cases["origin"] == cases.groupby("series")["origin"].transform("max")).to_numpy()
         batched = parts[part].get("batched", False)
         made = owner.submit(workers.forecast_cases, owner.job, predictor, entries, cases[kept], batched).result()[0]
@@ -178,7 +154,7 @@ def _mismatches(
         if (redone := redo(predictor, part)) is None:
             return Mismatch(part, 0, "")
         form, old, new = redone
-        moved = moved_cases(form, old, new, rounding) & ~np.isin(ledger.parts[part], stored.get("blind", []))
+        moved = moved_cases(form, old, new, rounding) & ~np.isin(state.parts[part], stored.get("blind", []))
         if not moved.any():
             return None
         excuse = ""
@@ -192,7 +168,7 @@ def _mismatches(
         return Mismatch(part, int(moved.argmax()), excuse)
 
     try:
-        for fit, numbers in ledger.parts_of.items():
+        for fit, numbers in state.parts_of.items():
             if wanted := [part for part in numbers if part in chosen]:
                 predictor = predictor_of(fit)
                 yield from filter(None, (mismatch(predictor, fit, part) for part in wanted))

@@ -12,7 +12,7 @@ from gluonts_eval.backtesting.failures import add_note, require_room
 from gluonts_eval.backtesting.folder import Earlier, claim, require_same_settings, stored_run, take_up
 from gluonts_eval.backtesting.identity import identify
 from gluonts_eval.backtesting.leaks import refuse_leaks
-from gluonts_eval.backtesting.manifest import Ledger
+from gluonts_eval.backtesting.manifest import RunState
 from gluonts_eval.backtesting.resume_check import recognise
 from gluonts_eval.backtesting.saved_models import keep_model
 from gluonts_eval.backtesting.schedule import Schedule
@@ -128,26 +128,26 @@ def backtest(
 
     with claim(folder) as manifest:
         earlier = take_up(folder, manifest, entries)
-        ledger = _plan(folder, earlier, settings, unit, reading)
-        if ledger.settings["is_return"] and not trust_covariates:
+        state = _plan(folder, earlier, settings, unit, reading)
+        if state.settings["is_return"] and not trust_covariates:
             refuse_leaks(earlier.entries, prediction_length + settings["lead_time"])
-        remarks = earlier.remarks + _check_models(models, ledger.schedule)
-        models = ledger.with_seeds(models, seeds)
-        owners = [Progress.of(ledger, name, model, identify(model), executor) for name, model in models.items()]
-        _require_room(ledger, owners)
-        remarks += [recognise(ledger, owner) for owner in owners]
-        if ledger.revised:
-            remarks.append(f"This data revises {ledger.revised:,} stored outcome(s). They were updated.")
+        remarks = earlier.remarks + _check_models(models, state.schedule)
+        models = state.with_seeds(models, seeds)
+        owners = [Progress.of(state, name, model, identify(model), executor) for name, model in models.items()]
+        _require_room(state, owners)
+        remarks += [recognise(state, owner) for owner in owners]
+        if state.revised:
+            remarks.append(f"This data revises {state.revised:,} stored outcome(s). They were updated.")
         for remark in filter(None, remarks):
             warnings.warn(remark, stacklevel=2)
-        ledger.begin({owner.job.name: owner.identity for owner in owners if owner.error is None})
+        state.begin({owner.job.name: owner.identity for owner in owners if owner.error is None})
         for owner in owners:
-            if folder and owner.error is None and owner.job.name not in ledger.seed_of:
-                keep_model(folder, ledger.entry(owner.job.name), owner.model)
-        complete(ledger, owners, progress)
+            if folder and owner.error is None and owner.job.name not in state.seed_of:
+                keep_model(folder, state.entry(owner.job.name), owner.model)
+        complete(state, owners, progress)
         errors = {owner.job.name: owner.error for owner in owners if owner.error is not None}
         finished = [name for name in models if name not in errors]
-        panel = ledger.panel(finished, list(errors)) if finished else None
+        panel = state.panel(finished, list(errors)) if finished else None
 
     for name, error in errors.items():
         if panel is None or folder is None:
@@ -162,7 +162,7 @@ def backtest(
     return panel
 
 
-def _plan(folder: Path | None, earlier: Earlier, given: Mapping[str, Any], unit: str, reading: str) -> Ledger:
+def _plan(folder: Path | None, earlier: Earlier, given: Mapping[str, Any], unit: str, reading: str) -> RunState:
     """What the call leaves open is taken from the stored run, or else from the data."""
     settings, entries, manifest = dict(given), earlier.entries, earlier.manifest
     freq, horizon = next(iter(entries.values()))["start"].freq, settings["prediction_length"]
@@ -181,7 +181,7 @@ def _plan(folder: Path | None, earlier: Earlier, given: Mapping[str, Any], unit:
         schedule = Schedule.unplaced(entries, stored).continuing(manifest["backtest"], set(earlier.last_origins))
         require_same_settings(stored, settings, schedule.windows, folder)
     steps, facts = tuple(range(1, horizon + 1)), {key: settings[key] for key in ("is_return", "lead_time", "season")}
-    return Ledger(folder, earlier, schedule, settings, About(steps, unit, **facts, provenance={"reading": reading}))
+    return RunState(folder, earlier, schedule, settings, About(steps, unit, **facts, provenance={"reading": reading}))
 
 
 def _check_models(models: Mapping[str, Any], schedule: Schedule) -> list[str]:
@@ -197,18 +197,18 @@ def _check_models(models: Mapping[str, Any], schedule: Schedule) -> list[str]:
     return remarks
 
 
-def _require_room(ledger: Ledger, owners: Sequence[Progress]) -> None:
+def _require_room(state: RunState, owners: Sequence[Progress]) -> None:
     left, sizes = [], []
     for owner in owners:
-        left.append(sum(len(rows) for part, rows in ledger.parts.items() if part not in owner.parts))
+        left.append(sum(len(rows) for part, rows in state.parts.items() if part not in owner.parts))
         output = getattr(owner.model, "distr_output", None) or getattr(owner.model, "forecast_generator", None)
         width = len(getattr(output, "quantiles", ())) or owner.job.num_samples
         sizes.append(owner.job.horizon * next((part["form"]["width"] for part in owner.parts.values()), width))
-    require_room(left, sizes, max(sizes) * max(map(len, ledger.parts.values())), ledger.folder)
+    require_room(left, sizes, max(sizes) * max(map(len, state.parts.values())), state.folder)
 
 
 def _warn_of_unread_fields(panel: Panel, given: set[str]) -> None:
-    read = [model.record.get("fields_read") for model in panel.contents.forecasts.values()]
+    read = [model.record.get("fields_read") for model in panel.forecasts.values()]
     if None not in read and (unread := given.difference(*(fields or () for fields in read))):
         warnings.warn(
             f"The data has {' and '.join(sorted(unread))}, which no model read: the forecasts are the same without. "

@@ -12,7 +12,7 @@ import pandas as pd
 from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.building import Stretch, build_cases
 from gluonts_eval.panel.cases import About, RecentPast, lacks_history
-from gluonts_eval.panel.entries import Entry, end, items_of, length, observed_until, position
+from gluonts_eval.panel.entries import Entry, cut, end, items_of, length, observed_until, position
 from gluonts_eval.panel.periods import steps_needed
 from gluonts_eval.panel.validation import NO_HISTORY
 from gluonts_eval.present.formats import label
@@ -116,6 +116,10 @@ class Schedule:
             shift = self.first_origins[name] - self.anchors[0] if self.own_cutoffs else 0
             stops[name] = min(max(position(entry, shared + shift), 0), length(entry))
         return stops
+
+    def training_data(self, fit: int, lead_time: int) -> list[Entry]:
+        known = [cut(self.entries[name], stop, copy=False) for name, stop in self.known(fit, lead_time).items()]
+        return [entry for entry in known if np.isfinite(entry["target"]).any()]
 
     @cached_property
     def training_note(self) -> str:

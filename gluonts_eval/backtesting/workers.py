@@ -115,18 +115,18 @@ def forecast_cases(
     predictor, rows_of = unpacked(predictor), dict[tuple[str, int], list[int]]()
     for row, window in enumerate(zip(cases["series"].tolist(), cases["origin"].array.asi8.tolist(), strict=True)):
         rows_of.setdefault(window, []).append(row)
-    windows, asker = sorted(rows_of), _Asker(job, predictor, entries)
+    windows, forecaster = sorted(rows_of), _Forecaster(job, predictor, entries)
     with isolated(job.threads):
-        answers = asker.together(windows) if batched and len(windows) > 1 else []
+        answers = forecaster.together(windows) if batched and len(windows) > 1 else []
         batched = bool(answers)
-        answers = answers or [asker.alone(window) for window in windows]
+        answers = answers or [forecaster.alone(window) for window in windows]
     order = np.array([row for window in windows for row in rows_of[window]])
     form, values = stack_forecasts(job.name, [piece for _, piece in answers], cases.iloc[order], job.horizon)
-    notes = [*notes_of(forecast for forecast, _ in answers), *asker.notes]
+    notes = [*notes_of(forecast for forecast, _ in answers), *forecaster.notes]
     return checked_forecasts(job.name, form, values[np.argsort(order)], cases, notes), batched
 
 
-class _Asker:
+class _Forecaster:
     """Puts windows, each a series' name and an origin's ordinal, to a predictor, and checks what comes back."""
 
     def __init__(self, job: Job, predictor: Any, entries: Mapping[str, Entry]) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from gluonts_eval.checks.base import Check, Figures
 from gluonts_eval.checks.status import HEAVY_TAILS, LOPSIDED, THIN_TAILS, TOO_HIGH, TOO_LOW, TOO_NARROW, TOO_WIDE
+from gluonts_eval.constants import COMMON_LEVEL, TOLERANCE
 from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.engine.tally import Tally, tested_across
 from gluonts_eval.panel.forecasts import Form
@@ -17,9 +18,7 @@ from gluonts_eval.stats.arrays import INTERVAL_LEVELS, Array, central
 from gluonts_eval.stats.marginals.base import Marginals
 from gluonts_eval.stats.uniformity import share_below
 
-# Intervals this wide are missed often enough to show how misses cluster.
-COMMON_LEVEL = 0.8
-MAIN_LEVEL, TOLERANCE = 0.9, 0.03
+MAIN_LEVEL = 0.9
 # An interval that is unbounded more often than this holds everything and says nothing.
 MOST_UNBOUNDED = 0.05
 
@@ -124,7 +123,7 @@ class ShareBelow(Check):
         forecast = cells.as_observed(model)
         low, high = forecast.pit_range
         if cells.forms[model].kind == "quantiles":
-            # How much weight lies on a tie is not known, so both readings are kept.
+            # How much weight lies on a tie is not known, so it is counted both ways.
             return np.dstack([high <= self.level, low < self.level])
         return share_below(low, high, np.array([self.level, self.level]))
 

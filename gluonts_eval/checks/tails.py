@@ -9,6 +9,7 @@ from scipy.special import stdtr
 
 from gluonts_eval.checks.base import Check, Figures
 from gluonts_eval.checks.status import TOO_DEEP, TOO_FEW, TOO_MANY
+from gluonts_eval.constants import BREACH_TOLERANCE, COMMON_TAIL, DEPTH_TOLERANCE, FEWEST_BREACHES
 from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.engine.tally import Tally, tested_across
 from gluonts_eval.panel.forecasts import Form
@@ -19,10 +20,8 @@ from gluonts_eval.stats.tails import tail_share
 
 # Banks report the expected shortfall at 97.5%.
 VAR_LEVELS, SHORTFALL_LEVEL = (0.95, 0.975, 0.99), 0.975
-BREACH_TOLERANCE, DEPTH_TOLERANCE = 1.5, 1.1
-# This tail is breached often enough to show how breaches cluster.
-COMMON_TAIL = 0.1
-FEWEST_BREACHES, FEWEST_TAIL_SAMPLES = 10, 2
+# A mean of the tail needs more than one sample in it.
+FEWEST_TAIL_SAMPLES = 2
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """`gluonts-eval backtest` and `demo`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -17,7 +16,6 @@ from gluonts_eval.cli.defaults import Windows, choose_windows
 from gluonts_eval.cli.downloads import Download, read_download
 from gluonts_eval.cli.workers import executor_for
 from gluonts_eval.errors import InputError
-from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import to_periods
 from gluonts_eval.panel.provenance import Provenance
 from gluonts_eval.panel.target import looks_like_prices
@@ -68,6 +66,7 @@ def demo_command(
     _backtest(Download(log_returns(prices), prices, None, {}), run, Judging(), jobs)
 
 
+@options.taking(options.JUDGING, options.PRICE_FILES)
 def backtest_command(
     context: typer.Context,
     files: options.Files,
@@ -101,26 +100,9 @@ def backtest_command(
     epochs: Epochs = None,
     seed: Seed = None,
     seeds: Annotated[int | None, Option(min=1, help="Train each network this many times, as one model.")] = None,
-    baseline: options.Baseline = None,
-    metrics: options.MetricNames = None,
-    scaled: options.Scaled = None,
-    recalibrate: options.Recalibrate = None,
-    portfolio: options.Weights = None,
-    var_levels: options.VarLevels = None,
-    fail_on: options.FailOn = None,
     jobs: options.Jobs = 1,
     scheduler: options.Scheduler = None,
-    time_column: options.TimeColumn = None,
-    price_column: options.PriceColumn = None,
-    asset_column: options.AssetColumn = None,
-    volume_column: options.VolumeColumn = None,
-    dayfirst: options.DayFirst = None,
-    timezone: options.Timezone = None,
-    decimal: options.Decimal = None,
-    duplicates: options.Duplicates = None,
-    bar: options.Bar = None,
-    sheet: options.SheetName = None,
-    stamps: options.StampSide = None,
+    **_: Any,
 ) -> None:
     """Backtest models on your own price files, and write a report.
 
@@ -164,8 +146,7 @@ def _backtest(download: Download, run: Run, judging: Judging, jobs: int, schedul
         panel = backtest(models, data, out=run.out, executor=executor, past=download.past, **settings)
         made = Provenance(command=options.command_line(), read_with=download.read_with)
         _record(run.out, made)
-        about = replace(panel.about, provenance=panel.about.provenance | made)
-        conclude(Panel(panel.contents._replace(about=about), panel.source), run.out / "report.html", judging, executor)
+        conclude(panel.described(**made), run.out / "report.html", judging, executor)
 
 
 def _models(run: Run, stored: Manifest | None, horizon: int, freq: str, is_return: bool) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from gluonts_eval.constants import LONG_RUN
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.periods import cycle_length, default_stride, steps_needed
-from gluonts_eval.stats.hac import LONG_RUN
 
 MOST_WINDOWS, MOST_CASES, MOST_FITS, LONGEST_HORIZON = 1000, 4000, 4, 24
 RETURNS_TO_LEARN_FROM, LEVELS_TO_LEARN_FROM, AMPLE = 100, 48, 500
@@ -23,7 +23,7 @@ class Windows(NamedTuple):
 
 
 def choose_windows(length: int, series: int, freq: pd.DateOffset, is_return: bool, given: Windows) -> Windows:
-    """All but the first third of the data, or its first half if that is little; failing which, a shorter horizon."""
+    """Tests on the last two thirds of the data, or on the last half if it is short. If need be, the horizon shrinks."""
 
     def stride(steps: int) -> int:
         return given.stride or (default_stride(steps, freq) if is_return else steps)

@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from gluonts_eval.backtesting.folder import stored_run
-from gluonts_eval.cli.options import listed
+from gluonts_eval.cli.options import PRICE_FILES, listed
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.entries import PAST_NAMES
+from gluonts_eval.present.formats import whole_in
 from gluonts_eval.readers.prices.closes import read_prices
 from gluonts_eval.readers.prices.ohlcv import bar_covariates, read_bars
 from gluonts_eval.readers.prices.returns import log_returns
 from gluonts_eval.store.series_history import read_series
-
-COLUMNS = ("time_column", "price_column", "asset_column", "volume_column")
-READ_OPTIONS = (*COLUMNS, "dayfirst", "timezone", "decimal", "duplicates", "bar", "sheet", "stamps")
 
 
 class Download(NamedTuple):
@@ -29,7 +27,7 @@ class Download(NamedTuple):
 
 def read_download(files: Sequence[str], options: Mapping[str, Any], folder: Path) -> Download:
     """`options` are all of the command's, by name. What they leave open is as in the run in `folder`."""
-    read_with = {name: options[name] for name in READ_OPTIONS if options[name] is not None}
+    read_with = {name: options[name] for name in PRICE_FILES if options[name] is not None}
     is_return, names, unit = not options.get("as_is"), listed(options.get("past")), ""
     if run := stored_run(folder):
         read_with = run["about"]["provenance"].get("read_with", {}) | read_with
@@ -46,7 +44,7 @@ def read_download(files: Sequence[str], options: Mapping[str, Any], folder: Path
     data = log_returns(values) if is_return else values
     if not data.count().any():
         raise InputError("No two prices are one bar apart, so there is no return. Choose a longer --bar.")
-    if is_return and unit == "%":
-        data *= 100
+    if is_return:
+        data *= whole_in(unit)
     past = None if bars is None else bar_covariates(bars, names)
     return Download(data, values if is_return else None, past, read_with)

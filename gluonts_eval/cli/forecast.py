@@ -1,6 +1,6 @@
 """`gluonts-eval forecast`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -15,6 +15,7 @@ from gluonts_eval.store import journal
 from gluonts_eval.store.runs import read_manifest
 
 
+@options.taking(options.PRICE_FILES)
 def forecast_command(
     context: typer.Context,
     run: options.RunFolder,
@@ -34,17 +35,7 @@ def forecast_command(
         Option(metavar="[NAME=]MODULE:NAME", help="A model of your own that the run cannot make again. Repeatable."),
     ] = None,
     as_json: options.Json = None,
-    time_column: options.TimeColumn = None,
-    price_column: options.PriceColumn = None,
-    asset_column: options.AssetColumn = None,
-    volume_column: options.VolumeColumn = None,
-    dayfirst: options.DayFirst = None,
-    timezone: options.Timezone = None,
-    decimal: options.Decimal = None,
-    duplicates: options.Duplicates = None,
-    bar: options.Bar = None,
-    sheet: options.SheetName = None,
-    stamps: options.StampSide = None,
+    **_: Any,
 ) -> None:
     """Forecast the window after the files with a run's models, and write it in the run's journal.
 

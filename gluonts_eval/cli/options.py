@@ -1,10 +1,12 @@
 """The options that several commands share, and how options are spelt and read."""
 
+import inspect
 import math
 import re
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -78,18 +80,37 @@ Json = Annotated[
     Path | None, Option("--json", metavar="FILE", help='Also write it all as JSON. With "-", print only that.')
 ]
 
-TimeColumn = Annotated[str | None, Option(help="Its name, or its number from 1.")]
-PriceColumn = Annotated[str | None, Option(help="Its name, or its number from 1.")]
-AssetColumn = Annotated[str | None, Option(help="The column that names each row's asset.")]
-VolumeColumn = Annotated[str | None, Option(help="For --past volume: its name, or its number from 1.")]
-DayFirst = Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")]
-Timezone = Annotated[str | None, Option(help="The zone of times that state none. [default: UTC]")]
-Decimal = Annotated[str | None, Option(help='The decimal mark, "." or ",".')]
-Duplicates = Annotated[str | None, Option(help='Keep the "first" or "last" of rows with one time.')]
-Bar = Annotated[str | None, Option(help='Take the last price of each bar of this length, such as "1h", "1W" or "1M".')]
-SheetName = Annotated[str | None, Option(help="The sheet of a workbook.")]
+TIMES_AND_NUMBERS = {
+    "dayfirst": Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")],
+    "timezone": Annotated[str | None, Option(help="The zone of times that state none. [default: UTC]")],
+    "decimal": Annotated[str | None, Option(help='The decimal mark, "." or ",".')],
+    "sheet": Annotated[str | None, Option(help="The sheet of a workbook.")],
+}
+PRICE_FILES = TIMES_AND_NUMBERS | {
+    "time_column": Annotated[str | None, Option(help="Its name, or its number from 1.")],
+    "price_column": Annotated[str | None, Option(help="Its name, or its number from 1.")],
+    "asset_column": Annotated[str | None, Option(help="The column that names each row's asset.")],
+    "volume_column": Annotated[str | None, Option(help="For --past volume: its name, or its number from 1.")],
+    "duplicates": Annotated[str | None, Option(help='Keep the "first" or "last" of rows with one time.')],
+    "bar": Annotated[str | None, Option(help='Take the last price of each bar of this length, such as "1h" or "1W".')],
+    "stamps": Annotated[str | None, Option(help='Whether a time marks its bar\'s "open" or "close". [default: open]')],
+}
+JUDGING = {"baseline": Baseline, "metrics": MetricNames, "scaled": Scaled, "recalibrate": Recalibrate}
+JUDGING |= {"portfolio": Weights, "var_levels": VarLevels, "fail_on": FailOn}
 
-StampSide = Annotated[str | None, Option(help='Whether a time marks its bar\'s "open" or "close". [default: open]')]
+
+def taking(*groups: Mapping[str, Any]) -> Callable[[Any], Any]:
+    """Gives a command groups of options that have no default, in place of its last parameter, `**_`."""
+
+    def extend(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None)
+        shared = [keyword(name, annotation=kind) for group in groups for name, kind in group.items()]
+        command.__signature__ = inspect.Signature([*own, *shared])
+        command.__annotations__ |= {parameter.name: parameter.annotation for parameter in shared}
+        return command
+
+    return extend
 
 
 def as_flag(name: str, value: object, flags: Mapping[Any, str] = FLAGS) -> str:

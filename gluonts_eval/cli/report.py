@@ -1,6 +1,5 @@
 """`gluonts-eval report`, of a stored run or of a table of forecasts made elsewhere."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,6 +38,7 @@ def _column(role: str, text: str) -> Any:
     return Option(TABLE_FLAGS[role], metavar="NAME", help=f"In a table, the column of {text}.")
 
 
+@options.taking(options.JUDGING, options.TIMES_AND_NUMBERS)
 def report_command(
     context: typer.Context,
     source: Annotated[Path, Argument(metavar="RUN|TABLE", help="A run folder, its journal, or a table of forecasts.")],
@@ -46,13 +46,6 @@ def report_command(
         Path | None, Option(help="A .html file, or a folder for report.html. [default: RUN, or TABLE-report beside it]")
     ] = None,
     models: Annotated[str | None, Option(help="Comma-separated. [default: all]")] = None,
-    baseline: options.Baseline = None,
-    metrics: options.MetricNames = None,
-    scaled: options.Scaled = None,
-    recalibrate: options.Recalibrate = None,
-    portfolio: options.Weights = None,
-    var_levels: options.VarLevels = None,
-    fail_on: options.FailOn = None,
     jobs: options.Jobs = 1,
     scheduler: options.Scheduler = None,
     item: Annotated[list[str] | None, _column("item", "series names. Repeatable")] = None,
@@ -78,10 +71,7 @@ def report_command(
     prediction_length: Annotated[
         int | None, Option("--horizon", min=1, help="The steps in each window, for a table with no origin or cutoff.")
     ] = None,
-    decimal: options.Decimal = None,
-    dayfirst: options.DayFirst = None,
-    timezone: options.Timezone = None,
-    sheet: options.SheetName = None,
+    **_: Any,
 ) -> None:
     """Write the report of a stored run, or of a table of forecasts and outcomes. No model is loaded.
 
@@ -103,9 +93,8 @@ def report_command(
     else:
         panel, page = load(source, models=names), out or source
     judging = judging.checked(panel.models, panel.items, panel.about.is_return)
-    provenance = panel.about.provenance.copy()
-    provenance["command"] = "\n".join(filter(None, [provenance.get("command"), options.command_line()]))
-    panel = Panel(panel.contents._replace(about=replace(panel.about, provenance=provenance)), panel.source)
+    commands = [panel.about.provenance.get("command"), options.command_line()]
+    panel = panel.described(command="\n".join(filter(None, commands)))
     with executor_for(jobs, scheduler) as executor:
         conclude(panel, page if page.suffix.lower() in (".html", ".htm") else page / "report.html", judging, executor)
 
@@ -117,4 +106,4 @@ def _read_table(path: Path, models: list[str] | None, given: dict[str, Any]) -> 
     arguments = "".join(
         f", {name}={value!r}" for name, value in ({"models": models} | given | paths).items() if value is not None
     )
-    return Panel(panel.contents, f"ge.Panel.from_frame({shown_path(path)!r}{arguments})")
+    return panel.described(f"ge.Panel.from_frame({shown_path(path)!r}{arguments})")

@@ -35,7 +35,7 @@ def executor_for(jobs: int, scheduler: str | None) -> Iterator[Executor | None]:
 
 
 class _Pool(ProcessPoolExecutor):
-    """Its work is ended, not cancelled: before Python 3.12, a pool that breaks trips over its cancelled work."""
+    """It ends its workers and cancels nothing, because before Python 3.12 a broken pool fails on cancelled work."""
 
     def submit(self, *arguments: Any, **options: Any) -> Future[Any]:
         future = super().submit(*arguments, **options)

@@ -1,8 +1,11 @@
 """Reading many forecasts at once, under GluonTS's conventions for their means and quantiles."""
 
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,25 +19,6 @@ from gluonts_eval.stats.kernel import scan
 from gluonts_eval.stats.marginals import Marginals, SortedSamples
 
 BLOCK_VALUES, BLOCK_ROWS = 2**21, 512
-
-
-class Points(NamedTuple):
-    """A block's forecasts as GluonTS's metrics see them."""
-
-    mean: Array
-    has_mean: Array
-    quantiles: Array
-    """(level, item, step)"""
-
-
-class Group(NamedTuple):
-    """The forecasts of a batch that have one form."""
-
-    rows: list[int]
-    form: Form
-    marginals: Marginals
-    absent: Array
-    """The cells whose forecast holds a NaN."""
 
 
 class _Presorted(SortedSamples):
@@ -60,63 +44,104 @@ class _Presorted(SortedSamples):
 
 
 class Block:
-    """The Evaluator's univariate forecasts of one form and length. Fill it, `sort` it, `read` it, then `clear` it."""
+    """Forecasts of one form and length, with a row for each dimension. Fill it, `sort` it, read it, then `clear` it."""
 
-    def __init__(self, form: Form, steps: int, dtype: Any, levels: Array, most: int = BLOCK_ROWS) -> None:
-        self.form, self.levels = form, levels
-        self.capacity = max(1, min(most, BLOCK_VALUES // (steps * form.width)))
-        self.values = np.empty((self.capacity, steps, form.width), dtype)
-        self.observed = np.empty((self.capacity, steps))
+    def __init__(
+        self, form: Form, steps: int, dtype: Any, capacity: int | None = None, threads: int | None = None
+    ) -> None:
+        self.form, self.threads = form, threads
+        self.capacity = capacity or max(1, min(BLOCK_ROWS, BLOCK_VALUES // (steps * form.width)))
+        self._values = np.empty((self.capacity, steps, form.width), dtype)
+        self._observed = np.empty((self.capacity, steps))
         self.clear()
 
     def clear(self) -> None:
         self.rows: list[int] = []
-        """Each forecast's row in the item table."""
-        self._asked: dict[int, tuple[Array | None, Array]] = {}
-        self._stored: dict[tuple[str, ...], dict[int, Array]] = {}
+        """For each row, the number of its forecast."""
+        self._own_class: dict[int, Any] = {}
+        self._quantile_arrays: dict[tuple[str, ...], dict[int, Array]] = {}
+        for cached in ("marginals", "_quantile_readers"):
+            vars(self).pop(cached, None)
 
     def add(self, row: int, forecast: Any, values: Array, outcomes: Array) -> None:
         """`values` are those of `read_forecast`."""
-        place, kind = len(self.rows), type(forecast)
-        self.values[place] = values
-        self.observed[place] = outcomes
-        self.rows.append(row)
+        first, kind = len(self.rows), type(forecast)
+        self.rows += [row] * len(values)
+        self._values[first : len(self.rows)] = values
+        self._observed[first : len(self.rows)] = outcomes
         if kind is QuantileForecast:
-            self._stored.setdefault(tuple(forecast.forecast_keys), {})[place] = forecast.forecast_array.copy()
-        elif kind is not SampleForecast and not _reads_its_samples(kind):
-            self._asked[place] = self._ask(forecast, values[0])
+            self._quantile_arrays.setdefault(tuple(forecast.forecast_keys), {})[first] = forecast.forecast_array.copy()
+        elif kind is not SampleForecast and not _inherits(kind, SampleForecast):
+            self._own_class[first] = forecast
 
     def sort(self) -> None:
         """For samples this is one long call that frees the interpreter, so a thread can do it while others fill."""
-        _sort(self.form, self.values[: len(self.rows)])
+        values = self._values[: len(self.rows)]
+        if self.form.kind == "samples":
+            values.sort()
+        elif self.form.kind == "quantiles":
+            quantiles = values[..., : len(self.form.levels)]
+            quantiles[np.isnan(quantiles).any(axis=-1)] = np.nan
+            quantiles.sort()
 
-    def read(self, threads: int) -> tuple[Marginals, Points]:
-        count = len(self.rows)
-        observed = self.observed[:count]
-        forecast = _marginals(self.form, observed, self.values[:count], threads)
-        has_mean = np.ones(count, bool)
-        if isinstance(forecast, SortedSamples):
-            mean, quantiles = forecast.mean.copy(), _sample_quantiles(forecast, self.levels)
+    @property
+    def observed(self) -> Array:
+        return self._observed[: len(self.rows)]
+
+    @property
+    def absent(self) -> Array:
+        """The cells whose forecast holds a NaN. Sorting has put one among samples last."""
+        values = self._values[: len(self.rows)]
+        return np.asarray(np.isnan(values[..., -1:] if self.form.kind == "samples" else values).any(axis=-1))
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        values = self._values[: len(self.rows)]
+        if self.form.kind == "samples":
+            return _Presorted(self.observed, values, self.threads)
+        return self.form.marginals(self.observed, values)
+
+    def means(self) -> tuple[Array, Array]:
+        """As GluonTS's metrics see them, (row, step); and which rows have one."""
+        means, has_mean = np.empty(self.observed.shape), np.ones(len(self.rows), bool)
+        if self.form.kind == "samples":
+            means[:] = self.marginals.mean
+        for rows, read in self._quantile_readers:
+            means[rows] = read("mean")
+        for first, forecast in self._own_class.items():
+            own = mean_of(forecast)
+            has_mean[self._rows_from(first)] = own is not None
+            means[self._rows_from(first)] = np.nan if own is None else np.transpose(own)
+        return means, has_mean
+
+    def quantiles(self, levels: Array) -> Array:
+        """As GluonTS's metrics see them, (level, row, step)."""
+        if self.form.kind == "samples":
+            found = _sample_quantiles(cast(SortedSamples, self.marginals), levels)
+        elif self.form.kind == "distribution":
+            found = np.moveaxis(self.marginals.quantile(levels), -1, 0)
         else:
-            mean, quantiles = np.empty(observed.shape), np.empty((len(self.levels), *observed.shape))
-        for keys, arrays in self._stored.items():
-            read, places = _quantile_reader(keys, list(arrays.values())), list(arrays)
-            mean[places] = read("mean")[:, 0]
-            quantiles[:, places] = [read(level)[:, 0] for level in self.levels.tolist()]
-        for place, (own_mean, own_quantiles) in self._asked.items():
-            has_mean[place] = own_mean is not None
-            mean[place] = np.nan if own_mean is None else np.ravel(own_mean)
-            quantiles[:, place] = own_quantiles
-        return forecast, Points(mean, has_mean, quantiles)
+            found = np.empty((len(levels), *self.observed.shape))
+        for rows, read in self._quantile_readers:
+            found[:, rows] = [read(level) for level in levels.tolist()]
+        for first, forecast in self._own_class.items():
+            if not (self.form.kind == "distribution" and _reads_its_distribution(type(forecast))):
+                # Plain torch distributions often lack an inverse CDF.
+                with suppress(NotImplementedError):
+                    own = [np.transpose(forecast.quantile(level)) for level in levels.tolist()]
+                    found[:, self._rows_from(first)] = np.reshape(own, (len(levels), -1, found.shape[-1]))
+        return found
 
-    def _ask(self, forecast: Any, values: Array) -> tuple[Array | None, Array]:
-        """The mean and quantiles that a forecast of any other class gives for itself."""
-        try:
-            quantiles = np.array([np.ravel(forecast.quantile(level)) for level in self.levels.tolist()])
-        except NotImplementedError:
-            # Plain torch distributions often lack an inverse CDF.
-            quantiles = self.form.marginals(np.zeros(len(values)), values).quantile(self.levels).T
-        return mean_of(forecast), quantiles
+    def _rows_from(self, first: int) -> slice:
+        return slice(first, bisect_right(self.rows, self.rows[first]))
+
+    @cached_property
+    def _quantile_readers(self) -> list[tuple[Array, Callable[[Any], Array]]]:
+        readers = []
+        for keys, arrays in self._quantile_arrays.items():
+            rows = np.array(list(arrays))[:, None] + np.arange(self._rows_from(0).stop)
+            readers.append((rows.ravel(), _quantile_reader(keys, list(arrays.values()))))
+        return readers
 
 
 class Batch:
@@ -126,92 +151,54 @@ class Batch:
     """
 
     def __init__(self, forecasts: Sequence[Any], label: Array, allow_nan: bool) -> None:
-        self.forecasts, self.allow_nan, self._shape = forecasts, allow_nan, label.shape
-        self._observed = as_floats(label, "The labels").astype(float).reshape(len(label), -1, label.shape[-1])
+        if len(forecasts) != len(label):
+            raise InputError(f"A batch has {len(label)} windows, but {len(forecasts)} forecasts. Give one for each.")
+        self.forecasts, self.allow_nan = forecasts, allow_nan
+        self._label = as_floats(label, "The labels")
         self._answers: dict[Any, Array] = {}
         self.unusable = np.zeros(label.shape, bool)
         """The observed cells whose forecast, as far as it was asked for, is NaN or infinite."""
-        if len(forecasts) != len(label):
-            raise InputError(f"A batch has {len(label)} windows, but {len(forecasts)} forecasts. Give one for each.")
 
     def __getitem__(self, name: Any) -> Array:
         if name not in self._answers:
-            key = name if name == "mean" else Quantile.parse(0.5 if name == "median" else name).value
-            self._answers[name] = self._checked(self._read(key), name)
+            if name == "mean":
+                values = self.gather(lambda block: block.means()[0])
+            else:
+                level = Quantile.parse(0.5 if name == "median" else name).value
+                values = self.gather(lambda block: block.quantiles(np.array([level]))[0])
+            self._answers[name] = self._checked(values, name)
         # A metric may change what it is given.
         return self._answers[name].copy()
 
-    @cached_property
-    def groups(self) -> list[Group]:
-        read = [read_forecast(forecast) for forecast in self.forecasts]
-        by_form: dict[Form, list[int]] = {}
-        for row, (form, values) in enumerate(read):
-            self._require_shape(row, values.shape[:2])
-            by_form.setdefault(form, []).append(row)
-        groups = []
-        for form, rows in by_form.items():
-            parts = [read[row][1] for row in rows]
-            values = np.empty((len(rows), *parts[0].shape), np.result_type(*{part.dtype for part in parts}))
-            for place, part in enumerate(parts):
-                values[place] = part
-            _sort(form, values)
-            # Sorting has put any NaN among samples last.
-            telling = values[..., -1:] if form.kind == "samples" else values
-            absent = np.asarray(np.isnan(telling).any(axis=-1))
-            groups.append(Group(rows, form, _marginals(form, self._observed[rows], values), absent))
-        return groups
-
-    @cached_property
-    def _read(self) -> Callable[[Any], Array]:
-        """The quickest way to "mean" or a level, as (forecast, dimension, step), that suits all the forecasts."""
-        first, kinds = self.forecasts[0], set(map(type, self.forecasts))
-        if all(map(_reads_its_samples, kinds)):
-            return self._from_groups
-        if kinds == {QuantileForecast} and all(each.forecast_keys == first.forecast_keys for each in self.forecasts):
-            arrays = [forecast.forecast_array for forecast in self.forecasts]
-            for row, array in enumerate(arrays):
-                self._require_shape(row, array.shape[:0:-1])
-            return _quantile_reader(first.forecast_keys, arrays)
-        closed_form = all(map(_reads_its_distribution, kinds)) and read_forecast(first)[0].kind == "distribution"
-        if closed_form and all(group.form.kind == "distribution" for group in self.groups):
-            return lambda key: self._from_each(key) if key == "mean" else self._from_groups(key)
-        return self._from_each
-
-    def _from_groups(self, key: Any) -> Array:
-        result = np.empty(self._observed.shape)
-        for rows, _, marginals, _ in self.groups:
-            if key == "mean":
-                result[rows] = marginals.mean
-            elif isinstance(marginals, SortedSamples):
-                result[rows] = _sample_quantiles(marginals, np.array([key]))[0]
-            else:
-                result[rows] = marginals.quantile(np.array([key]))[..., 0]
+    def gather(self, cells: Callable[[Block], Array]) -> Array:
+        """What `cells` gives for each block, in the label's shape and order."""
+        result = np.empty(self._label.shape)
+        for block in self.blocks:
+            result[list(dict.fromkeys(block.rows))] = cells(block).reshape(-1, *result.shape[1:])
         return result
 
-    def _from_each(self, key: Any) -> Array:
-        result = np.empty(self._observed.shape)
-        for row, forecast in enumerate(self.forecasts):
-            if type(forecast) is QuantileForecast:
-                values = _quantile_reader(forecast.forecast_keys, [forecast.forecast_array])(key)[0]
-            else:
-                values = np.transpose(forecast[str(key)])
-            self._require_shape(row, values.shape)
-            result[row] = values
-        return result
-
-    def _require_shape(self, row: int, shape: tuple[int, ...]) -> None:
-        found, expected = (1, *shape)[-2:], self._observed.shape[1:]
-        if found != expected or len(shape) > 2:
-            raise InputError(
-                f"The forecast for {self._name(row)} has (dimensions, steps) = {found}, but its window has "
-                f"{expected}. Make the test data with the predictor's prediction_length."
-            )
+    @cached_property
+    def blocks(self) -> list[Block]:
+        read, expected = [read_forecast(forecast) for forecast in self.forecasts], np.atleast_2d(self._label[0]).shape
+        kinds = [(form, values.dtype) for form, values in read]
+        blocks = {
+            kind: Block(kind[0], expected[1], kind[1], count * expected[0]) for kind, count in Counter(kinds).items()
+        }
+        for row, (_, values) in enumerate(read):
+            if values.shape[:2] != expected:
+                raise InputError(
+                    f"The forecast for {self._name(row)} has (dimensions, steps) = {values.shape[:2]}, but its window "
+                    f"has {expected}. Make the test data with the predictor's prediction_length."
+                )
+            blocks[kinds[row]].add(row, self.forecasts[row], values, self._label[row])
+        for block in blocks.values():
+            block.sort()
+        return list(blocks.values())
 
     def _checked(self, values: Array, name: Any) -> Array:
-        values = values.reshape(self._shape)
         if np.isfinite(values).all():
             return values
-        unusable = ~np.isfinite(values) & np.isfinite(self._observed).reshape(self._shape)
+        unusable = ~np.isfinite(values) & np.isfinite(self._label)
         self.unusable |= unusable
         # GluonTS lets infinite values pass, and its MASE, MAPE and MSIS then skip them.
         refused = np.isnan(values) | unusable
@@ -228,10 +215,6 @@ class Batch:
         return f"{'a series' if forecast.item_id is None else forecast.item_id} at {forecast.start_date}"
 
 
-def _reads_its_samples(kind: type) -> bool:
-    return _inherits(kind, SampleForecast)
-
-
 def _reads_its_distribution(kind: type) -> bool:
     # Found by name, because importing it would load torch for everyone.
     bases = [base for base in kind.__mro__ if base.__module__ == "gluonts.torch.model.forecast"]
@@ -240,19 +223,6 @@ def _reads_its_distribution(kind: type) -> bool:
 
 def _inherits(kind: type, base: type) -> bool:
     return all(getattr(kind, name, None) is getattr(base, name) for name in ("quantile", "mean", "__getitem__"))
-
-
-def _sort(form: Form, values: Array) -> None:
-    if form.kind == "samples":
-        values.sort()
-    elif form.kind == "quantiles":
-        quantiles = values[..., : len(form.levels)]
-        quantiles[np.isnan(quantiles).any(axis=-1)] = np.nan
-        quantiles.sort()
-
-
-def _marginals(form: Form, observed: Array, values: Array, threads: int | None = None) -> Marginals:
-    return _Presorted(observed, values, threads) if form.kind == "samples" else form.marginals(observed, values)
 
 
 def _sample_quantiles(samples: SortedSamples, levels: Array) -> Array:
@@ -264,7 +234,7 @@ def _sample_quantiles(samples: SortedSamples, levels: Array) -> Array:
 
 
 def _quantile_reader(keys: Sequence[str], arrays: Sequence[Array]) -> Callable[[Any], Array]:
-    """Reads "mean" or a level as (forecast, dimension, step), from one QuantileForecast that holds all the arrays."""
+    """Reads "mean" or a level as (row, step), from one QuantileForecast that holds all the arrays."""
     by_dimension = [array if array.ndim == 3 else array[..., None] for array in arrays]
     if any(map(np.ma.isMaskedArray, arrays)):
         by_dimension = [as_floats(array, "A forecast") for array in by_dimension]
@@ -272,4 +242,4 @@ def _quantile_reader(keys: Sequence[str], arrays: Sequence[Array]) -> Callable[[
     # Spelt as GluonTS looks them up: it does not find "0.10".
     keys = [key if key == "mean" else str(float(key)) for key in keys]
     whole = QuantileForecast(stacked[:, None], pd.Period("2000", "D"), keys)
-    return lambda key: np.broadcast_to(whole[key], (1, *stacked.shape[1:]))[0]
+    return lambda key: np.broadcast_to(whole[key], (1, *stacked.shape[1:])).reshape(-1, stacked.shape[-1])

@@ -9,8 +9,8 @@ import numpy as np
 from gluonts.ev.aggregations import Mean
 from gluonts.ev.metrics import BaseMetricDefinition, DirectMetric
 
-from gluonts_eval.dropin.blocks import Batch, Group
-from gluonts_eval.dropin.metrics import interval_cells
+from gluonts_eval.dropin.blocks import Batch, Block
+from gluonts_eval.dropin.metrics import crps_cells, interval_cells
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array, as_levels
 
@@ -41,11 +41,7 @@ class CRPS(BaseMetricDefinition):
     fair: bool = False
 
     def __call__(self, axis: Any = None) -> DirectMetric:
-        def cells(group: Group) -> Array:
-            if not group.form.reaches(0.5):
-                return np.full(group.absent.shape, np.nan)
-            return np.where(group.absent, np.inf, group.marginals.crps_fair if self.fair else group.marginals.crps)
-
+        cells = partial(crps_cells, fair=self.fair)
         return DirectMetric("CRPS_fair" if self.fair else "CRPS", partial(_per_cell, cells), Mean(axis=axis))
 
 
@@ -78,20 +74,18 @@ class IntervalCoverage(BaseMetricDefinition):
     def __call__(self, axis: Any = None) -> DirectMetric:
         as_levels(self.level, "level")
 
-        def cells(group: Group) -> Array:
-            return interval_cells(group.marginals, group.form, [self.level])[0]
+        def cells(block: Block) -> Array:
+            return interval_cells(block.marginals, block.form, [self.level])[0]
 
         return DirectMetric(f"IntervalCoverage[{self.level}]", partial(_per_cell, cells), Mean(axis=axis))
 
 
-def _per_cell(cells: Callable[[Group], Array], data: Any) -> Array:
+def _per_cell(cells: Callable[[Block], Array], data: Any) -> Array:
     label, batch = data["label"], _batch_of(data)
-    result = np.empty(label.shape)
+    if not batch.allow_nan and any(block.absent.any() for block in batch.blocks):
+        raise InputError("Forecast contains NaN values. Repair the model, or pass allow_nan_forecast=True.")
     with np.errstate(all="ignore"):
-        for group in batch.groups:
-            if group.absent.any() and not batch.allow_nan:
-                raise InputError("Forecast contains NaN values. Repair the model, or pass allow_nan_forecast=True.")
-            result[group.rows] = cells(group).reshape(-1, *label.shape[1:])
+        result = batch.gather(cells)
     result[~np.isfinite(np.ma.getdata(label))] = np.nan
     return np.ma.masked_array(result, np.ma.getmaskarray(label))
 

@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gluonts_eval.dropin.blocks import Block, Points
+from gluonts_eval.dropin.blocks import Block
 from gluonts_eval.dropin.histories import Histories, masked
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.forecasts import Form
@@ -23,6 +23,15 @@ ADDED_KEYS = (*PER_CELL_KEYS, SCORED, UNFORECAST)
 logger = logging.getLogger(__name__)
 
 
+class Points(NamedTuple):
+    """A block's forecasts as GluonTS's metrics see them."""
+
+    mean: Array
+    has_mean: Array
+    quantiles: Array
+    """(level, item, step)"""
+
+
 def levels_needed(options: Any) -> Array:
     """The median, the ends of the MSIS interval, then the requested levels."""
     return np.array([0.5, options.alpha / 2, 1.0 - options.alpha / 2, *(q.value for q in options.quantiles)])
@@ -32,12 +41,10 @@ def name_of(row: int, ids: Sequence[object]) -> object:
     return row if ids[row] is None else ids[row]
 
 
-def item_metrics(
-    block: Block, histories: Histories, ids: Sequence[object], threads: int = 1
-) -> tuple[dict[str, Array], Points]:
+def item_metrics(block: Block, histories: Histories, ids: Sequence[object]) -> tuple[dict[str, Array], Points]:
     """One array a column, from a sorted block. `histories` and `ids` are those of all rows so far."""
     options = histories.options
-    forecast, points = block.read(threads)
+    points = Points(*block.means(), block.quantiles(levels_needed(options)))
     absent = np.isnan(points.quantiles[3:]).any(axis=0) | (np.isnan(points.mean) & points.has_mean[:, None])
     if absent.any() and not options.allow_nan_forecast:
         place, step = np.argwhere(absent)[0]
@@ -47,10 +54,10 @@ def item_metrics(
             "only for quantiles that it gives, or pass allow_nan_forecast=True to count such values as infinite errors."
         )
     columns = _stock(options, block, histories, points)
-    for key, values in _added(block, histories, forecast).items():
+    for key, values in _added(block, histories).items():
         # A custom metric of the same name stands.
         columns.setdefault(key, values)
-    columns[UNFORECAST] = (absent & np.isfinite(forecast.observed)).sum(axis=1)
+    columns[UNFORECAST] = (absent & np.isfinite(block.observed)).sum(axis=1)
     return columns, points
 
 
@@ -71,7 +78,7 @@ class _Steps:
 
 
 def _stock(options: Any, block: Block, histories: Histories, points: Points) -> dict[str, Array]:
-    observed, masking = block.observed[: len(block.rows)], options.ignore_invalid_values
+    observed, masking = block.observed, options.ignore_invalid_values
     steps, size = _Steps(np.isfinite(observed) | (not masking)), np.abs(observed)
     seasonal = histories.seasonal_errors.of(block.rows)
     # A NaN forecast is infinitely wrong. Skipping it, as GluonTS does, would improve the score.
@@ -119,19 +126,24 @@ def _stock(options: Any, block: Block, histories: Histories, points: Points) -> 
     return columns
 
 
-def _added(block: Block, histories: Histories, forecast: Marginals) -> dict[str, Array]:
+def _added(block: Block, histories: Histories) -> dict[str, Array]:
     """As `score` and `coverage` give them: over observed outcomes of series that had a history."""
-    observed, form = forecast.observed, block.form
     blind = np.array([row in histories.blind for row in block.rows])
-    scored = _Steps(np.isfinite(observed) & ~blind[:, None])
-    # Sorting puts a NaN among samples last, and spreads one among quantiles to all of them.
-    unforecast = np.isnan(block.values[: len(observed), :, -1 if form.kind == "samples" else 0])
-    cells = [np.where(unforecast, np.inf, crps) for crps in (forecast.crps, forecast.crps_fair)]
-    if not form.reaches(0.5):
-        cells = [np.full(observed.shape, np.nan)] * 2
-    cells += interval_cells(forecast, form, INTERVAL_LEVELS)
+    scored = _Steps(np.isfinite(block.observed) & ~blind[:, None])
+    cells = [
+        crps_cells(block, False),
+        crps_cells(block, True),
+        *interval_cells(block.marginals, block.form, INTERVAL_LEVELS),
+    ]
     means = {key: scored.mean(values) for key, values in zip(PER_CELL_KEYS, cells, strict=True)}
     return means | {SCORED: scored.count}
+
+
+def crps_cells(block: Block, fair: bool) -> Array:
+    """A NaN forecast is infinitely wrong."""
+    if not block.form.reaches(0.5):
+        return np.full(block.observed.shape, np.nan)
+    return np.where(block.absent, np.inf, block.marginals.crps_fair if fair else block.marginals.crps)
 
 
 def interval_cells(forecast: Marginals, form: Form, levels: Sequence[float]) -> list[Array]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gluonts_eval.dropin.blocks import Block
 from gluonts_eval.dropin.histories import Histories
-from gluonts_eval.dropin.metrics import ADDED_KEYS, item_metrics, levels_needed, name_of
+from gluonts_eval.dropin.metrics import ADDED_KEYS, item_metrics, name_of
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.readers.gluonts.forecast_objects import read_forecast
 from gluonts_eval.readers.gluonts.pairing import locate
@@ -35,7 +35,7 @@ class BlockRows:
     """Computes many items at once, and keeps nothing of a forecast but its row."""
 
     def __init__(self, options: Any) -> None:
-        self.levels, self.histories = levels_needed(options), Histories(options)
+        self.histories = Histories(options)
         self.ids: list[object] = []
         self.starts: list[pd.Period] = []
         self._open: dict[tuple[Any, ...], Block] = {}
@@ -93,8 +93,7 @@ class BlockRows:
         if key not in self._open:
             if len(self._open) >= MOST_OPEN_BLOCKS:
                 self._score_now(self._open.pop(next(iter(self._open))))
-            form, steps, dtype = key
-            self._open[key] = Block(form, steps, dtype, self.levels)
+            self._open[key] = Block(key[0], key[1], key[2], threads=self._scorers)
         return self._open[key]
 
     def _hand_over(self, key: tuple[Any, ...]) -> None:
@@ -120,7 +119,7 @@ class BlockRows:
 
     def _score(self, block: Block) -> None:
         if block.rows:
-            columns, _ = item_metrics(block, self.histories, self.ids, self._scorers)
+            columns, _ = item_metrics(block, self.histories, self.ids)
             self._columns = list(columns)
             self._done.append((block.rows, np.array(list(columns.values()), float)))
             block.clear()

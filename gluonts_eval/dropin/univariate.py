@@ -11,7 +11,7 @@ from gluonts import evaluation as stock
 
 from gluonts_eval.dropin.blocks import Block
 from gluonts_eval.dropin.histories import Histories, masked
-from gluonts_eval.dropin.metrics import PER_CELL_KEYS, SCORED, UNFORECAST, item_metrics, levels_needed
+from gluonts_eval.dropin.metrics import PER_CELL_KEYS, SCORED, UNFORECAST, item_metrics
 from gluonts_eval.dropin.rows import BlockRows, HookRows, one_dimension
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.readers.gluonts.pairing import for_each_pair, locate, series_of, windows_of
@@ -94,7 +94,7 @@ class Evaluator(stock.Evaluator):
         form, values = one_dimension(forecast)
         outcomes = as_floats(self.extract_pred_target(time_series, forecast), "A series").astype(float)
         past = as_floats(self.extract_past_data(time_series, forecast), "A series")
-        block = Block(form, len(outcomes), values.dtype, levels_needed(self), most=1)
+        block = Block(form, len(outcomes), values.dtype, capacity=1)
         with np.errstate(all="ignore"):
             histories = Histories(self)
             histories.add(time_series, forecast.start_date, past, len(outcomes))

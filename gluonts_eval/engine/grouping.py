@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from gluonts_eval.engine.tally import FEWEST_SERIES, Tally
+from gluonts_eval.constants import FEW_STEPS, FEW_TERMS, FEWEST_SERIES, PAST_STEPS
+from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import ticks
@@ -21,10 +22,6 @@ By = str | Sequence[str] | None
 Across = Literal["auto", "origins", "items"]
 Arrays = dict[Hashable, Array]
 GROUPS = ("horizon", "item", "origin", "regime")
-# Past this many degrees of freedom over windows, the series add little.
-FEW_TERMS = 3
-# A window of no more steps than this shows less of how series move together than this many steps of their past.
-FEW_STEPS, PAST_STEPS = 8, 48
 
 
 class Placing(NamedTuple):

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from gluonts_eval.constants import FEWEST_SERIES, FEWEST_UNRELATED_SERIES, LONG_RUN
 from gluonts_eval.engine.grouping import Across, By, Grouping
 from gluonts_eval.engine.streaming import require_panel
-from gluonts_eval.engine.tally import FEWEST_SERIES, FEWEST_UNRELATED_SERIES, Tally
+from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import one_of, option, require_choice
 from gluonts_eval.panel import Panel
 from gluonts_eval.present.formats import plural
-from gluonts_eval.stats.hac import LONG_RUN, origins_needed
+from gluonts_eval.stats.hac import origins_needed
 
 
 class Notes(NamedTuple):

@@ -33,7 +33,7 @@ class Cells:
         self._positive: dict[str, Array] = {}
 
     def values(self, model: str) -> Array:
-        return self.panel.contents.forecasts[model].source.read()
+        return self.panel.forecasts[model].source.read()
 
     def __getitem__(self, model: str) -> Marginals:
         if model not in self._marginals:
@@ -59,7 +59,7 @@ class Cells:
         return self._measured[key]
 
     def with_outcomes(self, observed: Array) -> "Cells":
-        return Cells(Panel(self.panel.contents._replace(observed=observed)))
+        return Cells(self.panel.changed(observed=observed))
 
     @property
     def trainings(self) -> list["Cells"]:
@@ -85,7 +85,7 @@ class Cells:
     @cached_property
     def vectors(self) -> list[tuple[Array, ...]]:
         """The index of each block of cells that was drawn together, at the steps that lack no outcome."""
-        windows = self.panel.contents.cases.groupby(["group", "origin"]).indices.values()
+        windows = self.panel.rows_by("group", "origin").values()
         return [np.ix_(rows, np.flatnonzero(np.isfinite(self.observed[rows]).all(axis=0))) for rows in windows]
 
 
@@ -172,7 +172,7 @@ def run_all(
     collectors = [_Summer(r, gathered.arrays) if isinstance(r, Sums) else _Gatherer(r, len(panel)) for r in requests]
     jobs = [(gathered, False), *((collector, n >= len(on_steps)) for n, collector in enumerate(collectors))]
     chunks = panel.chunks()
-    light = Panel(panel.contents._replace(about=replace(panel.about, recent={})))
+    light = panel.changed(recent={})
     tasks = ((light.take(rows), [(c.measure, c.task(rows), total) for c, total in jobs]) for rows in chunks)
     # Adding in chunk order keeps the result the same for any number of workers.
     for rows, answers in zip(chunks, _in_order(_measure_chunk, tasks, executor), strict=True):

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.constants import FEWEST_SERIES, FEWEST_UNRELATED_SERIES, FEWEST_WINDOWS
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.cases import overlap
 from gluonts_eval.panel.periods import from_ordinals
 from gluonts_eval.present.formats import shown
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.comovement import Correlation, few_windows_margin, mean_across_series
-from gluonts_eval.stats.hac import FEWEST_WINDOWS, cosine_terms
+from gluonts_eval.stats.hac import cosine_terms
 from gluonts_eval.stats.inference import Mean, Rate, clustered_mean, clustered_rate
-
-FEWEST_SERIES, FEWEST_UNRELATED_SERIES = 8, 4
 
 
 class Slots:
@@ -162,7 +161,7 @@ class Tally:
         return clustered_rate(mean, self.cells[:, None], apart, milder)
 
     def nearest(self, least: Array, most: Array, target: Array | float) -> Array:
-        """Sums between two readings of ties, mixed in each group so that their mean comes closest to `target`."""
+        """Ties may count or not, which gives the `least` and the `most`. Each group gets the count nearest `target`."""
         low, high = self.mean(least), self.mean(most)
         share = np.divide(target - low, high - low, out=np.zeros(low.shape), where=high > low)
         return least + np.clip(share, 0, 1)[self.slot_groups] * (most - least)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, as_amounts, name_some, option
-from gluonts_eval.live.sampling import Drawer
+from gluonts_eval.live.sampling import Sampler
 from gluonts_eval.live.window import NextWindow
 from gluonts_eval.models.randomness import derive_seed
 from gluonts_eval.present.formats import percent, some
@@ -64,11 +64,11 @@ class Holdings:
             {item: pd.Series(self.window.history[item][::-1]) for item in self.amounts.index}
         ).to_numpy()[::-1]
 
-    def risk(self, name: str, drawer: Drawer, joint: bool) -> tuple[pd.DataFrame, list[str]]:
+    def risk(self, name: str, sampler: Sampler, joint: bool) -> tuple[pd.DataFrame, list[str]]:
         """Batches are drawn, repaired and coupled apart, so their scatter gives the error of all three steps."""
         batches, wanted = list[Array](), FEWEST_BATCHES
         while len(batches) < wanted:
-            batches += [self._returns(drawer, batch, joint) for batch in range(len(batches), wanted)]
+            batches += [self._returns(sampler, batch, joint) for batch in range(len(batches), wanted)]
             returns = np.array(batches)
             losses = self._losses(returns)
             figures = tail_figures(np.concatenate(list(losses), axis=-1), self.levels)
@@ -89,16 +89,16 @@ class Holdings:
             )
         return self._table(name, figures, errors, paths), notes
 
-    def _returns(self, drawer: Drawer, batch: int, joint: bool) -> Array:
+    def _returns(self, sampler: Sampler, batch: int, joint: bool) -> Array:
         """Joint log returns (asset, span, path)."""
-        made = drawer.draw(batch, self.rows)
+        made = sampler.draw(batch, self.rows)
         paths = (made.source.read() * self.window.is_open[self.rows, :, None]).swapaxes(1, 2).astype(float)
         is_joint = joint and self.window.cases["series"].iloc[self.rows].nunique() == 1
         sums = []
         for span in self.spans:
             own = paths[..., :span]
             if len(self.rows) > 1 and not is_joint:
-                own = couple_paths(own, self.past, seed=derive_seed(drawer.job.seed, "couple", batch))
+                own = couple_paths(own, self.past, seed=derive_seed(sampler.job.seed, "couple", batch))
             sums.append(own.sum(axis=2))
         return self.per_unit * np.stack(sums, axis=1)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import require_choice
-from gluonts_eval.live.sampling import Drawer
+from gluonts_eval.live.sampling import Sampler
 from gluonts_eval.panel.forecasts import Forecasts, Form
 from gluonts_eval.present.chart import Chart, figure_from, lines_by_model
 from gluonts_eval.present.formats import figure, label, level_name
@@ -132,13 +132,13 @@ class Outlook(Result):
 
 
 def bands(
-    name: str, drawer: Drawer, first: Forecasts, level: float, per_unit: float, prices: Array | None
+    name: str, sampler: Sampler, first: Forecasts, level: float, per_unit: float, prices: Array | None
 ) -> pd.DataFrame:
     """A model's rows of `Outlook.table`. `first` is its first batch, and `prices` are each item's last."""
-    window, form, values = drawer.window, first.form, first.source.read()
+    window, form, values = sampler.window, first.form, first.source.read()
     if form.kind == "samples" and form.width > 1:
         more = range(1, min(MOST_BATCHES, MOST_VALUES // values.size))
-        values = np.concatenate([values, *(drawer.draw(batch).source.read() for batch in more)], axis=-1)
+        values = np.concatenate([values, *(sampler.draw(batch).source.read() for batch in more)], axis=-1)
     levels = np.round([(1 - level) / 2, 0.5, (1 + level) / 2], 9)
     each = _quantiles(form, values, levels)
     columns = {"": np.where(window.is_open[..., None], each, np.nan)}

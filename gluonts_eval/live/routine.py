@@ -21,13 +21,13 @@ from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.live import window as windows
 from gluonts_eval.live.holdings import COLUMNS, Holdings
 from gluonts_eval.live.outlook import Outlook, bands
-from gluonts_eval.live.sampling import Drawer, first_samples, fits_for
+from gluonts_eval.live.sampling import Sampler, first_samples, fits_for
 from gluonts_eval.live.window import NextWindow, as_known, finished
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.entries import Entry, end, items_of, length
 from gluonts_eval.panel.forecasts import Forecasts
 from gluonts_eval.panel.periods import on_grid, step_name, to_periods
-from gluonts_eval.present.formats import Style, label, level_name, listing, plural, some
+from gluonts_eval.present.formats import Style, label, level_name, listing, plural, some, whole_in
 from gluonts_eval.readers.gluonts.datasets import entries_of
 from gluonts_eval.recalibration import Calibrator
 from gluonts_eval.recalibration.methods import METHODS
@@ -95,7 +95,7 @@ def forecast(
     folder, now = Path(run), windows.clock()
     manifest = read_manifest(folder)
     every, chosen = _models(folder, manifest, models or {}, only)
-    settings, per_unit = manifest["backtest"]["settings"], 0.01 if manifest["about"]["unit"] == "%" else 1.0
+    settings, per_unit = manifest["backtest"]["settings"], 1 / whole_in(manifest["about"]["unit"])
     shape = settings["prediction_length"], settings["lead_time"], settings["is_return"]
 
     downloaded = entries_of(data, stored_freq=manifest["freq"])
@@ -125,12 +125,12 @@ def forecast(
         for name in (name for name in chosen if name not in failures):
             calibrator = _calibrator(panel, name, window, recalibrate) if recalibrate else None
             try:
-                drawer = Drawer.of(name, every[name], folder, latest, schedule, window)
-                shown, first = name, day.enter(name, drawer)
+                sampler = Sampler.of(name, every[name], folder, latest, schedule, window)
+                shown, first = name, day.enter(name, sampler)
                 if calibrator:
-                    shown, drawer = f"{name} ({recalibrate})", drawer.repaired(calibrator)
-                    first = day.enter(shown, drawer, str(recalibrate))
-                tables.append(bands(shown, drawer, first, level, per_unit, last_prices))
+                    shown, sampler = f"{name} ({recalibrate})", sampler.repaired(calibrator)
+                    first = day.enter(shown, sampler, str(recalibrate))
+                tables.append(bands(shown, sampler, first, level, per_unit, last_prices))
             except Exception as error:
                 raise_if_systemic(error)
                 failures[name] = f"{type(error).__name__}: {error}"
@@ -141,7 +141,7 @@ def forecast(
                 continue
             notes += _remarks(shown, first, level, panel.seeds[name])
             if holdings and first.form.paths and first.form.width > 1:
-                table, remarks = holdings.risk(shown, drawer, panel.forms[name].joint)
+                table, remarks = holdings.risk(shown, sampler, panel.forms[name].joint)
                 risks.append(table)
                 notes += remarks
             elif holdings:
@@ -253,9 +253,9 @@ class _Day:
     def made(self) -> str:
         return f"{self.now:%Y-%m-%dT%H:%M:%S}Z"
 
-    def enter(self, name: str, drawer: Drawer, repair: str = "") -> Forecasts:
+    def enter(self, name: str, sampler: Sampler, repair: str = "") -> Forecasts:
         """Draws a model's first batch, and enters as many of its samples as the backtest has."""
-        first, cases = replace(drawer.draw(0), repair=repair, lineage=drawer.job.name), self.window.cases
+        first, cases = replace(sampler.draw(0), repair=repair, lineage=sampler.job.name), self.window.cases
         # Training may have taken long, so the clock is read again.
         self.now = windows.clock()
         for origin, rows in sorted(cases.groupby(cases["origin"].array.asi8).indices.items()):

@@ -12,7 +12,6 @@ from gluonts_eval.errors import InputError
 from gluonts_eval.live.window import NextWindow
 from gluonts_eval.models.prediction import lean
 from gluonts_eval.models.randomness import derive_seed
-from gluonts_eval.panel.entries import cut
 from gluonts_eval.panel.forecasts import Forecasts, InMemory
 from gluonts_eval.panel.provenance import Record
 from gluonts_eval.present.formats import label
@@ -24,7 +23,7 @@ BATCH = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Drawer:
+class Sampler:
     job: workers.Job
     window: NextWindow
     fits: Array
@@ -33,7 +32,9 @@ class Drawer:
     record: Record
 
     @classmethod
-    def of(cls, name: str, model: Any, folder: Path, manifest: Manifest, run: Schedule, window: NextWindow) -> "Drawer":
+    def of(
+        cls, name: str, model: Any, folder: Path, manifest: Manifest, run: Schedule, window: NextWindow
+    ) -> "Sampler":
         """A fit that is due is trained and stored, so that the backtest finds it there later."""
         stored, settings = manifest["models"][name], manifest["backtest"]["settings"]
         options: dict[str, Any] = {field.name: settings.get(field.name) for field in fields(workers.Job)}
@@ -44,13 +45,11 @@ class Drawer:
         fits, lead_time = fits_for(run, window), getattr(model, "lead_time", 0)
         predictors = dict.fromkeys(fits.tolist(), model)
         for fit in predictors if workers.is_estimator(model) else ():
-            known = [cut(run.entries[series], stop, copy=False) for series, stop in run.known(fit, lead_time).items()]
-            dataset = [entry for entry in known if np.isfinite(entry["target"]).any()]
-            predictors[fit], _ = workers.fit_model(job, fit, model, dataset)
+            predictors[fit], _ = workers.fit_model(job, fit, model, run.training_data(fit, lead_time))
         cutoffs = [label(run.cutoff(fit, lead_time)) for fit in predictors]
         return cls(job, window, fits, predictors, Record(description=stored["description"], cutoffs=cutoffs))
 
-    def repaired(self, calibrator: Calibrator) -> "Drawer":
+    def repaired(self, calibrator: Calibrator) -> "Sampler":
         return replace(self, predictors={fit: calibrator.wrap(lean(own)) for fit, own in self.predictors.items()})
 
     def draw(self, batch: int, rows: Array | None = None) -> Forecasts:

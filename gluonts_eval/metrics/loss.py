@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gluonts_eval.constants import WIDELY_DIFFERENT
 from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.metrics.builtin import (
@@ -20,12 +21,10 @@ from gluonts_eval.metrics.builtin import (
     with_options,
 )
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.cases import name_case
 from gluonts_eval.present.formats import level_name, listing, some
 from gluonts_eval.stats.arrays import Array
 
 AnyLoss = str | Metric | Callable[[Array, Array], Array]
-WIDELY_DIFFERENT = 5
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Loss:
             row, step = np.argwhere(~np.isfinite(losses))[0]
             raise InputError(
                 f'The {self.metric} of model "{model}" is {losses[row, step]} for '
-                f"{name_case(cells.panel.contents.cases, row)}, step {cells.panel.about.steps[step]}. "
+                f"{cells.panel.fan(row, 0).title}, step {cells.panel.about.steps[step]}. "
                 "Choose a loss that is finite for every forecast."
             )
         return losses / self.sizes(cells) if self.scaled else losses, per, counted

@@ -14,7 +14,7 @@ from gluonts_eval.panel.entries import Entry
 from gluonts_eval.panel.periods import DAY, cycle_length
 from gluonts_eval.stats.arrays import Array
 
-LONG_RUN, MOST_SHOCKS = 20_000, 5000
+LONGEST_HISTORY, MOST_SHOCKS = 20_000, 5000
 # Equal weights count for this many returns in a fit, which steadies it on a short series.
 PRIOR_RETURNS = 100
 # Without a share for the long run, a stretch of stale prices would end in a forecast of no risk.
@@ -79,7 +79,7 @@ class HarPredictor(PathPredictor):
     def paths(
         self, entry: Entry, history: Array, shape: tuple[int, int], rng: np.random.Generator
     ) -> tuple[Array, str]:
-        name, seen = entry.get("item_id", "a series"), np.flatnonzero(np.isfinite(history))[-LONG_RUN:]
+        name, seen = entry.get("item_id", "a series"), np.flatnonzero(np.isfinite(history))[-LONGEST_HISTORY:]
         if not history[seen].any():
             return np.zeros(shape), f"HAR forecast no move for {name} while it had never moved."
         fit = self.fits.get(str(name)) or _fit(entry)
@@ -103,7 +103,7 @@ def _has_enough(returns: Array) -> bool:
 
 def _fit(entry: Entry) -> Fit:
     history, start = np.asarray(entry["target"], float), entry["start"]
-    seen = np.flatnonzero(np.isfinite(history))[-LONG_RUN:]
+    seen = np.flatnonzero(np.isfinite(history))[-LONGEST_HISTORY:]
     sizes, days = np.abs(history[seen]), _calendar(start, seen)[0]
     spans = _spans(round(len(seen) / len(np.unique(days))))
     if not _has_enough(sizes):

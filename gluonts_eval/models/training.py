@@ -17,7 +17,7 @@ import numpy as np
 from gluonts_eval.errors import InputError
 from gluonts_eval.models.prediction import as_float32
 from gluonts_eval.models.randomness import isolated, set_seed
-from gluonts_eval.panel.entries import COVARIATES, Entry
+from gluonts_eval.panel.entries import Entry, cut, length
 from gluonts_eval.present.formats import label
 
 MOST_CACHED_VALUES = 50_000_000
@@ -53,25 +53,14 @@ def hold_out(dataset: Sequence[Entry], windows: int, horizon: int, lead_time: in
     """
     training, validation = [], []
     for entry in dataset:
-        rest = before(entry, windows * horizon)
+        rest = cut(entry, max(length(entry) - windows * horizon, 0), copy=False)
         if np.isfinite(np.atleast_2d(rest["target"])[0]).sum() < 2 * horizon + lead_time:
             training.append(entry)
             continue
         training.append(rest)
-        copies = [before(entry, window * horizon) for window in range(windows)]
+        copies = [cut(entry, length(entry) - window * horizon, copy=False) for window in range(windows)]
         validation += [each for each in copies if np.isfinite(each["target"][..., -horizon:]).any()]
     return training, validation
-
-
-def before(entry: Entry, steps: int, forecasting: bool = False) -> Entry:
-    """The entry without its last `steps`. For `forecasting` them, it keeps the covariates that are known ahead."""
-    length, result = np.shape(entry["target"])[-1], dict(entry)
-    for field, value in entry.items():
-        is_long = isinstance(value, np.ndarray) and value.shape[-1:] == (length,) and "static" not in field
-        if value is not None and (is_long or field in ("target", *COVARIATES)):
-            stop = length if forecasting and field.startswith("feat_dynamic") else max(length - steps, 0)
-            result[field] = np.asarray(value)[..., :stop]
-    return result
 
 
 def require_known(validation: Sequence[Entry]) -> None:
@@ -79,20 +68,16 @@ def require_known(validation: Sequence[Entry]) -> None:
     known = {str(entry.get("item_id")): entry for entry in _KNOWN.get()}
     if not known:
         return
-    latest = max(map(_end, known.values()))
-    remedy = "Leave out the callback's data, and give validation_windows= to backtest."
+    ends = {name: entry["start"] + length(entry) for name, entry in known.items()}
+    latest = max(ends.values())
     for number, entry in enumerate(validation):
         name = str(number if entry.get("item_id") is None else entry["item_id"])
-        cutoff = _end(known[name]) if name in known else latest
-        if _end(entry).start_time > cutoff.start_time:
+        last, cutoff = entry["start"] + (length(entry) - 1), ends.get(name, latest)
+        if last.start_time >= cutoff.start_time:
             raise InputError(
-                f'The validation data of series "{name}" reaches {label(_end(entry) - 1)}, but this training may '
-                f"see nothing from {label(cutoff)} on. {remedy}"
+                f'The validation data of series "{name}" reaches {label(last)}, but this training may see nothing from '
+                f"{label(cutoff)} on. Leave out the callback's data, and give validation_windows= to backtest."
             )
-
-
-def _end(entry: Entry) -> Any:
-    return entry["start"] + np.shape(entry["target"])[-1]
 
 
 def train(estimator: Any, dataset: Sequence[Entry], seed: int, validation: Any = None) -> tuple[Any, list[str]]:

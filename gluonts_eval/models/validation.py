@@ -17,9 +17,9 @@ from gluonts_eval.errors import InputError, name_some, require_count
 from gluonts_eval.metrics.builtin import Metric
 from gluonts_eval.models.prediction import context_length, forecast_many
 from gluonts_eval.models.randomness import isolated
-from gluonts_eval.models.training import before, require_known
+from gluonts_eval.models.training import require_known
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.entries import Entry
+from gluonts_eval.panel.entries import Entry, cut, length
 from gluonts_eval.readers.gluonts.pairing import SplitWindow
 from gluonts_eval.readers.gluonts.rolling import Copy
 from gluonts_eval.stats.arrays import as_levels
@@ -241,7 +241,8 @@ def _windows(data: Any, horizon: int, lead_time: int) -> Iterator[Pair]:
             yield known, known | {"target": np.concatenate([known["target"], label["target"]], axis=-1)}
     else:
         for entry in data:
-            yield before(entry, horizon + lead_time, forecasting=True), entry | {"target": np.asarray(entry["target"])}
+            known = cut(entry, max(length(entry) - horizon - lead_time, 0), horizon + lead_time)
+            yield known, entry | {"target": np.asarray(entry["target"])}
 
 
 def _trained_on(windows: list[Pair], training_data: Any) -> list[str]:

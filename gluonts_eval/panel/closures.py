@@ -14,9 +14,8 @@ FEWEST_REPEATS, LONGEST_HOLIDAY_DAYS = 3, 12
 LEAST_CLOSED_SHARE = 0.1
 # Currency markets, Sydney and Wellington start their day up to this long before midnight in UTC.
 EARLIEST_OPENING = pd.Timedelta(hours=3)
-# When many exchanges close, or close early: (month, day), and the US's (month, weekday, earliest day).
-FIXED_HOLIDAYS = ((1, 1), (5, 1), (6, 19), (7, 3), (7, 4), (12, 24), (12, 25), (12, 26), (12, 31))
-MOVING_HOLIDAYS = ((1, 0, 15), (2, 0, 15), (5, 0, 25), (9, 0, 1), (11, 3, 22), (11, 4, 23))
+# The calendars of the New York and Frankfurt exchanges, and of the euro's payment system.
+MARKETS = ("XNYS", "XETR", "XECB")
 
 
 def closed_steps(values: Array, start: pd.Period) -> Array:
@@ -146,14 +145,9 @@ def _on_holiday(absent: Array, closed: Array, start: pd.Period, early: int) -> A
 
 @cache
 def _common_holidays(year: int) -> list[int]:
-    """As ordinals of days."""
-    easter = pd.Period(pd.Timestamp(year, 1, 1) + pd.offsets.Easter(), "D")
-    days = [easter - 2, easter + 1]
-    for month, day in FIXED_HOLIDAYS:
-        date = pd.Period(year=year, month=month, day=day, freq="D")
-        # One that falls on a weekend is made up for on the Friday or the Monday.
-        days += [date, *(date + shift for shift in {5: (-1, 2), 6: (1,)}.get(date.dayofweek, ()))]
-    for month, weekday, day in MOVING_HOLIDAYS:
-        date = pd.Period(year=year, month=month, day=day, freq="D")
-        days.append(date + (weekday - date.dayofweek) % 7)
-    return [date.ordinal for date in days]
+    """As ordinals of days. Half days count too."""
+    from holidays import financial_holidays
+
+    kinds = {market: financial_holidays(market).supported_categories for market in MARKETS}
+    days = [day for market in MARKETS for day in financial_holidays(market, years=year, categories=kinds[market])]
+    return np.array(days, "datetime64[D]").astype(int).tolist()

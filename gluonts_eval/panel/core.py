@@ -21,9 +21,9 @@ from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory, joined, trai
 from gluonts_eval.panel.periods import hush_business_days, ticks
 from gluonts_eval.panel.provenance import with_records
 from gluonts_eval.panel.series_facts import SERIES_FACTS
-from gluonts_eval.panel.validation import require_model_names, stated
+from gluonts_eval.panel.validation import leave_out, require_model_names, stated
 from gluonts_eval.present.chart import figure_from
-from gluonts_eval.present.charts.forecast import fan_chart
+from gluonts_eval.present.charts.forecast import Fan, fan_chart
 from gluonts_eval.present.formats import Style, is_counted, label, plural, shown, some
 from gluonts_eval.stats.arrays import Array, as_levels
 
@@ -257,7 +257,7 @@ class Panel:
                     several = len(panel.models) > 1
                     renamed = panel.rename({m: f"{m} ({tag})" if several else tag for m in panel.models})
                     failures = {f"{name} ({tag})": why for name, why in panel.failures.items()}
-                    named.append(cls(renamed.contents._replace(about=replace(renamed.about, failures=failures))))
+                    named.append(renamed.changed(failures=failures))
             else:
                 named += [given] if isinstance(given, Panel) else given
         if not named:
@@ -273,6 +273,40 @@ class Panel:
     def about(self) -> About:
         """What holds for the whole panel: its steps, unit, what was left out, and where it came from."""
         return self._contents.about
+
+    @property
+    def forecasts(self) -> Mapping[str, Forecasts]:
+        """By model: the form of its forecasts, where their values are, and how they were made."""
+        return self._contents.forecasts
+
+    @property
+    def freq(self) -> pd.DateOffset:
+        """The length of a step."""
+        return self._contents.cases["origin"].array.freq
+
+    def rows_by(self, *columns: str) -> dict[Any, Array]:
+        """The row numbers of the cases that share their values in these columns."""
+        return dict(self._contents.cases.groupby(list(columns) if columns[1:] else columns[0], sort=False).indices)
+
+    def changed(self, columns: Mapping[str, Any] | None = None, **parts: Any) -> "Panel":
+        """With further `columns` for the cases, and with other `forecasts`, `observed` or fields of `about`."""
+        contents = self._contents._replace(
+            **{name: parts.pop(name) for name in ("forecasts", "observed") if name in parts}
+        )
+        cases = contents.cases.assign(**columns) if columns else contents.cases
+        return Panel(contents._replace(cases=cases, about=replace(self.about, **parts)))
+
+    def described(self, source: str = "", **provenance: Any) -> "Panel":
+        """With more known of how it was made, and of the Python that reads it again."""
+        return Panel(self.changed(provenance=self.about.provenance | provenance).contents, source or self.source)
+
+    def without(self, dropped: Array, reason: str) -> "Panel":
+        """Without some cases, which are counted and named under the `reason`."""
+        return Panel(leave_out(self._contents, dropped, reason))
+
+    def fan(self, row: int, history: int | None = None) -> Fan:
+        """One case as a plot needs it."""
+        return windows.fan_at(self._contents, row, history)
 
     @property
     def observed(self) -> Array:
@@ -298,7 +332,7 @@ class Panel:
         """What each model gives: samples, quantiles or a distribution."""
         return {name: model.form for name, model in self._contents.forecasts.items()}
 
-    @property
+    @cached_property
     def items(self) -> tuple[str, ...]:
         """The names of the series."""
         return tuple(self.column("item").unique())
@@ -323,7 +357,7 @@ class Panel:
     def set_aside(self) -> tuple[str, ...]:
         """The series that never move or are pegged. Every figure that pools series leaves them out.
 
-        In a panel of nothing else, none is set aside.
+        If the panel has no other series, they are scored after all.
         """
         cases = self._contents.cases
         if cases["is_flat"][np.isfinite(self.observed).any(axis=1)].all():
@@ -420,7 +454,7 @@ class Panel:
             >>> panel.samples("good")[:, 0].shape
             (120, 4)
         """
-        forecasts = self.select(models=model).contents.forecasts[model]
+        forecasts = self.select(models=model).forecasts[model]
         if forecasts.form.kind != "samples":
             raise InputError(f'Model "{model}" gives {forecasts.form}, not samples. Use quantiles().')
         return forecasts.source.read().swapaxes(1, 2)
@@ -445,7 +479,7 @@ class Panel:
         panel, grid = self.select(models=model), as_levels(levels)
         result = np.empty((len(self), len(grid), len(self.about.steps)))
         for rows in panel.chunks():
-            part = panel.contents.forecasts[model].take(rows)
+            part = panel.forecasts[model].take(rows)
             result[rows] = part.form.marginals(self.observed[rows], part.source.read()).quantile(grid).swapaxes(1, 2)
         result[:, [not self.forms[model].reaches(level) for level in grid]] = np.nan
         return result
@@ -501,7 +535,7 @@ class Panel:
         require_model_names(renamed)
         if len(renamed) < len(self.models):
             raise InputError(f"Renaming by {dict(names)} gives two models one name. Choose distinct names.")
-        return Panel(self._contents._replace(forecasts=renamed, about=replace(self.about, palette=())))
+        return self.changed(forecasts=renamed, palette=())
 
     def with_regimes(self, labels: pd.Series | ArrayLike) -> "Panel":
         """Your own labels for `by="regime"`.
@@ -521,8 +555,7 @@ class Panel:
             >>> panel.with_regimes(["bull", "bear"] * 60).cases["regime"].iloc[0]
             'bull'
         """
-        cases = self._contents.cases
-        return Panel(self._contents._replace(cases=cases.assign(regime=subsets.labels_for(cases, labels))))
+        return self.changed({"regime": subsets.labels_for(self._contents.cases, labels)})
 
     def with_labels(self, **labels: Mapping[Any, Any] | pd.Series | ArrayLike) -> "Panel":
         """Your own groups, which every verb then takes as `by=`.
@@ -580,10 +613,15 @@ class Panel:
         Returns:
             Single steps, by period. It is empty where the panel has no past, as in a run of format version 1.
 
+        Raises:
+            InputError: If the panel has no such item.
+
         Examples:
             >>> len(panel.history("A"))
             343
         """
+        if str(item) not in self.about.recent:
+            subsets.require_among("item", [str(item)], self.items)
         return windows.history(self._contents, str(item))
 
     def plot(
@@ -614,7 +652,7 @@ class Panel:
             >>> panel.plot("A", panel.origins[30]).savefig("forecast.png")
         """
         own = self.select(models=models, items=self.items[0] if item is None else item)
-        fan, style = windows.fan_at(own.contents, windows.row_at(own.contents, origin), history), Style.of(self)
+        fan, style = own.fan(windows.row_at(own.contents, origin), history), Style.of(self)
         if ax is not None or len(own.models) == 1:
             return figure_from([fan_chart(fan, style)], ax)
         charts = [fan_chart(fan, style, [model], model) for model in own.models]

@@ -21,7 +21,7 @@ COVARIATES = (*KNOWN_AHEAD, PAST, "past_feat_dynamic_cat")
 
 
 def length(entry: Entry) -> int:
-    return int(entry["target"].shape[-1])
+    return int(np.shape(entry["target"])[-1])
 
 
 def position(entry: Entry, ordinal: int) -> int:
@@ -46,7 +46,8 @@ def fields_over_time(entry: Entry) -> list[str]:
     def is_long(value: Any) -> bool:
         return isinstance(value, np.ndarray) and value.ndim > 0 and value.shape[-1] >= length(entry)
 
-    return [name for name, value in entry.items() if name in COVARIATES or ("static" not in name and is_long(value))]
+    named = [name for name in ("target", *COVARIATES) if entry.get(name) is not None]
+    return [name for name, value in entry.items() if name in named or ("static" not in name and is_long(value))]
 
 
 def cut(entry: Entry, stop: int, ahead: int = 0, copy: bool = True) -> Entry:

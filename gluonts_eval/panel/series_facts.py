@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.constants import PEG_MOVEMENT, PEG_SHARE, STILL_OUTCOMES
 from gluonts_eval.panel.cases import SEASONAL_COLUMNS, About
 from gluonts_eval.panel.periods import steps_a_year
+from gluonts_eval.present.formats import whole_in
 from gluonts_eval.stats.arrays import Array
 
 SERIES_FACTS = ["usual_size", "is_flat", "is_whole"]
-# A pegged asset moves less than this in a year, and less than this share of what the panel's livelier assets do.
-PEG_MOVEMENT, PEG_SHARE = 0.05, 0.1
-# Without a history, slow sales can be still for a while by chance. It takes this many outcomes to call them constant.
-STILL_OUTCOMES = 100
 
 
 def with_series_facts(cases: pd.DataFrame, observed: Array, about: About) -> pd.DataFrame:
@@ -37,7 +35,7 @@ def with_series_facts(cases: pd.DataFrame, observed: Array, about: About) -> pd.
     if about.is_return:
         usual = np.fmax(movement, by_series(cases["usual_volatility"], "median"))
         lively = pd.Series(usual).groupby(items).first().quantile(0.9, interpolation="higher")
-        yearly = usual * np.sqrt(steps_a_year(cases["origin"].array.freq)) / (100 if about.unit == "%" else 1)
+        yearly = usual * np.sqrt(steps_a_year(cases["origin"].array.freq)) / whole_in(about.unit)
         flat |= (yearly < PEG_MOVEMENT) & (usual < PEG_SHARE * lively)
 
     # Every case gets a size, so that a scaled loss covers the same cases as any other.

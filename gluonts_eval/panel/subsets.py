@@ -32,15 +32,15 @@ def take(contents: Contents, rows: Array) -> Contents:
 def select(contents: Contents, models: Any, items: Any, start: Any, end: Any, horizon: Any) -> Contents:
     cases, observed, forecasts, about = contents
     if models is not None:
-        forecasts = {name: forecasts[name] for name in _among("model", _listed(models), list(forecasts))}
+        forecasts = {name: forecasts[name] for name in require_among("model", _listed(models), list(forecasts))}
     if horizon is not None:
-        steps = sorted({int(step) for step in _among("step", _listed(horizon), about.steps)})
+        steps = sorted({int(step) for step in require_among("step", _listed(horizon), about.steps)})
         pick = partial(np.take, indices=[about.steps.index(step) for step in steps], axis=1)
         forecasts = {name: replace(model, source=Derived(model.source, pick)) for name, model in forecasts.items()}
         observed, about = pick(observed), replace(about, steps=tuple(steps))
     keep = np.ones(len(cases), bool)
     if items is not None:
-        names = _among("item", [str(item) for item in _listed(items)], cases["item"].unique().tolist())
+        names = require_among("item", [str(item) for item in _listed(items)], cases["item"].unique().tolist())
         keep &= cases["item"].isin(names).to_numpy()
     origins = cases["origin"].array
     if start is not None:
@@ -76,7 +76,7 @@ def _listed(choice: Any) -> list[Any]:
     return list(choice) if isinstance(choice, Iterable) and not isinstance(choice, str) else [choice]
 
 
-def _among(noun: str, chosen: list[Any], known: Sequence[Any]) -> list[Any]:
+def require_among(noun: str, chosen: list[Any], known: Sequence[Any]) -> list[Any]:
     if not chosen or (unknown := set(chosen) - set(known)):
         wrong = name_some(sorted(map(repr, unknown))) if chosen else "at all in this selection"
         raise InputError(f"The panel has no {noun} {wrong}. Choose from {name_some(known, 12)}.")

@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import InputError, option
+from gluonts_eval.panel.periods import steps_a_year
+from gluonts_eval.present.formats import whole_in
 from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.hac import autocorrelation
 
-# Fewer values than this say little, and are heard only if no series has more.
+# Shorter series are used only if there is no longer one.
 ENOUGH_VALUES = 20
 # Few assets are wilder than 300% a year. The bounds allow for jumps in short bars and calm over long ones.
 YEARLY_VOLATILITY, STEP_VOLATILITY = 3.0, (0.03, 0.5)
@@ -18,7 +21,7 @@ YEARLY_VOLATILITY, STEP_VOLATILITY = 3.0, (0.03, 0.5)
 def is_return(series: Sequence[Array], freq: Any, stated: bool | None, unit: str) -> bool:
     """Whether the data are returns: as fractions, or in percent if `stated` with the unit "%".
 
-    Returns are small, centred on zero and hard to predict. Constant and short series have no say.
+    Returns are small, centred on zero and hard to predict. Constant and short series are not used.
     """
     if stated is not None and not stated:
         return False
@@ -27,7 +30,8 @@ def is_return(series: Sequence[Array], freq: Any, stated: bool | None, unit: str
     rows = [row for row in rows if len(row) >= ENOUGH_VALUES] or rows
     if not rows:
         return bool(stated)
-    sizes, ceiling = np.array([np.abs(row).mean() for row in rows]), _largest_volatility(freq)
+    sizes = np.array([np.abs(row).mean() for row in rows])
+    ceiling = np.clip(YEARLY_VOLATILITY / np.sqrt(steps_a_year(freq)), *STEP_VOLATILITY)
     in_percent = f"{option('is_return', True)} and {option('unit', '%')}"
     if stated:
         if np.mean([looks_like_prices(row) for row in rows]) > 0.5:
@@ -35,7 +39,7 @@ def is_return(series: Sequence[Array], freq: Any, stated: bool | None, unit: str
                 f"{option('is_return', True)} was given, but the values look like prices: positive, and each near the "
                 f"last. Take log_returns() of them first, or give {option('is_return', False)}."
             )
-        if sizes.max() > 2 * ceiling * (100 if unit == "%" else 1):
+        if sizes.max() > 2 * ceiling * whole_in(unit):
             raise InputError(
                 f"{option('is_return', True)} was given, but values of about {sizes.max():.3g} are too large for "
                 f"returns {'in percent' if unit == '%' else 'as fractions (0.01 for 1%)'}. For returns in percent, "
@@ -74,20 +78,14 @@ def looks_like_prices(values: Array) -> bool:
     if reversion > min(0.5, 40 / len(logs)):
         return False
     # By rank, so that two crashes do not pass for a season.
-    echoes = _autocorrelations(pd.Series(changes).rank().to_numpy(), min(len(changes) // 3, 400))
+    echoes = autocorrelation(pd.Series(changes).rank().to_numpy(), min(len(changes) // 3, 400))
     return bool(np.abs(echoes).max() < max(0.25, 4 / np.sqrt(len(changes))))
-
-
-def _largest_volatility(freq: Any) -> float:
-    first = pd.Period("2001-01-01", freq)
-    years = ((first + 1).start_time - first.start_time) / pd.Timedelta(days=365)
-    return float(np.clip(YEARLY_VOLATILITY * np.sqrt(years), *STEP_VOLATILITY))
 
 
 def _is_centred_noise(values: Array) -> bool:
     slack = 2 / np.sqrt(len(values))
     centred = values.min() < 0 < values.max() and abs(values.mean()) < (0.5 + slack) * values.std()
-    return bool(centred and _autocorrelations(values, 1)[0] < 0.4 + slack)
+    return bool(centred and autocorrelation(values, 1)[0] < 0.4 + slack)
 
 
 def _has_wild_spells(rows: Sequence[Array]) -> bool:
@@ -95,11 +93,5 @@ def _has_wild_spells(rows: Sequence[Array]) -> bool:
     sizes = np.concatenate([np.abs(row - row.mean()) / row.std() for row in rows])
     # Geary's ratio, and the first ten autocorrelations of the sizes, each in standard errors under normal noise.
     tails = (np.sqrt(2 / np.pi) - sizes.mean()) / 0.2123 * np.sqrt(len(sizes))
-    clusters = _autocorrelations(sizes, 10).sum() * np.sqrt(len(sizes) / 10)
+    clusters = autocorrelation(sizes, 10).sum() * np.sqrt(len(sizes) / 10)
     return bool(tails > 3.3 or clusters > 4)
-
-
-def _autocorrelations(values: Array, lags: int) -> Array:
-    centred = values - values.mean()
-    products = np.array([centred[lag:] @ centred[:-lag] for lag in range(1, lags + 1)])
-    return np.asarray(products / max(centred @ centred, np.finfo(float).tiny))

@@ -9,6 +9,7 @@ import pandas as pd
 from gluonts_eval.errors import InputError, name_some, require_count
 from gluonts_eval.panel.cases import About, Contents, name_case
 from gluonts_eval.panel.forecasts import Forecasts, Form, InMemory
+from gluonts_eval.panel.subsets import take
 from gluonts_eval.stats.arrays import Array
 
 NO_HISTORY = "no recent observed history to forecast from"
@@ -59,19 +60,13 @@ def checked_forecasts(
 
 def leave_out(contents: Contents, dropped: Array, reason: str) -> Contents:
     """Remove cases for all models, and record how many and which."""
-    cases, observed, forecasts, about = contents
     if not dropped.any():
         return contents
-    reason = f"{reason} ({name_some(cases['item'][dropped].unique())})"
+    reason, excluded = f"{reason} ({name_some(contents.cases['item'][dropped].unique())})", contents.about.excluded
     if dropped.all():
         raise InputError(f"No case is left to score: {reason}.")
-    kept = np.flatnonzero(~dropped)
-    return Contents(
-        cases.iloc[kept].reset_index(drop=True),
-        observed[kept],
-        {name: model.take(kept) for name, model in forecasts.items()},
-        replace(about, excluded={**about.excluded, reason: about.excluded.get(reason, 0) + int(dropped.sum())}),
-    )
+    about = replace(contents.about, excluded={**excluded, reason: excluded.get(reason, 0) + int(dropped.sum())})
+    return take(contents, np.flatnonzero(~dropped))._replace(about=about)
 
 
 def as_drawn(contents: Contents) -> Contents:

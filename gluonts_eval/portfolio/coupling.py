@@ -70,7 +70,7 @@ def couple(panel: Panel) -> Panel:
     if panel.about.cumulative:
         counted = np.broadcast_to(np.array(steps) == steps[-1], counted.shape)
     is_whole = panel.about.cumulative or steps[-1] == len(steps)
-    forecasts = dict(panel.contents.forecasts)
+    forecasts = dict(panel.forecasts)
     for name in apart:
         model = forecasts[name]
         forecasts[name] = replace(
@@ -80,7 +80,7 @@ def couple(panel: Panel) -> Panel:
             notes=tuple(dict.fromkeys([*notes, *model.notes])),
             record={**model.record, "coupled": steps[-1] if is_whole else 0},
         )
-    return Panel(panel.contents._replace(forecasts=forecasts))
+    return panel.changed(forecasts=forecasts)
 
 
 def coupled_steps(model: Forecasts) -> int | None:
@@ -90,7 +90,7 @@ def coupled_steps(model: Forecasts) -> int | None:
 
 def is_joint(panel: Panel, model: str) -> bool:
     """Whether the model itself drew all of the panel's series together."""
-    return panel.forms[model].joint and panel.contents.cases.groupby("origin")["group"].nunique().max() == 1
+    return panel.forms[model].joint and len(panel.rows_by("group", "origin")) == len(panel.origins)
 
 
 def _reordered(values: Array, counted: Array, loadings: Array, df: Array, origins: Array) -> Array:
@@ -109,14 +109,14 @@ def with_past(panel: Panel) -> Panel:
     if about.cumulative:
         single = np.diff(steps, prepend=0) == 1
         steps, outcomes = steps[single], np.diff(outcomes, prepend=0)[:, single]
-    for item, rows in panel.contents.cases.groupby("item").indices.items():
+    for item, rows in panel.rows_by("item").items():
         if item not in recent or not len(recent[item][1]):
             first = origins.asi8[rows].min()
             starts = (origins.asi8[rows] - first) // origins.freq.n
             values, seen = np.full(starts.max() + about.steps[-1], np.nan), np.isfinite(outcomes[rows])
             values[(starts[:, None] + steps - 1)[seen]] = outcomes[rows][seen]
             recent[item] = int(first), values[: starts.max()]
-    return Panel(panel.contents._replace(about=replace(about, recent=recent)))
+    return panel.changed(recent=recent)
 
 
 class Dependence:
@@ -126,7 +126,7 @@ class Dependence:
         histories = {item: panel.history(item).dropna() for item in panel.items}
         table = pd.DataFrame({item: own.set_axis(own.index.asi8) for item, own in histories.items()}).sort_index()
         self._times, self._values, self._items = table.index.to_numpy(), table.to_numpy(float), table.columns
-        self._delay = panel.about.lead_time * panel.origins.freq.n
+        self._delay = panel.about.lead_time * panel.freq.n
         self._lags = [] if panel.about.is_return else sorted({1, panel.season, panel.season + 1})
         self._fits: dict[tuple[int, tuple[str, ...], int], Copula] = {}
 

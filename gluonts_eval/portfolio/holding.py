@@ -15,7 +15,7 @@ from gluonts_eval.panel.closures import as_marks, marked_cells
 from gluonts_eval.panel.forecasts import InMemory, joined, trainings
 from gluonts_eval.panel.subsets import CHUNK_VALUES_PER_MODEL, LEAST_WIDTH
 from gluonts_eval.portfolio.coupling import TOO_LITTLE_PAST, Dependence, coupled_steps, is_joint, with_past
-from gluonts_eval.present.formats import some
+from gluonts_eval.present.formats import some, whole_in
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.copula import MOST_SPAN
 
@@ -44,7 +44,7 @@ def as_weights(weights: Mapping[Any, float], items: tuple[str, ...]) -> dict[str
 
 def simple_returns(log_returns: Array, unit: str) -> Array:
     """Log returns add up over time, but only simple returns add up over holdings."""
-    whole = 100 if unit == "%" else 1
+    whole = whole_in(unit)
     return whole * np.expm1(np.minimum(log_returns.astype(float) / whole, MOST_LOG_RETURN))
 
 
@@ -64,7 +64,7 @@ def shortfall_parts(gains: Array, shares: Sequence[float]) -> Array:
 
 def require_joint(panel: Panel, weights: Mapping[str, float]) -> None:
     panel = panel.select(items=weights)
-    for name, model in panel.contents.forecasts.items():
+    for name, model in panel.forecasts.items():
         if model.form.kind != "samples":
             raise InputError(
                 f'Model "{name}" gives {model.form}, and a portfolio needs samples. Leave it out with select(models=).'
@@ -111,7 +111,7 @@ def hold(panel: Panel, weights: dict[str, float], shares: Mapping[float, float],
     sign = -1 if upper else 1
 
     forecasts, rows = {}, []
-    for name, model in panel.contents.forecasts.items():
+    for name, model in panel.forecasts.items():
         sums = np.empty((model.seeds, *observed.shape, model.form.width))
         parts = np.zeros((len(shares), len(items)))
         for seed, block, values in _blocks(panel, name, len(items)):
@@ -152,12 +152,12 @@ def _whole_windows(panel: Panel, items: tuple[str, ...], dependence: Dependence 
         )
     order = np.lexsort([cases["item"].to_numpy(), cases["origin"].array.asi8])
     kept = panel.take(order[(complete & known).repeat(counts)])
-    return Panel(kept.contents._replace(about=replace(kept.about, excluded=excluded | reasons)))
+    return kept.changed(excluded=excluded | reasons)
 
 
 def _blocks(panel: Panel, model: str, holdings: int) -> Iterator[tuple[int, Array, Array]]:
     """Each training's number, some origins' positions, and their samples (origin, holding, step, sample)."""
-    forecasts, count = panel.contents.forecasts[model], len(panel) // holdings
+    forecasts, count = panel.forecasts[model], len(panel) // holdings
     size = holdings * len(panel.about.steps) * max(forecasts.form.width, LEAST_WIDTH)
     for block in np.array_split(np.arange(count), min(count, 1 + count * size // CHUNK_VALUES_PER_MODEL)):
         rows = np.arange(block[0] * holdings, (block[-1] + 1) * holdings)

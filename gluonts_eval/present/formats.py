@@ -29,7 +29,7 @@ class Style:
         """For anything whose `about` gives a unit, a palette and whether it holds returns."""
         about = panel.about
         if about.is_return:
-            return cls("bps", 100 if about.unit == "%" else 1e4, about.palette, tuple(groups))
+            return cls("bps", 1e4 / whole_in(about.unit), about.palette, tuple(groups))
         return cls(about.unit, 1, about.palette, tuple(groups))
 
     def without_unit(self) -> "Style":
@@ -135,3 +135,8 @@ def labels(times: Any) -> list[str]:
     index = pd.Index(times)
     texts = pd.Index(shown(index) if isinstance(index, pd.PeriodIndex) else index).astype(str)
     return ["" if missing else text.split("/")[0] for text, missing in zip(texts, index.isna(), strict=True)]
+
+
+def whole_in(unit: str) -> int:
+    """A return of 100%, in the `unit` of a panel of returns."""
+    return 100 if unit == "%" else 1

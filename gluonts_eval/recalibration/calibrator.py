@@ -95,8 +95,8 @@ class Calibrator:
         [learner] = learners(panel, method, by, levels, warm_up, memory, None).values()
         origins = np.unique(ticks(panel.column("origin")))
         # Only ACI depends on the way there.
-        for lesson in learner.lessons(np.r_[origins if method == "aci" else [], np.inf]):
-            groups, group_of = lesson
+        for estimates in learner.estimates_at(np.r_[origins if method == "aci" else [], np.inf]):
+            groups, group_of = estimates
         if not groups:
             raise too_short(panel, warm_up, 0)
         apart = {tuple(learner.items[group_of == number]): groups[number] for number in range(1, len(groups))}

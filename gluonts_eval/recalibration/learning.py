@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.constants import MANY_SERIES, MOST_COMOVEMENT, MOST_COMOVEMENT_OF_RETURNS
 from gluonts_eval.engine.grouping import Arrays
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, require_panel, run
 from gluonts_eval.errors import InputError, require_choice, require_count
@@ -19,15 +20,13 @@ from gluonts_eval.recalibration.peers import Profiles, comovement, window_means
 from gluonts_eval.stats.arrays import Array, as_levels
 
 WARM_UP, MEMORY, LEARNING_RATE = 20, 500, 0.02
-# Series stand in for dates only if there are this many, and their errors move together less than this.
-MANY_SERIES, MOST_COMOVEMENT, MOST_COMOVEMENT_OF_RETURNS = 20, 0.15, 0.02
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 ALL_CASES = ""
 Parameters = Mapping[str, Array]
 """(column, size) under ALL_CASES, and under each regime that has enough past of its own."""
 
 
-class Lesson(NamedTuple):
+class Estimates(NamedTuple):
     """What is known at one moment."""
 
     groups: list[Parameters]
@@ -60,27 +59,27 @@ class Learner:
         regimes = self.regime_of_case[rows]
         self.subsets = {name: regimes == name for name in pd.unique(regimes)} | {ALL_CASES: np.ones(len(rows), bool)}
 
-    def lessons(self, moments: Array) -> Iterator[Lesson]:
+    def estimates_at(self, moments: Array) -> Iterator[Estimates]:
         """For rising `moments`. ACI must be given every origin on the way."""
-        steering = {name: Steering(self) for name in self.subsets} if self.repair.method == "aci" else {}
+        aci = {name: AciState(self) for name in self.subsets} if self.repair.method == "aci" else {}
         origins = np.r_[np.unique(self.times), np.inf]
         for moment in moments:
-            for each in steering.values():
+            for each in aci.values():
                 each.advance(moment)
             finished = np.searchsorted(origins[:-1], moment - self.delays.max(), side="right")
             oldest = np.searchsorted(self.times, origins[max(finished - self.memory, 0)])
-            lesson = self._lesson(slice(oldest, self.count_until(moment - self.delays.min())), moment, steering)
-            for name, each in steering.items():
-                each.issue(moment, lesson, name)
-            yield lesson
+            estimates = self._estimates(slice(oldest, self.count_until(moment - self.delays.min())), moment, aci)
+            for name, each in aci.items():
+                each.issue(moment, estimates, name)
+            yield estimates
 
     def count_until(self, moment: float) -> int:
         return int(np.searchsorted(self.times, moment, side="right"))
 
-    def _lesson(self, known: slice, moment: float, steering: Mapping[str, "Steering"]) -> Lesson:
+    def _estimates(self, known: slice, moment: float, aci: Mapping[str, "AciState"]) -> Estimates:
         """From the remembered cases whose first step is `known`."""
         if known.stop - known.start < self.warm_up:
-            return Lesson([], np.full(len(self.items), -1))
+            return Estimates([], np.full(len(self.items), -1))
         finished = self.count_until(moment - self.delays.max())
         profiles, ready = self._profiles(known, finished, moment), []
         for typical, members in profiles.groups():
@@ -91,14 +90,14 @@ class Learner:
                 rows = known.start + np.flatnonzero(inside[self.series[known]] & subset[known])
                 # Among very many short series, a few resemble each other by chance.
                 if self._enough(rows[rows < finished], 10 * len(members) >= len(profiles.known)):
-                    aims = steering[name].aims(members) if steering else None
+                    aims = aci[name].aims(members) if aci else None
                     in_all_groups = int(np.count_nonzero(subset[known.start : finished]))
                     parameters[name] = self._learn(rows, moment, aims, in_all_groups)
             if ALL_CASES in parameters:
                 ready.append((typical, members, parameters))
-        ready.sort(key=lambda group: profiles.risk_to_strangers(*group[:2]))
+        ready.sort(key=lambda group: profiles.risk_of_lending(*group[:2]))
         group_of = profiles.assign([group[:2] for group in ready])
-        return Lesson([parameters for *_, parameters in ready], group_of)
+        return Estimates([parameters for *_, parameters in ready], group_of)
 
     def _profiles(self, known: slice, finished: int, moment: float) -> Profiles:
         means = self.means[:, known]
@@ -152,7 +151,7 @@ class Learner:
         return parameters
 
 
-class Steering:
+class AciState:
     """ACI's state: for each series and step, by how much its outcomes have missed each level so far."""
 
     def __init__(self, learner: Learner) -> None:
@@ -161,12 +160,12 @@ class Steering:
         self.gaps = np.zeros((len(learner.items), *self.issued.shape[1:]))
         self.counts = np.zeros((len(learner.items), learner.steps, 1))
 
-    def issue(self, moment: float, lesson: Lesson, subset: str) -> None:
+    def issue(self, moment: float, estimates: Estimates, subset: str) -> None:
         learner = self.learner
         rows = np.arange(np.searchsorted(learner.times, moment), learner.count_until(moment))
         rows = rows[learner.subsets[subset][rows]]
-        for number, parameters in enumerate(lesson.groups):
-            self.issued[rows[lesson.group_of[learner.series[rows]] == number]] = parameters.get(subset, np.nan)
+        for number, parameters in enumerate(estimates.groups):
+            self.issued[rows[estimates.group_of[learner.series[rows]] == number]] = parameters.get(subset, np.nan)
 
     def advance(self, moment: float) -> None:
         """Take in the outcomes that have become known since the last moment."""

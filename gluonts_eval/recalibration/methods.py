@@ -1,4 +1,4 @@
-"""The four repairs. Each measures past outcomes on a ruler, learns parameters for a step, and applies them."""
+"""The four repairs. Each scores past outcomes, learns parameters for a step, and applies them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -28,7 +28,7 @@ class Repair:
     """The quantiles that the conformal methods give."""
     repairs_sum: bool
     edge: float = 0.0
-    """The level beyond which the ruler ignores samples. It stays the same for any number of them."""
+    """Samples beyond this level are too noisy to use. It is fixed at the fit, however many are drawn later."""
 
     @classmethod
     def choose(cls, method: str, name: str, form: Form, levels: Array, sums_matter: bool) -> "Repair":
@@ -84,9 +84,9 @@ class Repair:
             values = np.concatenate([values, _open_sum(values, is_open)], axis=1)
             observed, jitter = np.c_[observed, total], np.c_[jitter, jitter[:, 0]]
         forecast = self.form.marginals(observed, values)
-        ruler = Ruler(forecast, self.form, scale, self.edge)
-        position = ruler.score(jitter)
-        scores = ruler.stretch_needed() if self.method == "temperature" else position
+        normal = NormalScores(forecast, self.form, scale, self.edge)
+        position = normal.score(jitter)
+        scores = normal.stretch_needed() if self.method == "temperature" else position
         # Broken ties would make a series that never moves look like any well-calibrated one.
         errors = np.where(forecast.observed == forecast.median, 0, position)
         both = np.stack([scores, errors], axis=-1)
@@ -126,17 +126,17 @@ class Repair:
 
     def _each_step(self, values: Array, scale: Array, parameters: Array) -> Array:
         forecast = self.form.marginals(np.zeros(values.shape[:2]), values)
-        ruler = Ruler(forecast, self.form, scale, self.edge)
+        normal = NormalScores(forecast, self.form, scale, self.edge)
         if self.conformal:
-            return ruler.read(parameters)
+            return normal.read(parameters)
         if self.method == "temperature":
             centre = forecast.median[..., None]
-            return centre + parameters * ((values if self.form.kind == "samples" else ruler.values) - centre)
+            return centre + parameters * ((values if self.form.kind == "samples" else normal.values) - centre)
         # Beyond the outermost knots the map continues straight.
         position = (ndtri(own_levels(self.form)) - ISOTONIC_KNOTS[0]) / (ISOTONIC_KNOTS[1] - ISOTONIC_KNOTS[0])
         knot = np.clip(np.floor(position).astype(int), 0, len(ISOTONIC_KNOTS) - 2)
         low, high = parameters[..., knot], parameters[..., knot + 1]
-        moved = ruler.read(low + (position - knot) * (high - low))
+        moved = normal.read(low + (position - knot) * (high - low))
         if self.form.kind != "samples":
             return moved
         # Each path keeps its rank at every step, and so its shape.
@@ -218,11 +218,11 @@ def own_levels(form: Form) -> Array:
     return np.array(form.levels or GRID_FOR_DISTRIBUTIONS)
 
 
-class Ruler:
+class NormalScores:
     """Each cell's quantiles against the normal scores of their levels, continued straight at both ends.
 
-    A PIT stops at 0 and 1, so it cannot say how far beyond a narrow forecast an outcome fell. A score on
-    this ruler can. Samples beyond the level `edge` are too noisy to read from, and are left off. `scale` (case,)
+    A PIT stops at 0 and 1, so it cannot say how far beyond a narrow forecast an outcome fell. A normal
+    score can. Samples beyond the level `edge` are too noisy to read from, and are left off. `scale` (case,)
     gives the slope where a forecast has no spread; a cell with neither teaches nothing, and is not widened.
     """
 

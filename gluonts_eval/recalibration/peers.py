@@ -70,7 +70,7 @@ class Profiles:
 
         That is its own group; else the first that its short past does not rule out; else the first, if that is mild.
         """
-        group_of = np.full(len(self.traits), 0 if ready and not self.risk_to_strangers(*ready[0]) else -1)
+        group_of = np.full(len(self.traits), 0 if ready and not self.risk_of_lending(*ready[0]) else -1)
         outsiders = np.setdiff1d(self.known, np.concatenate([[], *(members for _, members in ready)]), True)
         for number, (typical, members) in reversed(list(enumerate(ready))):
             group_of[members] = number
@@ -78,7 +78,7 @@ class Profiles:
                 group_of[outsiders[self._gap(outsiders, typical, np.maximum) <= 1]] = number
         return group_of
 
-    def risk_to_strangers(self, typical: int, members: Array) -> float:
+    def risk_of_lending(self, typical: int, members: Array) -> float:
         """0 if a group's repair is mild enough to lend, else its misfit. The more series agree, the more is mild."""
         return 0 if self.misfit(typical) <= 1 + np.sqrt(len(members)) / 2 else self.misfit(typical)
 

@@ -13,8 +13,6 @@ from gluonts_eval.errors import name_some
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Derived
 from gluonts_eval.panel.periods import ticks
-from gluonts_eval.panel.subsets import take
-from gluonts_eval.panel.validation import leave_out
 from gluonts_eval.recalibration.learning import ALL_CASES, MEMORY, WARM_UP, Learner, learners, too_short
 from gluonts_eval.recalibration.methods import Repair
 from gluonts_eval.stats.arrays import Array
@@ -82,18 +80,16 @@ def recalibrate(
         if (early | alone).all():
             raise too_short(panel, warm_up, panel.overlap)
         unscaled |= learner.repair.needs_scale & ~(scale > 0)
-        raw, note = panel.contents.forecasts[name], f"Recalibrated by the {method} method."
+        raw, note = panel.forecasts[name], f"Recalibrated by the {method} method."
         if apart:
             note += f" Its errors on {name_some(apart)} are unlike the rest, and were learnt from apart."
         source = Derived(raw.source, partial(_apply, repair=learner.repair, table=table), (scale, panel.expected, rows))
         form = learner.repair.output_form(table)
         forecasts[name] = replace(raw, form=form, source=source, repair=method, notes=(note, *raw.notes))
     excluded = {**panel.about.excluded, "used only to learn the repair": int(early.sum())}
-    contents = panel.contents._replace(forecasts=forecasts, about=replace(panel.about, excluded=excluded))
-    repaired = take(contents, np.flatnonzero(~early))
-    repaired = leave_out(repaired, alone[~early], "too little past of its own to repair, and no series like it")
-    reason = "a point forecast with no past movement to size its interval by"
-    return Panel(leave_out(repaired, unscaled[~early & ~alone], reason))
+    repaired = panel.changed(forecasts=forecasts, excluded=excluded).take(np.flatnonzero(~early))
+    repaired = repaired.without(alone[~early], "too little past of its own to repair, and no series like it")
+    return repaired.without(unscaled[~early & ~alone], "a point forecast with no past movement to size its interval by")
 
 
 def _walk(learner: Learner, times: Array, flat: Array) -> tuple[Array, Array, list[str]]:
@@ -102,11 +98,11 @@ def _walk(learner: Learner, times: Array, flat: Array) -> tuple[Array, Array, li
     moments = np.array(sorted(at_moment))
     table: list[Array] = []
     rows, apart = np.full(len(times), WARMING_UP), []
-    for moment, lesson in zip(moments, learner.lessons(moments), strict=True):
-        if not lesson.groups:
+    for moment, estimates in zip(moments, learner.estimates_at(moments), strict=True):
+        if not estimates.groups:
             continue
         cases = at_moment[moment]
-        groups = lesson.group_of[learner.series_of_case[cases]]
+        groups = estimates.group_of[learner.series_of_case[cases]]
         # A series that has never moved has no scores to find its peers by, and nothing to lose.
         groups[(groups < 0) & flat[cases]] = 0
         rows[cases] = NO_PEERS
@@ -114,8 +110,8 @@ def _walk(learner: Learner, times: Array, flat: Array) -> tuple[Array, Array, li
         for group, regime in dict.fromkeys(zip(groups.tolist(), regimes.tolist(), strict=True)):
             if group >= 0:
                 rows[cases[(groups == group) & (regimes == regime)]] = len(table)
-                table.append(lesson.groups[group].get(regime, lesson.groups[group][ALL_CASES]))
-        apart = learner.items[lesson.group_of > 0].tolist()
+                table.append(estimates.groups[group].get(regime, estimates.groups[group][ALL_CASES]))
+        apart = learner.items[estimates.group_of > 0].tolist()
     return np.array(table), rows, apart
 
 

@@ -30,7 +30,7 @@ REPAIRS = {
 def model_lines(result: Evaluation) -> dict[str, str]:
     """For the models and repairs that are built in."""
     lines = {}
-    for name, model in result.panel.contents.forecasts.items():
+    for name, model in result.panel.forecasts.items():
         kind = model.record.get("description", {}).get("class", "")
         lines[name] = " ".join(filter(None, [MODELS.get(kind), model.repair and f"Its repair {REPAIRS[model.repair]}"]))
     for method in result.repairs["method"].unique() if result.repaired else ():

@@ -15,7 +15,7 @@ from gluonts_eval.reporting.views import MOST_LISTED, View
 from gluonts_eval.stats.arrays import Array, central
 from gluonts_eval.verdicts.evaluation import Evaluation
 
-MOST_VALUES, MOST_CASES, FEWEST_WINDOWS = 1_600_000, 4_000, 10
+MOST_VALUES, MOST_CASES, WINDOWS_A_SERIES = 1_600_000, 4_000, 10
 FEWEST_PAST, MOST_PAST = 24, 168
 # For each step: the lower end of the interval, the median, the upper end and the VaR.
 LINES = 4
@@ -32,8 +32,7 @@ def forecasts(result: Evaluation, views: Sequence[View]) -> dict[str, Any]:
     if result.portfolio:
         cases += _cases(result, views, True, room // 2, before)
     ordinals = np.unique(
-        np.unique([case["start"] for case in cases])[:, None]
-        + panel.origins.freq.n * (np.r_[before, panel.about.steps] - 1)
+        np.unique([case["start"] for case in cases])[:, None] + panel.freq.n * (np.r_[before, panel.about.steps] - 1)
     )
     spans = {span.is_total: span.length(panel) for span in result.evidence.results}
     quantity = ("Return" if panel.about.is_return else "Value") + ", summed" * panel.about.cumulative
@@ -44,8 +43,8 @@ def forecasts(result: Evaluation, views: Sequence[View]) -> dict[str, Any]:
         "varLevels": [next((level for *_, level in view.risks(False)), None) for view in views],
         "before": before,
         "steps": panel.about.steps,
-        "stride": panel.origins.freq.n,
-        "times": dict(zip(map(str, ordinals), labels(from_ordinals(ordinals, freq=panel.origins.freq)), strict=True)),
+        "stride": panel.freq.n,
+        "times": dict(zip(map(str, ordinals), labels(from_ordinals(ordinals, freq=panel.freq)), strict=True)),
         "unit": style.unit,
         "quantity": style.axis(quantity),
         "sum": style.axis(f"{spans.get(True)} sum"),
@@ -105,7 +104,7 @@ def _wanted(panel: Panel, views: Sequence[View], is_portfolio: bool, room: int) 
             others += enumerate(breaches)
     items = pd.factorize(panel.column("item"))[0]
     recency = pd.Series(ticks(panel.column("origin"))).groupby(items).rank(ascending=False)
-    latest = _keys(panel)[np.lexsort([items, (recency - 1) // FEWEST_WINDOWS])[:room]]
+    latest = _keys(panel)[np.lexsort([items, (recency - 1) // WINDOWS_A_SERIES])[:room]]
     every = list(dict.fromkeys([*listed, *(key for _, key in sorted(others)), *latest]))
     return every[: max(room, len(set(listed)))]
 
@@ -143,7 +142,7 @@ def _steps_before(panel: Panel) -> Array:
 
 def _past(panel: Panel, item: str, origin: int, before: Array) -> Array:
     first, values = panel.about.recent.get(item, (0, np.empty(0)))
-    places = (origin - first) // panel.contents.cases["origin"].array.freq.n + before - 1
+    places = (origin - first) // panel.freq.n + before - 1
     known, past = (places >= 0) & (places < len(values)), np.full(len(places), np.nan)
     past[known] = values[places[known]]
     return past

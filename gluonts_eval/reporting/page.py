@@ -5,7 +5,6 @@ import re
 
 import jinja2
 
-from gluonts_eval.panel.windows import fan_at
 from gluonts_eval.present.chart import Chart
 from gluonts_eval.present.charts.forecast import fan_chart
 from gluonts_eval.present.drawing import as_svg
@@ -28,7 +27,7 @@ def render(result: Evaluation, title: str, data_file: str) -> str:
     views = views_of(result)
     first = views[0].result.panel.select(models=views[0].model)
     # Without JavaScript, this stands in for the explorer.
-    worst = [fan_chart(fan_at(first.contents, row), views[0].result.style) for row in views[0].worst_misses().index[:1]]
+    worst = [fan_chart(first.fan(row), views[0].result.style) for row in views[0].worst_misses().index[:1]]
     # The template adds to this list as it lays the charts out.
     drawn: list[Chart] = []
     return environment.get_template("report.jinja").render(

@@ -76,7 +76,7 @@ def facts(result: Evaluation) -> dict[str, str]:
             reading[MOST_LINES:] = [f"... and {len(reading) - MOST_LINES} more lines in the JSON file."]
         facts["Reading"] = "\n".join(reading)
     trained = defaultdict(list)
-    for name, model in panel.contents.forecasts.items():
+    for name, model in panel.forecasts.items():
         trained[_training(model.record)].append(name)
     facts["Training cut-off"] = "\n".join(f"{some(names, 8)}: {text}" for text, names in trained.items())
     facts["Scored"] = f"{plural(first['n'], 'outcome')} in {plural(len(panel), 'forecast')}."

@@ -4,23 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gluonts_eval.constants import FULL_MARGIN_FROM, SERIES_MARGIN, WINDOWS_MARGIN
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.inference import Mean
 
 FEWEST_MOMENTS, HIGHEST_CORRELATION = 3, 0.99
 # Changes from step to step are themselves correlated, so three are worth about two that are not.
 WORTH_OF_A_CHANGE = 2 / 3
-# Where errors pile up, one large common shock puts every series on the same side of both models. The differences in
-# loss then scatter least just when their mean is furthest off. The margins for that, and the correlation from which
-# they are needed in full, were set by simulation.
-PILING_MARGIN, WINDOWS_MARGIN, FULL_MARGIN_FROM = 1.5, 0.15, 0.2
 
 
 class Correlation(NamedTuple):
     mean: Array
     """Over all pairs of series; NaN where too few steps show it."""
     df: Array
-    piling: Array
+    accumulation: Array
     """From 0 where each step's error is new, as on returns, to 1 where errors pile up, as on levels."""
 
 
@@ -77,7 +74,7 @@ def mean_across_series(sums: Array, counts: Array, correlation: Correlation, siz
             shares = sizes / sizes.sum(axis=-1, keepdims=True)
             relative = np.where(shares > 0, (sums - shares * total) ** 2 / shares, 0).mean(axis=-1) / (series - 1)
             common = np.where((shares >= 0).all(axis=-1), relative, scatter)
-            common = common * (1 + PILING_MARGIN * _one_sidedness(correlation))
+            common = common * (1 + SERIES_MARGIN * _one_sidedness(correlation))
         error = np.sqrt(scatter / series + common * r / (1 - r)) / per_series
         df = 1 / (1 / (series - 1) + 1 / correlation.df)
     return Mean(estimate[..., 0], error, np.where(np.isnan(error), np.nan, df))
@@ -89,4 +86,4 @@ def few_windows_margin(correlation: Correlation) -> Array:
 
 
 def _one_sidedness(correlation: Correlation) -> Array:
-    return correlation.piling * np.minimum(correlation.mean / FULL_MARGIN_FROM, 1)
+    return correlation.accumulation * np.minimum(correlation.mean / FULL_MARGIN_FROM, 1)

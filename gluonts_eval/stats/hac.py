@@ -5,9 +5,8 @@ import math
 import numpy as np
 from scipy.fft import dct
 
+from gluonts_eval.constants import FEWEST_WINDOWS, LONG_RUN, SHORT_RUN_TERMS
 from gluonts_eval.stats.arrays import Array
-
-FEWEST_WINDOWS, LONG_RUN, SHORT_RUN_TERMS = 3, 21, 12
 
 
 def origins_needed(overlap: int) -> int:

@@ -1,4 +1,4 @@
-"""The one rule of inference, a mean whose uncertainty comes from one number per origin, and a test's result."""
+"""Means and rates with standard errors that are clustered by origin, and the result of a test."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class Mean(NamedTuple):
         return 2 * stdtr(self.df, -np.abs(self.statistic(null)))
 
     def shrunk(self, down: Array, up: Array) -> "Mean":
-        """The reading nearest zero, of an estimate that may be up to `down` too high or `up` too low."""
+        """The estimate moved towards zero by as much as its possible bias: `down` if it is positive, and else `up`."""
         return self._replace(estimate=np.clip(0, self.estimate - down, self.estimate + up))
 
     def with_seeds(self, *sources: tuple[Array, Array]) -> "Mean":

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gluonts_eval.constants import TOLERATED
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.stats.marginals import Marginals, SortedSamples
@@ -17,8 +18,6 @@ from gluonts_eval.stats.marginals import Marginals, SortedSamples
 ALARM = 1 / ALPHA
 # An alarm stays on until the wealth is well below the line. It is capped and fades, so that it can get there.
 MOST_EVIDENCE, ALL_CLEAR, FADING = 10 * ALARM, ALARM / 10, 0.15
-# A window with up to this many times the promised misses is no evidence, however many series it has.
-TOLERATED = 1.3
 FEWEST_DIFFERENCES, MOST_SCORE = 10, 2.5
 FAR_LAG, MOST_PERSISTENCE, DECAY = 5, 0.8, 0.8
 
@@ -68,7 +67,7 @@ def detect(scores: Array, units: Array, stakes: Array, bets: Bets) -> tuple[Arra
 
 
 def change_point(scores: Array, bets: Bets) -> int:
-    """Of one detector's `scores` up to an alarm, the last from which betting would have won half the most it could."""
+    """The likeliest start of a change: the last of the `scores` after which half of the evidence still came."""
     gains = np.log(bets.factors(scores[::-1]) + 1e-300).cumsum(axis=0).max(axis=1)
     return len(scores) - 1 - int(np.argmax(gains >= gains.max() - np.log(2)))
 
@@ -100,7 +99,7 @@ def standardised(differences: Array, units: Array, least_variance: Array | float
 
 
 def _long_run_variance(series: Array) -> Array:
-    """As of an AR(1), after each row from the FEWEST_DIFFERENCES-th on."""
+    """The long-run variance of an AR(1) fit to the rows so far, once there are FEWEST_DIFFERENCES of them."""
     from scipy.signal import lfilter
 
     seen = np.arange(FEWEST_DIFFERENCES, len(series) + 1)

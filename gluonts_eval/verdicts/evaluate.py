@@ -163,10 +163,7 @@ def _tried_repairs(choices: Sequence[tuple[Use, str, str]], found: Evidence, opt
     tables = []
     for (model, method), is_for_portfolio in needs_weights.items():
         alone = found.panel.select(models=model)
-        if (
-            alone.contents.forecasts[model].repair
-            or alone.observed.size * alone.forms[model].width > MOST_VALUES_TO_TRY
-        ):
+        if alone.forecasts[model].repair or alone.observed.size * alone.forms[model].width > MOST_VALUES_TO_TRY:
             continue
         # There may be too few windows to learn from, or no spread to repair.
         with suppress(InputError):

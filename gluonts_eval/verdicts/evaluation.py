@@ -153,7 +153,7 @@ class Evaluation(Result):
         tables = {"leaderboard": self.leaderboard, "recommendations": self.recommendations, "verdicts": self.table}
         tables |= {"items": self.items, "pit-histogram": self.pit.histogram}
         for span, results in self.evidence.results.items():
-            prefix = "portfolio-" * span.is_portfolio + "sum-" * span.is_total
+            prefix = ("portfolio-" if span.is_portfolio else "") + ("sum-" if span.is_total else "")
             own = {name: result.table for name, result in results._asdict().items() if result}
             if span == STEPS:
                 own |= {"coverage": self.coverage.overall, "coverage-by-horizon": self.coverage.table}

@@ -86,7 +86,7 @@ class Evidence:
 
 def repaired_models(panel: Panel) -> dict[str, str]:
     """For each model that is a repair of another in the panel, that other."""
-    models = panel.contents.forecasts
+    models = panel.forecasts
     raw = {model.lineage: name for name, model in reversed(list(models.items())) if not model.repair}
     return {name: raw[model.lineage] for name, model in models.items() if model.repair and model.lineage in raw}
 
@@ -209,7 +209,7 @@ def _each_case(cells: Cells) -> Arrays:
 
 
 def _notes(panel: Panel) -> list[str]:
-    notes, cycle = [], cycle_length(panel.origins.freq)
+    notes, cycle = [], cycle_length(panel.freq)
     times = np.unique(ticks(panel.column("origin")))
     stride = int(np.gcd.reduce(np.diff(times).round().astype(int))) if panel.windows > 2 else 1
     if math.gcd(stride, cycle) > 1:
@@ -220,6 +220,6 @@ def _notes(panel: Panel) -> list[str]:
     pathless = [model for model, form in panel.forms.items() if not form.paths]
     if pathless and panel.about.is_return and panel.summable:
         notes.append(f"The sum over the horizon is left out for {listing(pathless)}: it needs sample paths.")
-    records = [model.record for model in panel.contents.forecasts.values()]
+    records = [model.record for model in panel.forecasts.values()]
     notes += [record["training_note"] for record in records if record.get("seconds", {}).get("training")]
     return notes

@@ -14,11 +14,11 @@ OF_EACH_VERDICT = ["status", "fault", "verdict", "check", "estimate", "ci_low", 
 
 def item_table(found: Evidence) -> pd.DataFrame:
     scores = found.results[STEPS].scores
-    table = scores.table.assign(item=found.panel.items[0]) if scores.by_series is None else scores.by_series
+    table = scores.table.assign(item=found.panel.items[0]) if scores._by_series is None else scores._by_series
     table = table[[*KEYS, *table.columns.drop(KEYS)]]
     for answer in found.answers:
         if not answer.span.is_portfolio:
-            prefix = "sum_" * answer.span.is_total + answer.question.prefix
+            prefix = ("sum_" if answer.span.is_total else "") + answer.question.prefix
             rows = answer.by_series.set_index(KEYS).filter(OF_EACH_VERDICT)
             table = table.join(rows.add_prefix(prefix), on=KEYS)
 

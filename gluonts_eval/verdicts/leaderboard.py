@@ -85,4 +85,4 @@ def scope_of(panel: Panel) -> str:
     most = "" if len(panel) == panel.windows * len(panel.items) else "up to "
     windows = f"{most}{plural(panel.windows, 'window')} of {plural(panel.about.steps[-1], 'step')}"
     starts = " to ".join(dict.fromkeys(labels(panel.origins[[0, -1]])))
-    return f"{series}, {windows} of {step_name(panel.origins.freq)}, from {starts}"
+    return f"{series}, {windows} of {step_name(panel.freq)}, from {starts}"

@@ -9,15 +9,13 @@ import pandas as pd
 from gluonts_eval.analysis.compare.pairs import EQUIVALENT, TIE, verdict_on_leader
 from gluonts_eval.checks.findings import has_failed, understates_risk
 from gluonts_eval.checks.status import FAULT, INCONCLUSIVE, NOT_JUDGED, OVERSTATES_RISK, PASS, TOO_LITTLE_DATA
+from gluonts_eval.constants import MOST_EXTRA_LOSS
 from gluonts_eval.engine.spans import STEPS
 from gluonts_eval.errors import option
 from gluonts_eval.present.formats import capital, some
 from gluonts_eval.verdicts.evidence import Evidence, repaired_models
 from gluonts_eval.verdicts.judging import verdict_table
 from gluonts_eval.verdicts.uses import ACCURACY, Use
-
-# A short run ties with almost anything. A safer model may cost this much accuracy, and no more.
-MOST_EXTRA_LOSS = 0.1
 
 
 @dataclass(frozen=True)

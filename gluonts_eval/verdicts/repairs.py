@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.checks.status import TOO_FEW, TOO_MANY, TOO_NARROW, TOO_WIDE
+from gluonts_eval.constants import MOST_REPAIR_COST
 from gluonts_eval.engine.spans import STEPS
 from gluonts_eval.present.formats import percent
 from gluonts_eval.stats.multiplicity import adjust_p_values
@@ -13,8 +14,6 @@ from gluonts_eval.verdicts.evidence import Evidence, repaired_models
 from gluonts_eval.verdicts.judging import place_of
 from gluonts_eval.verdicts.uses import Use, uses_of
 
-# A repair may add this much to the loss, and still be advised.
-MOST_REPAIR_COST = 0.03
 COLUMNS = [
     "model",
     "repaired",
@@ -55,12 +54,13 @@ def repair_table(found: Evidence) -> pd.DataFrame:
         if comparison is not None:
             change, p_value = -comparison.table["relative_gain"][0], comparison.table["p_value"][0]
         objection = f"It added {percent(change)} to the loss." if change > MOST_REPAIR_COST else ""
-        objection = objection or "It is in alarm now." * (repaired in alarmed and raw not in alarmed)
+        if repaired in alarmed and raw not in alarmed:
+            objection = "It is in alarm now."
         uses = [use for use in uses_of(found.answers) if {raw, repaired} <= set(use.main.panel.models)]
         effects = {use.name: _effect(use, found.verdicts, raw, repaired) for use in uses}
         cures = tuple(name for name, effect in effects.items() if effect["helped"] and not objection)
         shown = max(effects.values(), key=lambda effect: (effect["helped"], effect["was_needed"]))
-        row = shown | {"model": raw, "repaired": repaired, "method": found.panel.contents.forecasts[repaired].repair}
+        row = shown | {"model": raw, "repaired": repaired, "method": found.panel.forecasts[repaired].repair}
         row |= {"helped": bool(cures), "cures": cures, "reason": (shown["helped"] and objection) or shown["reason"]}
         row |= {"coverage_before": covered.get((raw, level)), "coverage": covered.get((repaired, level))}
         rows.append(row | {"windows": found.panel.windows, "loss_change": change, "p_adjusted": p_value})

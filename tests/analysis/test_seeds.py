@@ -4,7 +4,8 @@ import pytest
 
 import gluonts_eval as ge
 from benchmarks import seeds as study
-from tests.helpers import close, returns
+from gluonts_eval.panel.combining import as_seeds
+from tests.helpers import close, panel_of, returns
 
 RUN = {"prediction_length": 4, "windows": 30, "num_samples": 50, "progress": False}
 
@@ -65,3 +66,13 @@ def test_seeds_are_stored_extended_saved_and_repaired_each_on_its_own(panel, tmp
         np.testing.assert_array_equal(other.training(2).samples(name), panel.training(2).samples("lottery"))
     repaired, alone = (ge.recalibrate(own, method="temperature") for own in (panel, panel.training(1)))
     np.testing.assert_array_equal(repaired.training(1).samples("lottery"), alone.samples("lottery"))
+
+
+def test_with_two_seeds_a_clear_gap_is_ahead_and_asks_for_a_third(rng):
+    observed = rng.normal(size=(3, 200, 4))
+    trainings = [
+        panel_of(observed, {"off": np.full((3, 200, 1, 4), bias), "on": np.zeros((3, 200, 1, 4))}) for bias in (1, 1.3)
+    ]
+    result = ge.compare(ge.Panel(as_seeds([each.contents for each in trainings], {"off": 2, "on": 1})), loss="mae")
+    assert result.table.loc[0, ["outcome", "limited_by"]].tolist() == ["behind", "seeds"]
+    assert "more seeds" in result.headline[0]

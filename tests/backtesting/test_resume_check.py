@@ -86,18 +86,16 @@ def test_an_edited_model_is_not_given_its_old_forecasts(edit, tmp_path):
     assert (tmp_path / "manifest.json").read_bytes() == before
 
 
-def test_an_edit_to_one_series_of_many_is_found_however_slow_the_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(resume_check, "PROBE_SECONDS", 0)
-    monkeypatch.setattr(resume_check, "FEWEST_PARTS", 1)
+def test_an_edit_to_one_series_of_many_is_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(resume_check, "SAMPLED_PARTS", 1)
     data, names = returns(items=list("abcdefgh")), ('WIDTHS[entry["item_id"]]', "WIDTHS.get(entry['item_id'], 1)")
     run(tmp_path, names, data=data, windows=40, refit_every=None)
     with pytest.raises(ge.InputError, match="stored forecast for e at"):
         run(tmp_path, names, ('"b": 2.0', '"b": 2.0, "e": 1.1'), data=data, windows=40, refit_every=None)
 
 
-def test_a_changed_attribute_has_every_part_redone_however_slow(tmp_path, monkeypatch):
-    monkeypatch.setattr(resume_check, "PROBE_SECONDS", 0)
-    monkeypatch.setattr(resume_check, "FEWEST_PARTS", 1)
+def test_a_changed_attribute_has_every_part_redone(tmp_path, monkeypatch):
+    monkeypatch.setattr(resume_check, "SAMPLED_PARTS", 1)
     rare = ("size = floor()", "size = (len(history) == self.odd) + floor()")
     run(tmp_path, rare, after("model.odd = 0"), refit_every=1)
     with pytest.raises(ge.InputError, match="has changed"):

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from gluonts.dataset.split import split
 
 import gluonts_eval as ge
@@ -34,3 +35,8 @@ def test_many_series_keep_less_each(monkeypatch):
 
 def test_a_version_1_run_has_none():
     assert np.size(ge.load(ROOT / "tests" / "store" / "stored_v1" / "backtest").history("a")) == 0
+
+
+def test_an_unknown_item_is_refused_with_the_known_ones():
+    with pytest.raises(ge.InputError, match="Choose from A, B"):
+        ge.datasets.example_panel().history("typo")

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.analysis.benchmark.inputs import Tasks, name_cells
+from gluonts_eval.constants import FEWEST_EFFECTIVE_GROUPS, FEWEST_GROUPS
 from gluonts_eval.errors import InputError
 from gluonts_eval.present.formats import plural
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.diebold_mariano import ROUNDING
 from gluonts_eval.stats.inference import Mean
-
-FEWEST_GROUPS, FEWEST_EFFECTIVE_GROUPS = 5, 3
 
 
 class Ratios(NamedTuple):

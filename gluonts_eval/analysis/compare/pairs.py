@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from gluonts_eval.constants import FEWEST_SERIES
 from gluonts_eval.engine.grouping import Arrays
-from gluonts_eval.engine.tally import FEWEST_SERIES, Tally, tested_across
+from gluonts_eval.engine.tally import Tally, tested_across
 from gluonts_eval.errors import require_choice
 from gluonts_eval.present.formats import aside, p_text, percent, some
 from gluonts_eval.present.result import stacked

@@ -145,7 +145,7 @@ def plan_comparison(
         notes = (*loss.notes, *filter(None, [other_winner]), *_dominance(by_item, scope, loss), *tested.every)
         headline = (f"{leader} {verdict_on_leader(rivals, loss.name)}.", closest_in_words(next(rivals.itertuples())))
         slots = pooled.origins.observed(0)
-        origins = pooled.periods(slots, panel.origins.freq).rename("origin")
+        origins = pooled.periods(slots, panel.freq).rename("origin")
         weights = pooled["cells"][slots] * losses.weights[slots].sum() / pooled.cells[0]
         centred = losses.sums[slots] - np.outer(losses.weights[slots], losses.means[0])
         return Comparison(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gluonts_eval.constants import POOLED
 from gluonts_eval.engine.grouping import Arrays
 from gluonts_eval.engine.spans import INTERVALS, SHORTFALL, STEPS, TOTAL, VAR, Span
 from gluonts_eval.engine.streaming import Cells
@@ -22,7 +23,7 @@ PORTFOLIO = Span(is_total=True, is_portfolio=True)
 # How a model's yearly risk of a false alarm is shared among its checks, and within each between pool and series.
 SHARES = {(INTERVALS, STEPS): 0.5, (VAR, STEPS): 0.1, (SHORTFALL, STEPS): 0.05, (LEAD, STEPS): 0.11}
 SHARES |= {(topic, span): 0.04 for topic in (INTERVALS, VAR, SHORTFALL) for span in (TOTAL, PORTFOLIO)}
-POOLED, WINDOWS_A_YEAR = 0.8, 365
+WINDOWS_A_YEAR = 365
 # The tails of the 90% interval, which is reported, and of the 98% one, whose misses grow faster in a storm.
 MAIN_TAIL, FAR_TAIL = 0.05, 0.01
 
@@ -139,11 +140,11 @@ def _leads(cells: Cells, baseline: str, loss: Loss) -> dict[str, tuple[Array, Ar
 def with_past_range(panel: Panel) -> Panel:
     """With the lowest and highest value that each case's series is known to have had before it."""
     origins, ranges = panel.column("origin").array, np.empty((2, len(panel)))
-    for item, rows in panel.contents.cases.groupby("item").indices.items():
+    for item, rows in panel.rows_by("item").items():
         past = panel.history(item)
         known, values = past.index.asi8.searchsorted(origins.asi8[rows]), np.r_[np.nan, past]
         ranges[:, rows] = np.fmin.accumulate(values)[known], np.fmax.accumulate(values)[known]
-    return Panel(panel.contents._replace(cases=panel.contents.cases.assign(lowest=ranges[0], highest=ranges[1])))
+    return panel.changed({"lowest": ranges[0], "highest": ranges[1]})
 
 
 def watch(panel: Panel, arrays: Mapping[Hashable, Array], span: Span = STEPS) -> Tracks:
@@ -156,7 +157,7 @@ def watch(panel: Panel, arrays: Mapping[Hashable, Array], span: Span = STEPS) ->
     items = pd.factorize(panel.column("item"))[0]
     times, slots = np.unique(ticks(panel.column("origin")), return_inverse=True)
     counts = ~panel.column("item").isin(panel.set_aside).to_numpy()
-    year, halves = steps_a_year(panel.origins.freq), len({steps for _, steps in grouped})
+    year, halves = steps_a_year(panel.freq), len({steps for _, steps in grouped})
 
     tracks: Tracks = {}
     for (check, steps), by_model in sorted(grouped.items(), key=lambda pair: -pair[0][1]):

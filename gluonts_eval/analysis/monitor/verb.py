@@ -23,6 +23,7 @@ from gluonts_eval.analysis.monitor.detectors import (
     with_past_range,
 )
 from gluonts_eval.checks.tails import VAR_LEVELS, tail_shares
+from gluonts_eval.constants import TOLERATED
 from gluonts_eval.engine.grouping import Arrays
 from gluonts_eval.engine.spans import INTERVALS, SHORTFALL, STEPS, TOTAL, VAR, Span
 from gluonts_eval.engine.streaming import PerCase, Plan, require_panel, run, run_all
@@ -47,7 +48,7 @@ from gluonts_eval.present.formats import (
 from gluonts_eval.present.result import Figure, MaybeAxes, Result, rows_with, stacked
 from gluonts_eval.present.table import Table
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.sequential import ALARM, FEWEST_DIFFERENCES, TOLERATED, change_point
+from gluonts_eval.stats.sequential import ALARM, FEWEST_DIFFERENCES, change_point
 
 ON, PASSED, QUIET, NOT_CHECKED = "on", "passed", "quiet", "not checked"
 TIMES = ["raised", "known", "since", "cleared"]
@@ -200,8 +201,7 @@ def plan_monitor(
         return on_steps, []
 
     def finish(arrays: Arrays) -> Tracks:
-        ends = replace(panel.about, steps=panel.about.steps[-1:])
-        return watch(Panel(panel.contents._replace(about=ends)), arrays, TOTAL)
+        return watch(panel.changed(steps=panel.about.steps[-1:]), arrays, TOTAL)
 
     sums = partial(measure_windows, shares=shares, baseline=None, loss=None, fresh=0)
     return on_steps, [Plan([PerCase(sums)], finish)]

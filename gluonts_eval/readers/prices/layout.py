@@ -105,7 +105,7 @@ def words_of(name: str) -> str:
 
 
 def _holds_an_amount(cell: str) -> bool:
-    """So that a column of "12.5 kWh" is refused for its text, not passed over."""
+    """Also true of "12.5 kWh", so that such a column is refused for its text and not passed over."""
     return looks_like_number(cell) or (re.search(r"\d", cell) is not None and not looks_like_time(cell))
 
 
@@ -261,7 +261,7 @@ def find_bars(columns: Mapping[int, Array], are_prices: bool) -> list[ColumnRole
 
 
 def find_volume(columns: Mapping[int, Array]) -> int | None:
-    """A column that leaps about a level, as a volume does, beside one that moves like a price."""
+    """A column that scatters around a mean, as a volume does, beside one that moves like a price."""
     known = {n: values[values > 0] for n, values in columns.items() if (values > 0).sum() >= ENOUGH_VALUES}
     moves = {n: np.median(np.abs(np.diff(np.log(values)))) for n, values in known.items()}
     leaping = [n for n in moves if moves[n] > max(0.08, 4 * min(moves.values())) and not looks_like_prices(known[n])]

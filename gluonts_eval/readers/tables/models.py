@@ -162,7 +162,7 @@ def _doubts_of_names(columns: Mapping[str, Heading], table: InputTable) -> dict[
 
 
 def _may_be_cut(level: float, levels: Sequence[float]) -> bool:
-    """A usual level is taken as written, and so is one whose mirror image is there too."""
+    """Whether a level may have lost digits. A usual one has not, nor has one whose mirror image is there too."""
     percents = [round(100 * each) for each in (level, *levels)]
     is_usual = percents[0] in (1, 99, *range(5, 100, 5))
     return not is_usual and 100 - percents[0] not in percents

@@ -114,7 +114,7 @@ def _place_times(
 
 
 def names_days(clock: Stamps) -> bool:
-    """Local midnights name days, and so does any local hour that holds while the clocks change."""
+    """Whether the times stand for days: they are local midnights, or keep one local hour through a clock change."""
     local, utc = (np.unique(times - times.astype("M8[D]")) for times in (clock.local, clock.utc))
     return len(local) == 1 and (not local[0] or len(utc) > 1)
 
@@ -124,7 +124,7 @@ def is_within_day(freq: pd.DateOffset) -> bool:
 
 
 def _step(stamps: list[pd.DatetimeIndex], windows: Array, has_cutoff: bool) -> str:
-    """The times within a window set the step. Cutoffs have a say only where those leave it open."""
+    """The times within a window set the step. Cutoffs are used only where those do not show it."""
     times, everything = stamps[0], stamps[0].append(stamps[1:]) if has_cutoff else stamps[0]
     gaps = _gaps(times.asi8, windows)
     if len(gaps):
