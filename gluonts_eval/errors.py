@@ -1,6 +1,7 @@
 """The error for bad input, and the checks that every layer shares."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
 from typing import Any
@@ -61,3 +62,13 @@ def as_amounts(name: str, given: Any) -> dict[str, float]:
     if not all(abs(amount) <= MOST_HELD for amount in held.values()) or not any(held.values()):
         raise InputError(f"{name} must be finite, at most {MOST_HELD:g} in size, and not all zero; got {held}.")
     return held
+
+
+@contextmanager
+def prefixed(words: str, *also: type[Exception]) -> Iterator[None]:
+    """Says where in the input an error lies. Errors of the kinds in `also` count as bad input too."""
+    kinds = (InputError, *also)
+    try:
+        yield
+    except kinds as error:
+        raise InputError(f"{words}{error}") from error

@@ -121,7 +121,9 @@ def direction(
         table, overall = _table(grouped, panel.models), _table(pooled, panel.models)
         notes = scope.notes(pooled, overall["across"], "have no past" if threshold is None else "")
         seeds = ["Of a model with several seeds, this is the first training."] * (max(panel.seeds.values()) > 1)
-        skilled = some(overall["model"][overall["verdict"] == "better than chance"].tolist() or ["No model"])
+        skilled = some(
+            overall["model"][(overall["p_adjusted"] < ALPHA) & (overall["auc"] > 0.5)].tolist() or ["No model"]
+        )
         headline = (f"{skilled} foresaw outcomes above {event} better than chance.", *notes.headline)
         shown = counted & (pooling.cell_groups() >= 0)
         curves = stacked(_curve(model, rose[shown], chance[shown, k]) for k, model in enumerate(panel.models))

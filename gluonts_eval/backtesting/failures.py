@@ -3,9 +3,9 @@
 import errno
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gluonts_eval.errors import InputError, option
@@ -28,6 +28,16 @@ def raise_if_systemic(error: BaseException) -> None:
         raise BrokenExecutor(f"A worker died, perhaps for lack of memory. {error}") from error
     if is_systemic(error):
         raise error
+
+
+@contextmanager
+def unless_systemic() -> Iterator[None]:
+    """Goes on after any error but the machine's."""
+    try:
+        yield
+    except Exception as error:
+        if is_systemic(error):
+            raise
 
 
 def add_note(error: BaseException, note: str) -> None:

@@ -121,7 +121,7 @@ def backtest(
     settings: dict[str, Any] = {name: count and int(count) for name, count in counts.items()}
     settings |= {"seed": int(seed), "is_return": is_return, "own_cutoffs": bool(own_cutoffs)}
     settings["lead_time"] = max(getattr(model, "lead_time", 0) for model in models.values())
-    folder = None if out is None else Path(out).resolve()
+    folder = None if out is None else Path(out).expanduser().resolve()
     stored = folder and stored_run(folder)
     entries = entries_of(data, past, stored["freq"] if stored else "")
     reading = getattr(data, "attrs", {}).get("reading", "")

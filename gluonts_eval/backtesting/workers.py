@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.backtesting.failures import add_note, is_systemic
+from gluonts_eval.backtesting.failures import add_note, is_systemic, unless_systemic
 from gluonts_eval.errors import InputError
 from gluonts_eval.models.fast.batches import BatchRow
 from gluonts_eval.models.prediction import context_length, fields_read, forecast_many
@@ -136,12 +136,9 @@ class _Forecaster:
 
     def together(self, windows: Sequence[tuple[str, int]]) -> list[tuple[Any, Any]]:
         """Nothing if the batch fails: one at a time then finds the case, or serves a model that takes no more."""
-        try:
+        with unless_systemic():
             return self._ask(windows, [self._known(window) for window in windows])
-        except Exception as error:
-            if is_systemic(error):
-                raise
-            return []
+        return []
 
     def alone(self, window: tuple[str, int]) -> tuple[Any, Any]:
         try:
@@ -224,12 +221,9 @@ def stored_fit(job: Job, fit: int) -> FitRecord | None:
 
 def _restored(folder: Path) -> Any:
     """None if today's libraries cannot read it. The fit is then made again from its seed."""
-    try:
+    with unless_systemic():
         return load_predictor(folder)
-    except Exception as error:
-        if is_systemic(error):
-            raise
-        return None
+    return None
 
 
 def _checksums(folder: Path) -> dict[str, int]:

@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.checks.base import Check
-from gluonts_eval.checks.status import FAULT, GRAVITY, NOT_JUDGED, OVERSTATES_RISK, PASS, UNDERSTATES_RISK
+from gluonts_eval.checks.status import (
+    FAULT,
+    GRAVITY,
+    NOT_JUDGED,
+    OVERSTATES_RISK,
+    PASS,
+    TOO_DEEP,
+    TOO_MANY,
+    UNDERSTATES_RISK,
+)
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.present.formats import capital, percent, some
@@ -49,13 +58,13 @@ def deciding_rows(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     """For each value of the `keys`, the row with the gravest status. One that is not main counts only with a fault.
 
     Of rows that are as grave, one that understates the risk goes first; and then the `likeliest` cause, if given.
+    A VaR that is unsafe goes before all, so that too much caution elsewhere cannot hide it.
     """
     groups = rows.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
     counts = rows["is_main"] | (rows["fault"] != "")
     is_likeliest = rows["fault"] == rows["likeliest"] if "likeliest" in rows else ~counts
-    order = np.lexsort(
-        [~is_likeliest, rows["fault"].isin(OVERSTATES_RISK), rows["status"].map(GRAVITY), ~counts, groups]
-    )
+    overstates, is_unsafe = rows["fault"].isin(OVERSTATES_RISK), rows["fault"].isin([TOO_MANY, TOO_DEEP])
+    order = np.lexsort([~is_likeliest, overstates, rows["status"].map(GRAVITY), ~is_unsafe, ~counts, groups])
     return rows.iloc[order[np.diff(groups[order], prepend=-1) != 0]].reset_index(drop=True)
 
 

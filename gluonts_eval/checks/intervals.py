@@ -37,12 +37,12 @@ class CentralCoverage(Check):
         return f"{level_name(self.level)} coverage"
 
     @property
-    def short(self) -> str:
-        return f"of {level_name(self.level)}"
-
-    @property
     def promised(self) -> float:
         return self.level
+
+    @property
+    def short(self) -> str:
+        return f"of {level_name(self.level)}"
 
     @property
     def tolerance(self) -> tuple[float, float]:
@@ -102,12 +102,12 @@ class ShareBelow(Check):
         return "share below the " + ("median" if self.level == 0.5 else f"{level_name(self.level)} quantile")
 
     @property
-    def short(self) -> str:
-        return "below " + ("median" if self.level == 0.5 else level_name(self.level))
-
-    @property
     def promised(self) -> float:
         return self.level
+
+    @property
+    def short(self) -> str:
+        return "below " + ("median" if self.level == 0.5 else level_name(self.level))
 
     @property
     def tolerance(self) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from gluonts_eval.errors import InputError
 from gluonts_eval.metrics.builtin import Metric
 
 FOR_RETURNS, FOR_LEVELS = ("deepar", "har", "garch", "ewma"), ("deepar", "seasonal-naive", "random-walk")
+AROUND_ZERO = ("har", "garch", "garch-seasonal", "ewma")
 # The strongest first.
 BASELINES = ("har", "garch", "garch-seasonal", "seasonal-naive", "random-walk", "ewma", "bootstrap")
 Network = Callable[..., Any]
@@ -37,7 +38,7 @@ BUILT_IN: dict[str, Callable[[int, int | None, Network], Any]] = {
 def build(
     names: Sequence[str], horizon: int, freq: str, epochs: int | None, is_return: bool, season: int | None = None
 ) -> dict[str, Any]:
-    if not is_return and (unfit := [name for name in names if name.startswith(("har", "garch", "ewma"))]):
+    if not is_return and (unfit := [name for name in names if name in AROUND_ZERO]):
         raise InputError(
             f"{unfit[0]} models returns around zero, so it does not fit --as-is. Use seasonal-naive or random-walk."
         )

@@ -1,7 +1,6 @@
 """The options that several commands share, and how options are spelt and read."""
 
 import inspect
-import math
 import re
 import shlex
 import sys
@@ -142,11 +141,7 @@ def named_amounts(flag: str, given: Sequence[str] | None, example: str) -> dict[
     found: dict[str, float] = {}
     for pair in listed(given):
         name, _, number = (part.strip() for part in pair.rpartition("="))
-        if (
-            not name
-            or not re.fullmatch(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)(e[-+]?\d+)?", number)
-            or math.isinf(float(number))
-        ):
+        if not name or not re.fullmatch(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)(e[-+]?\d+)?", number):
             raise InputError(
                 f'{flag} cannot read "{pair}". Write it like {example}, with a decimal point and no thousands marks.'
             )

@@ -15,7 +15,6 @@ from gluonts_eval.errors import InputError
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.readers.gluonts.forecast_objects import mean_of, read_forecast
 from gluonts_eval.stats.arrays import Array, as_floats
-from gluonts_eval.stats.kernel import scan
 from gluonts_eval.stats.marginals import Marginals, SortedSamples
 
 BLOCK_VALUES, BLOCK_ROWS = 2**21, 512
@@ -23,19 +22,6 @@ BLOCK_VALUES, BLOCK_ROWS = 2**21, 512
 
 class _Presorted(SortedSamples):
     """Samples that are ours and already sorted, so that the kernel need not keep a copy."""
-
-    def __init__(self, observed: Array, samples: Array, threads: int | None) -> None:
-        Marginals.__init__(self, observed)
-        self._scan = scan(observed, samples, keep=True, presorted=True, threads=threads)
-        self.size, self.ensemble, self.crps = samples.shape[-1], samples, self._scan.crps
-
-    @property
-    def crps_fair(self) -> Array:
-        return self._scan.crps_fair
-
-    @property
-    def mean(self) -> Array:
-        return self._scan.mean
 
     def order_statistics(self, positions: Array) -> Array:
         # Laid out position by position, because NumPy is slow along a short last axis.
@@ -98,7 +84,7 @@ class Block:
     def marginals(self) -> Marginals:
         values = self._values[: len(self.rows)]
         if self.form.kind == "samples":
-            return _Presorted(self.observed, values, self.threads)
+            return _Presorted(self.observed, values, self.threads, presorted=True)
         return self.form.marginals(self.observed, values)
 
     def means(self) -> tuple[Array, Array]:

@@ -92,7 +92,7 @@ def forecast(
     require_choice("recalibrate", recalibrate, (None, *METHODS))
     level, tails = float(as_levels(level, "level")[0]), np.unique(as_levels(var_levels, "var_levels"))
     tail_shares(tails.tolist())
-    folder, now = Path(run), windows.clock()
+    folder, now = Path(run).expanduser(), windows.clock()
     manifest = read_manifest(folder)
     every, chosen = _models(folder, manifest, models or {}, only)
     settings, per_unit = manifest["backtest"]["settings"], 1 / whole_in(manifest["about"]["unit"])

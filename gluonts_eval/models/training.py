@@ -141,19 +141,14 @@ def _trust_own_checkpoint(until: ExitStack) -> None:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    loggers = [
-        logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric", "gluonts.torch.model.estimator")
-    ]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
+    with warnings.catch_warnings(), ExitStack() as restore:
+        warnings.filterwarnings("ignore", module="lightning")
+        for logger in map(
+            logging.getLogger, ("lightning.pytorch", "lightning.fabric", "gluonts.torch.model.estimator")
+        ):
+            restore.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="lightning")
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
+        yield
 
 
 class Watch:

@@ -597,6 +597,10 @@ class Panel:
             {'good': 1, 'narrow': 1}
         """
         forecasts = {name: model.training(number) for name, model in self._contents.forecasts.items()}
+        for name, seeds in self.seeds.items():
+            if number % seeds:
+                # So that a repair of this training is not taken for one of the first.
+                forecasts[name] = replace(forecasts[name], lineage=f"{forecasts[name].lineage}/{number % seeds}")
         return Panel(self._contents._replace(forecasts=forecasts))
 
     def each_training(self, change: Callable[["Panel"], "Panel"]) -> "Panel":
@@ -759,7 +763,7 @@ class Panel:
         """
         from gluonts_eval.store.runs import save
 
-        save(self._contents, self.chunks(), Path(path))
+        save(self._contents, self.chunks(), Path(path).expanduser())
 
     def __len__(self) -> int:
         return len(self.observed)

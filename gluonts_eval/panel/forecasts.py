@@ -61,9 +61,9 @@ class Form:
             return Rounded(observed, values, self.family, whole[:, None])
         return self.marginals(observed, np.where(whole[:, None, None], values.round(), values))
 
-    def marginals(self, observed: Array, values: Array, **options_for_samples: Any) -> Marginals:
+    def marginals(self, observed: Array, values: Array) -> Marginals:
         if self.kind == "samples":
-            return SortedSamples(observed, values, **options_for_samples)
+            return SortedSamples(observed, values)
         if self.kind == "distribution":
             return Parametric(observed, values, self.family)
         count = len(self.levels)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.building import Stretch, build_cases
 from gluonts_eval.panel.cases import About, Contents
 from gluonts_eval.panel.forecasts import Form
@@ -104,6 +104,8 @@ def _stretch(item: str, origins: pd.PeriodIndex, rows: Array, outcomes: Array, h
     places, known = (starts - first) // size, (times - first) // size
     if places.max() > MOST_GRID_CELLS:
         raise InputError(f"{item} spans over {MOST_GRID_CELLS:,} steps. Look for a stray date.")
+    if np.any((starts - starts.min()) % size):
+        raise InputError(f"The origins of {item} are not a whole number of steps apart. Check {option('freq')}.")
     if np.any((times - starts.min()) % size):
         raise InputError(f"The history of {item} lies between the forecasts' steps. Give it at the same times.")
     series = np.full(places.max() + horizon, np.nan)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError, name_some, option
+from gluonts_eval.errors import InputError, name_some, option, prefixed
 from gluonts_eval.panel.periods import to_periods
 from gluonts_eval.present.formats import is_counted, label
 from gluonts_eval.readers.tables.conventions import ROLES, plain
@@ -38,10 +38,8 @@ def read_history(
                 f"{option('history')} must be a table here: long, or with a time index and a column for each item."
             )
         return _from_array(as_floats(history, "history"), items, origins)
-    try:
+    with prefixed(f"In {option('history')}: "):
         series = _from_table(history, spelling, items, origins, roles, weekday)
-    except InputError as error:
-        raise InputError(f"In {option('history')}: {error}") from error
     if len(series) == 1 == len(items) and ONLY_ITEM in (*series, *items):
         return {items[0]: next(iter(series.values()))}
     if not series.keys() & set(items):

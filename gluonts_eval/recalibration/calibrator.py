@@ -143,8 +143,9 @@ class Calibrator:
         Examples:
             >>> ge.Calibrator.fit(panel, model="narrow", method="isotonic").save("repair.json")
         """
-        if Path(path).exists():
-            _read(Path(path))
+        file = Path(path).expanduser()
+        if file.exists():
+            _read(file)
 
         def listed(parameters: Parameters) -> dict[str, Any]:
             # JSON has no infinity, so an unbounded quantile is written as text.
@@ -160,7 +161,7 @@ class Calibrator:
             "parameters": listed(self.parameters),
             "apart": [{"items": items, "parameters": listed(own)} for items, own in self.apart.items()],
         }
-        write_atomically(Path(path), json.dumps(stored).encode())
+        write_atomically(file, json.dumps(stored).encode())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Calibrator":
@@ -180,7 +181,7 @@ class Calibrator:
             >>> ge.Calibrator.load("repair.json").repair.method
             'isotonic'
         """
-        stored = _read(Path(path))
+        stored = _read(Path(path).expanduser())
         if stored["version"] == 1:
             stored |= {"season": None, "apart": []}
 

@@ -43,7 +43,8 @@ def report(
     """
     from gluonts_eval.reporting.page import render
 
-    page = Path(path) / "report.html" if Path(path).is_dir() else Path(path)
+    given = Path(path).expanduser()
+    page = given / "report.html" if given.is_dir() else given
     data = page.with_suffix(".json")
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page} is not the name of a web page. End it in .html.")
@@ -91,13 +92,8 @@ def _tables_of_earlier_report(data: Path) -> list[str]:
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """JSON has neither NaN nor infinity: the one becomes null and the other text."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, float) and not math.isfinite(value):
-            return None if math.isnan(value) else str(value)
-        return None if value is pd.NA else value
-
-    return [{key: plain(value) for key, value in row.items()} for row in table.to_dict("records")]
+    finite = table.replace({math.inf: "inf", -math.inf: "-inf"})
+    return list(finite.astype(object).where(table.notna(), None).to_dict("records"))
 
 
 def _as_sheet(table: pd.DataFrame) -> str:

@@ -94,7 +94,6 @@ def facts(result: Evaluation) -> dict[str, str]:
         else f"Up to {panel.overlap} windows share an outcome; every test allows for that."
     )
     facts["Season"] = f"{plural(panel.season, 'step')}, for the scales."
-    facts["Scoring time"] = f"{result.seconds:,.1f} s"
     facts["Versions"] = ", ".join(
         f"{name} {version}" for name, version in (provenance.get("libraries") or library_versions()).items()
     )

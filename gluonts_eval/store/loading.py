@@ -11,7 +11,7 @@ from gluonts_eval.store import journal
 from gluonts_eval.store.runs import open_run
 
 
-def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> Panel:
+def load(path: str | PathLike[str], *, models: str | Sequence[str] | None = None) -> Panel:
     """Open a run folder. Forecasts stay on disk until a verb streams through them, and nothing is executed.
 
     Args:
@@ -31,6 +31,7 @@ def load(path: str | PathLike[str], *, models: Sequence[str] | None = None) -> P
         ('good',)
     """
     folder = Path(path).expanduser()
+    models = [models] if isinstance(models, str) else models
     opened = journal.open_journal if (folder / journal.INDEX).exists() else open_run
     chosen = f", models={list(models)!r}" if models else ""
     return Panel(checked(opened(folder, models)), f"ge.load({shown_path(folder)!r}{chosen})")

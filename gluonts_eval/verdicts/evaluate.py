@@ -1,6 +1,5 @@
 """The `evaluate` verb: which model to use, and all that this rests on."""
 
-import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -16,14 +15,14 @@ from gluonts_eval.checks.tails import tail_shares
 from gluonts_eval.engine.grouping import Across
 from gluonts_eval.engine.spans import STEPS
 from gluonts_eval.engine.streaming import require_panel
-from gluonts_eval.errors import InputError, require_choice
+from gluonts_eval.errors import InputError, option, require_choice
 from gluonts_eval.metrics.loss import AnyLoss
 from gluonts_eval.panel import Panel
 from gluonts_eval.portfolio.holding import as_weights
 from gluonts_eval.present.result import rows_with, stacked
 from gluonts_eval.verdicts.answers import advice_line, alarm_line, answers_in_words
 from gluonts_eval.verdicts.evaluation import Evaluation
-from gluonts_eval.verdicts.evidence import Evidence, Options, gather, repaired_models
+from gluonts_eval.verdicts.evidence import Evidence, Options, gather
 from gluonts_eval.verdicts.leaderboard import leaderboard
 from gluonts_eval.verdicts.recommendations import choose, recommend
 from gluonts_eval.verdicts.repairs import method_for, repair_table
@@ -94,15 +93,15 @@ def evaluate(
     levels = None if var_levels is None else list(tail_shares(var_levels))
     held = None if weights is None else as_weights(weights, panel.items)
     options = Options(baseline, loss, as_metrics(metrics), scaled, across, min_effect, executor, levels, held)
-    started, paired = time.perf_counter(), None
-    found = gather(panel, options)
+    found, paired = gather(panel, options), None
     if recalibrate is not None:
-        raw = panel.select(models=[model for model in panel.models if model not in repaired_models(panel)])
-        paired = _conclude(_with_repairs(raw, recalibrate, options), options, None, started)
-    return replace(_conclude(found, options, paired, started), options=_given(options, recalibrate))
+        if not (raw := [name for name, model in panel.forecasts.items() if not model.repair]):
+            raise InputError(f"These models are repaired already. Leave out {option('recalibrate')}.")
+        paired = _conclude(_with_repairs(panel.select(models=raw), recalibrate, options), options, None)
+    return replace(_conclude(found, options, paired), options=_given(options, recalibrate))
 
 
-def _conclude(found: Evidence, options: Options, paired: Evaluation | None, started: float) -> Evaluation:
+def _conclude(found: Evidence, options: Options, paired: Evaluation | None) -> Evaluation:
     """`paired` holds the models that were repaired for this evaluation."""
     verdicts, repairs, watched = found.verdicts, repair_table(found), found.monitor
     if paired is not None:
@@ -134,7 +133,6 @@ def _conclude(found: Evidence, options: Options, paired: Evaluation | None, star
         repairs=repairs,
         monitor=watched,
         options={},
-        seconds=time.perf_counter() - started,
         evidence=found,
         repaired=paired,
     )

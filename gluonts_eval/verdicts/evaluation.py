@@ -1,6 +1,5 @@
 """The result of `evaluate`."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -68,8 +67,6 @@ class Evaluation(Result):
     """Whether each model's recent windows are in alarm, as `monitor` gives it without a baseline."""
     options: Mapping[str, Any]
     """The options of `evaluate` that shaped it, where they are not the defaults."""
-    seconds: float
-    """How long the scoring took."""
     evidence: Evidence
     """All that the pass over the panel found, which the report draws on."""
     repaired: "Evaluation | None" = None
@@ -145,8 +142,8 @@ class Evaluation(Result):
         require_choice("model", model, self.table["model"].unique())
         rows = self.table[self.table["model"] == model].set_index("question")
         require_choice("question", question, rows.index)
-        values = {field.name: rows.loc[question, field.name] for field in fields(Verdict)}
-        return Verdict(**{name: _plain(value) for name, value in values.items()})
+        row = rows.loc[question, [field.name for field in fields(Verdict)]]
+        return Verdict(**row.where(row.notna(), None).to_dict())
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table behind the verdicts, by name. A check has the same interval and status in all of them."""
@@ -210,9 +207,3 @@ class Evaluation(Result):
             + as_image(self.plot(), "Coverage by horizon")
             + as_image(histograms, "PIT histograms")
         )
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, str):
-        return value
-    return None if math.isnan(value) else float(value)

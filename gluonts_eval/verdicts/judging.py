@@ -63,9 +63,9 @@ class Answer:
         """The row that decides for each model, with its words. A series or a step counts only with a finding."""
         closer = self.rows.drop(self.pooled.index)
         closer = closer[(closer["fault"] != "") & ~closer["item"].isin(self.panel.set_aside)].sort_values("p_value")
-        named = closer[closer["item"] != ""].groupby("model")["item"].unique()
+        named = closer[closer["item"] != ""].groupby(["model", "fault"])["item"].unique()
         rows = deciding_rows(stacked([self.pooled, closer]), ["model"])
-        records = [self._verdict(row, tuple(named.get(row.model, ()))) for row in rows.itertuples()]
+        records = [self._verdict(row, tuple(named.get((row.model, row.fault), ()))) for row in rows.itertuples()]
         return pd.DataFrame(records)
 
     def describe(self, row: Any) -> str:

@@ -30,14 +30,13 @@ def shown_answers(found: Evidence) -> list[Answer]:
 
 
 def leaderboard(found: Evidence, verdicts: pd.DataFrame, repairs: pd.DataFrame) -> pd.DataFrame:
-    """A repaired model follows its raw one, and its `gap` is against that. On fewer windows, it has no `loss`."""
+    """A repaired model follows its raw one, and has only a `gap` against that: its loss may be of other windows."""
     board = ranking(found)
     repairs = repairs[repairs["repaired"].isin(verdicts["model"])]
     if len(repairs):
-        losses = {name: own.table["loss"][0] for name, own in found.with_raw.items() if own is not None}
-        repaired = {"model": repairs["repaired"], "loss": repairs["repaired"].map(losses).astype(float)}
+        repaired = pd.DataFrame({"model": repairs["repaired"], "gap": repairs["loss_change"], "outcome": ON_RAW})
         places = np.r_[np.arange(len(board)), pd.Index(board["model"]).get_indexer(repairs["model"])]
-        board = stacked([board, pd.DataFrame(repaired).assign(gap=repairs["loss_change"], outcome=ON_RAW)])
+        board = stacked([board, repaired])
         board = board.iloc[np.argsort(places, kind="stable")].reset_index(drop=True)
     statuses = verdicts.pivot_table("status", "model", "question", aggfunc="first")
     return board.assign(
@@ -47,9 +46,9 @@ def leaderboard(found: Evidence, verdicts: pd.DataFrame, repairs: pd.DataFrame) 
 
 def leaderboard_table(board: pd.DataFrame, found: Evidence, verdicts: pd.DataFrame) -> Table:
     style, loss = found.results[STEPS].scores.style, "fair CRPS"
-    if found.comparison is not None:
-        style, loss = found.comparison.style, found.comparison.loss
     is_raw = board["outcome"] != ON_RAW
+    if found.comparison is not None and is_raw.sum() > 1:
+        style, loss = found.comparison.style, found.comparison.loss
     losses = [cell if cell.values else Cell("") for cell in amounts(board["loss"], style)]
     marks = marks_of(board["loss"].where(is_raw), board["outcome"])
     columns = {"model": board["model"], style.axis(loss).replace(" (", "\n("): with_field(losses, mark=marks)}

@@ -27,7 +27,7 @@ class Recommendation:
         reason: Why, and what is wrong with it.
         next_step: Something to do today: use it as it is, repair it, or do not rely on a figure.
         use: "accuracy", "risk" or "portfolio".
-        is_safe: False if the model fails this use. For risk and a portfolio, every other then does too.
+        is_safe: False if the model fails this use, is in alarm, or lacks the figure that the use needs.
 
     Examples:
         >>> ge.evaluate(panel).recommendation.model
@@ -90,7 +90,9 @@ def _safest(use: Use, found: Evidence, leader: str, faults: pd.DataFrame) -> tup
     faults["loss"] = _quantile_losses(use, faults.index)
     model = faults.sort_values(list(faults), kind="stable").index[0]
     if faults["fails"][model]:
-        return model, f"The closest is {model}."
+        unjudged = use.main.verdicts[use.main.verdicts["status"] == NOT_JUDGED]
+        others = [f"{row.model} is not judged: a check {row.reason}." for row in unjudged[:1].itertuples()]
+        return model, " ".join([f"The closest is {model}.", *others])
     if len(failed := failures[failures["model"] == leader]):
         return model, f"{leader} is not safe: {failed['figure'].iloc[0]}."
     if np.isnan(faults["loss"][model]):
@@ -125,6 +127,9 @@ def recommend(
         if model in set(alarms["model"]):
             return Recommendation(model, reason, f"Do not rely on its {subject} while it is in alarm.", use.name, False)
         own = use.main.verdicts[use.main.verdicts["model"] == model].iloc[0]
+        if own["status"] == NOT_JUDGED and own["reason"] != TOO_LITTLE_DATA:
+            step = f"Do not rely on its {subject}: a check {own['reason']}."
+            return Recommendation(model, reason, step, use.name, False)
         return Recommendation(model, reason, _without_failure(own, subject), use.name)
 
     figure, cured = failed["figure"].iloc[0], repairs.loc[[use.name in cures for cures in repairs["cures"]]]
@@ -151,8 +156,6 @@ def _without_failure(verdict: Any, subject: str) -> str:
         return f"Use its {subject} with care: the evidence is thin."
     if verdict["reason"] == TOO_LITTLE_DATA:
         return f"Backtest several windows before you rely on its {subject}."
-    if verdict["status"] == NOT_JUDGED:
-        return f"Do not rely on its {subject}: a check {verdict['reason']}."
     if verdict["fault"] in OVERSTATES_RISK:
         return f"Use its {subject}, but expect too much caution."
     return f"Use its {subject} with care: the forecasts may be {verdict['fault']}."

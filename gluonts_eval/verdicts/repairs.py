@@ -9,33 +9,9 @@ from gluonts_eval.checks.status import TOO_FEW, TOO_MANY, TOO_NARROW, TOO_WIDE
 from gluonts_eval.constants import MOST_REPAIR_COST
 from gluonts_eval.engine.spans import STEPS
 from gluonts_eval.present.formats import percent
-from gluonts_eval.stats.multiplicity import adjust_p_values
 from gluonts_eval.verdicts.evidence import Evidence, repaired_models
 from gluonts_eval.verdicts.judging import place_of
 from gluonts_eval.verdicts.uses import Use, uses_of
-
-COLUMNS = [
-    "model",
-    "repaired",
-    "method",
-    "windows",
-    "helped",
-    "cures",
-    "reason",
-    "check",
-    "estimate_before",
-    "estimate",
-]
-COLUMNS += [
-    "promised",
-    "status_before",
-    "status",
-    "finding",
-    "coverage_before",
-    "coverage",
-    "loss_change",
-    "p_adjusted",
-]
 
 
 def method_for(fault: str) -> str:
@@ -49,23 +25,20 @@ def repair_table(found: Evidence) -> pd.DataFrame:
     covered = coverage.overall.set_index(["model", "level"])["estimate"]
     alarmed = set(found.monitor.table["model"][found.monitor.table["alarm"]])
     for repaired, raw in repaired_models(found.panel).items():
-        comparison, level = found.with_raw[repaired], coverage.main_levels.get(repaired)
-        change, p_value = np.nan, np.nan
-        if comparison is not None:
-            change, p_value = -comparison.table["relative_gain"][0], comparison.table["p_value"][0]
+        comparison = found.with_raw[repaired]
+        change = np.nan if comparison is None else -comparison.table["relative_gain"][0]
         objection = f"It added {percent(change)} to the loss." if change > MOST_REPAIR_COST else ""
-        if repaired in alarmed and raw not in alarmed:
+        if repaired in alarmed:
             objection = "It is in alarm now."
         uses = [use for use in uses_of(found.answers) if {raw, repaired} <= set(use.main.panel.models)]
         effects = {use.name: _effect(use, found.verdicts, raw, repaired) for use in uses}
         cures = tuple(name for name, effect in effects.items() if effect["helped"] and not objection)
         shown = max(effects.values(), key=lambda effect: (effect["helped"], effect["was_needed"]))
-        row = shown | {"model": raw, "repaired": repaired, "method": found.panel.forecasts[repaired].repair}
+        row = {"model": raw, "repaired": repaired, "method": found.panel.forecasts[repaired].repair} | shown
         row |= {"helped": bool(cures), "cures": cures, "reason": (shown["helped"] and objection) or shown["reason"]}
-        row |= {"coverage_before": covered.get((raw, level)), "coverage": covered.get((repaired, level))}
-        rows.append(row | {"windows": found.panel.windows, "loss_change": change, "p_adjusted": p_value})
-    table = pd.DataFrame(rows, columns=COLUMNS).astype({"helped": bool, "coverage_before": float, "coverage": float})
-    return table.assign(p_adjusted=adjust_p_values(table["p_adjusted"].to_numpy(float)))
+        row["coverage"] = covered.get((repaired, coverage.main_levels.get(repaired)), np.nan)
+        rows.append(row | {"windows": found.panel.windows, "loss_change": change})
+    return pd.DataFrame(rows, columns=None if rows else ["model", "repaired", "method", "helped", "cures"])
 
 
 def _effect(use: Use, verdicts: pd.DataFrame, raw: str, repaired: str) -> dict[str, Any]:
@@ -92,7 +65,5 @@ def _effect(use: Use, verdicts: pd.DataFrame, raw: str, repaired: str) -> dict[s
         "estimate_before": before["estimate"],
         "estimate": estimate,
         "promised": before["promised"],
-        "status_before": before["status"],
         "status": after["status"],
-        "finding": after["finding"],
     }

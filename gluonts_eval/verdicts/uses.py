@@ -33,8 +33,11 @@ def uses_of(answers: Sequence[Answer]) -> list[Use]:
     uses = [Use(ACCURACY, intervals, [intervals])]
     for name, is_portfolio in {RISK: False, PORTFOLIO: True}.items():
         own = [answer for answer in answers if answer.span.is_portfolio == is_portfolio]
-        own = [answer for answer in own if answer.span.is_total] or own
-        own = [answer for answer in own if answer.question.of_risk] or own * is_portfolio
+        of_risk = [answer for answer in own if answer.question.of_risk]
+        own = of_risk if of_risk or not is_portfolio else own
+        totals = [answer for answer in own if answer.span.is_total]
+        is_given = any(answer.pooled["estimate"].notna().any() for answer in totals)
+        own = totals if is_given else [answer for answer in own if not answer.span.is_total]
         if own:
             main = next((answer for answer in own if answer.question.topic == VAR), own[0])
             uses.insert(0 if is_portfolio else len(uses), Use(name, main, own))

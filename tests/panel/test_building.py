@@ -190,3 +190,9 @@ def test_bad_arrays_are_refused(change, message):
 def test_it_knows_how_its_windows_overlap(freq, stride, overlap):
     origins = pd.period_range("2024", periods=60 * stride, freq=freq)[::stride]
     assert ge.Panel.from_arrays(np.zeros((1, 60, 24)), np.zeros((1, 60, 1, 24)), origins=origins).overlap == overlap
+
+
+def test_origins_between_the_steps_are_refused_and_not_moved():
+    origins = pd.PeriodIndex(["2024-01-01 00:00", "2024-01-01 05:00", "2024-01-01 10:00"], freq="2h")
+    with pytest.raises(ge.InputError, match="whole number of steps"):
+        ge.Panel.from_arrays(np.ones((1, 3, 2)), {"m": np.ones((1, 3, 5, 2))}, origins=origins)

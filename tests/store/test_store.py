@@ -146,3 +146,10 @@ def test_what_version_2_stored_still_opens_and_extends(tmp_path):
     extended = version_2_backtest(48, 420, shutil.copytree(VERSION_2 / "backtest", tmp_path / "run"))
     assert extended.windows > run.windows
     assert_same_forecasts(run, extended.take(np.arange(len(run))))
+
+
+def test_the_home_folder_and_one_name_mean_the_same_in_save_and_load(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    gaussian_panel(np.random.default_rng(0), (1, 5, 2), good=(0, 1), other=(0, 2)).save("~/run")
+    assert ge.load("~/run", models="good").models == ("good",)
+    assert (tmp_path / "run").is_dir()

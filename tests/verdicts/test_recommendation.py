@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import gluonts_eval as ge
+from gluonts_eval.panel.combining import as_seeds
 from gluonts_eval.verdicts.answers import ADVICE
-from tests.helpers import gaussian_panel, panel_of
+from tests.helpers import gaussian_panel, gaussian_quantiles, panel_of
 
 RETURNS = {"is_return": True}
 
@@ -129,3 +130,56 @@ def test_the_notebook_and_the_terminal_stay_short(steps_that_move_together):
     assert len(repr(result).splitlines()) <= 25
     for shown in (result, result.scores, result.coverage, result.pit, result.risk, result.comparison, result.monitor):
         assert len(shown.brief().columns) <= 10
+
+
+LEVELS = [0.01, 0.05, 0.5, 0.95, 0.99]
+
+
+def test_too_much_caution_at_one_level_does_not_hide_too_many_breaches_at_another():
+    outcomes = 0.5 * np.random.default_rng(0).normal(size=(1, 2000, 1))
+    outcomes[0, ::52] = -5
+    forecasts = {"m": gaussian_quantiles(outcomes.shape, LEVELS)}
+    result = ge.evaluate(panel_of(outcomes, forecasts, levels={"m": LEVELS}, is_return=True))
+    assert result.verdict("m", "VaR").fault == "too many breaches"
+    assert not result.recommendations.set_index("use")["is_safe"]["risk"]
+
+
+def test_a_verdict_names_only_the_series_that_have_its_fault():
+    rng = np.random.default_rng(0)
+    outcomes = rng.normal(size=(2, 800, 1)) * np.array([1.2, 0.4])[:, None, None]
+    panel = panel_of(outcomes, {"m": rng.normal(size=(2, 800, 200, 1))}, is_return=True, items=["wild", "calm"])
+    verdicts = ge.evaluate(panel).verdicts.set_index("question")
+    assert (verdicts["fault"]["VaR"], verdicts["series"]["VaR"]) == ("too many breaches", ("wild",))
+    assert (verdicts["fault"]["intervals"], verdicts["series"]["intervals"]) == ("too wide", ("calm",))
+
+
+def test_a_repair_that_is_in_alarm_is_not_safe():
+    rng = np.random.default_rng(0)
+    outcomes = rng.normal(size=(2, 300, 1))
+    outcomes[:, -8:] *= 4
+    result = ge.evaluate(panel_of(outcomes, {"b": 0.6 * rng.normal(size=(2, 300, 200, 1))}), recalibrate="temperature")
+    assert not result.recommendation.is_safe
+
+
+def test_a_point_forecast_is_not_chosen_for_the_var():
+    outcomes = np.random.default_rng(0).normal(size=(2, 100, 2))
+    models = {"q": gaussian_quantiles(outcomes.shape, LEVELS), "naive": np.zeros((2, 100, 1, 2))}
+    result = ge.evaluate(panel_of(outcomes, models, levels={"q": LEVELS}, is_return=True))
+    assert result.recommendations.set_index("use")["model"]["risk"] == "q"
+
+
+def test_a_repair_has_no_loss_of_its_own_and_is_not_repaired_again():
+    raw = gaussian_panel(np.random.default_rng(0), (2, 80, 2), a=(0, 0.6))
+    repaired = ge.recalibrate(raw, method="temperature").rename({"a": "A"})
+    assert ge.evaluate(ge.Panel.combine(raw, repaired), loss="mse").leaderboard["loss"].isna().tolist() == [False, True]
+    with pytest.raises(ge.InputError, match="repaired already"):
+        ge.evaluate(repaired, recalibrate="isotonic")
+
+
+def test_each_training_is_compared_with_its_own_repair():
+    rng = np.random.default_rng(0)
+    outcomes = rng.normal(size=(2, 80, 1))
+    trainings = [panel_of(outcomes, {"m": sd * rng.normal(size=(2, 80, 100, 1))}).contents for sd in (0.4, 1)]
+    panel = ge.Panel(as_seeds(trainings, {"m": 2}))
+    repairs = ge.evaluate(ge.Panel.combine(x=panel.training(0), y=panel.training(1)), recalibrate="temperature").repairs
+    assert repairs[["model", "repaired"]].to_numpy().tolist() == [["x", "x (temperature)"], ["y", "y (temperature)"]]

@@ -12,7 +12,7 @@ import pandas as pd
 from gluonts_eval.analysis.compare.verb import losses_of, mean_losses, measure_losses
 from gluonts_eval.engine.scope import Scope, exclusion_notes
 from gluonts_eval.engine.streaming import Plan, Sums, run
-from gluonts_eval.errors import InputError, name_some, require_choice
+from gluonts_eval.errors import InputError, name_some, prefixed, require_choice
 from gluonts_eval.metrics.builtin import REGISTRY
 from gluonts_eval.metrics.loss import AnyLoss, choose_loss
 from gluonts_eval.panel import Panel
@@ -117,10 +117,8 @@ def _from_panels(
     rows, chance, notes = [], {}, []
     used: dict[str, list[str]] = {}
     for dataset in sorted(panels, key=str):
-        try:
+        with prefixed(f"{dataset}: "):
             name, losses, chance[str(dataset)], said = _from_panel(panels[dataset], loss, executor)
-        except InputError as error:
-            raise InputError(f"{dataset}: {error}") from error
         rows += [(str(dataset), *row) for row in losses]
         notes += [f"{dataset}: {note}" for note in said]
         used.setdefault(name, []).append(str(dataset))

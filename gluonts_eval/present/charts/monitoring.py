@@ -11,12 +11,10 @@ from gluonts_eval.present.formats import COLOURS
 LEAST_SHOWN = 1e-3
 
 
-def evidence(
-    lines: pd.DataFrame, title: str, alarm: float, colours: Mapping[str, str], alarms: pd.DataFrame | None = None
-) -> Chart:
+def evidence(lines: pd.DataFrame, title: str, alarm: float, colours: Mapping[str, str], alarms: pd.DataFrame) -> Chart:
     """`lines` are by origin, with a column for each check or model. The `alarms` are shaded."""
     traces: list[Trace] = []
-    for row in () if alarms is None else alarms.itertuples():
+    for row in alarms.itertuples():
         span = pd.Index([row.raised, lines.index[-1] if row.alarm else row.cleared])
         traces.append(
             Trace("band", span, [LEAST_SHOWN] * 2, COLOURS[1], "" if traces else "in alarm", [10 * alarm] * 2)

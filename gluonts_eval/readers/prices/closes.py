@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gluonts_eval.errors import InputError, name_some, option, require_choice
+from gluonts_eval.errors import InputError, name_some, option, prefixed, require_choice
 from gluonts_eval.present.formats import some
 from gluonts_eval.present.terminal import show
 from gluonts_eval.readers.prices.bars import Bars, Piece, on_one_grid
@@ -133,10 +133,8 @@ def read_files(
     length = _bar_length(bar)
     pieces, files, headed = [], [], defaultdict(set)
     for path, name in _files(paths):
-        try:
+        with prefixed(f"{path}: ", pa.ArrowInvalid):
             found, reading, heading = _read_file(path, name, options)
-        except (InputError, pa.ArrowInvalid) as error:
-            raise InputError(f"{path}: {error}") from error
         files.append(reading)
         pieces += [(piece, heading, _asset_in(path)) for piece in found]
         headed[heading].add(_asset_in(path))
@@ -178,8 +176,9 @@ def _files(paths: Any, name: str | None = None) -> Iterator[tuple[Path, str | No
         for asset, own in paths.items():
             yield from _files(own, str(asset))
     elif isinstance(paths, str | PathLike):
-        matches = [] if Path(paths).exists() else sorted(glob.glob(str(paths)))  # noqa: PTH207
-        yield from ((Path(match), name) for match in matches or [str(paths)])
+        path = Path(paths).expanduser()
+        matches = [] if path.exists() else sorted(glob.glob(str(path)))  # noqa: PTH207
+        yield from ((Path(match), name) for match in matches or [str(path)])
     else:
         for path in paths:
             yield from _files(path, name)

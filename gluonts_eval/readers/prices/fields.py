@@ -8,7 +8,7 @@ import numpy as np
 
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.readers.prices.bars import FIELDS
-from gluonts_eval.readers.prices.layout import Column, Layout, chosen_column, find_bars, words_of
+from gluonts_eval.readers.prices.layout import FILLER, Column, Layout, chosen_column, find_bars, words_of
 from gluonts_eval.readers.text.files import HEAD_ROWS
 from gluonts_eval.stats.arrays import Array
 
@@ -20,7 +20,6 @@ HEADINGS = {
     "low": r"low|tief|l",
     "volume": r"[vw]ol(ume|umen)?|v",
 }
-_FILLER = {"price", "last", "usd", "usdt", "eur", "in"}
 _PART_OF_VOLUME = {"taker", "maker", "buy", "sell", "weighted", "avg", "average", "change"}
 
 
@@ -62,11 +61,11 @@ def _by_heading(layout: Layout, close: int) -> dict[str, int]:
     def rest(column: int, field: str) -> set[str]:
         return {word for word in words_of(layout.names[column]).split() if not re.fullmatch(HEADINGS[field], word)}
 
-    tag, found = rest(close, "close") - _FILLER - {"adj", "adjusted"}, {}
+    tag, found = rest(close, "close") - FILLER - {"adj", "adjusted"}, {}
     beside = [n for n in layout.numeric if n != close and layout.tickers[n] == layout.tickers[close]]
     for field in list(FIELDS)[1:]:
         headed = {n: rest(n, field) for n in beside if rest(n, field) != set(words_of(layout.names[n]).split())}
-        fitting = [n for n, words in headed.items() if words - _FILLER == tag]
+        fitting = [n for n, words in headed.items() if words - FILLER == tag]
         if field == "volume":
             # A volume's heading may also name its currency. The plainest comes first.
             whole = [n for n, words in headed.items() if not words & _PART_OF_VOLUME]

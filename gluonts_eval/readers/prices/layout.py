@@ -20,7 +20,7 @@ TIME_NAMES += ("unix", "ds", "snapped at", "datum")
 ASSET_NAMES: tuple[str, ...] = ("symbol", "ticker", "asset", "pair", "coin", "instrument", "market")
 ASSET_NAMES += ("item id", "unique id", "item", "series", "name")
 PRICE_WORDS = ("close", "closing", "schluss", "schlusskurs", "adj close", "last", "price", "kurs", "c")
-_FILLER = {"price", "last", "usd", "usdt", "eur", "in"}
+FILLER = {"price", "last", "usd", "usdt", "eur", "in"}
 _NOT_A_PRICE = re.compile(
     r"\b(open|high|low|bid|ask|vol|volume|cap|change|return|trades|count|hoch|tief|time|date|unix|timestamp)\b"
 )
@@ -187,7 +187,7 @@ def _named_prices(names: list[str], words: list[str], numeric: list[int], ticker
     is_abbreviated = len(numeric) == 1 or bool({"o", "h", "l", "v"} & set(words))
     for word in [word for word in PRICE_WORDS if word != "c" or is_abbreviated]:
         own = set(word.split())
-        exact = [n for n in numeric if own <= set(words[n].split()) <= own | _FILLER]
+        exact = [n for n in numeric if own <= set(words[n].split()) <= own | FILLER]
         # As in "BTC close" and "ETH close".
         tagged = {
             n: re.sub(rf"(?i){word}", "", names[n]).strip(" _-:.()/")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -12,10 +11,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gluonts_eval.errors import InputError, name_some, require_choice
+from gluonts_eval.errors import InputError, name_some, prefixed, require_choice
 from gluonts_eval.present.formats import plural
 from gluonts_eval.readers.tables.conventions import ROLES, join_levels, plain
-from gluonts_eval.readers.text.files import HEAD_ROWS, open_sheet
+from gluonts_eval.readers.text.files import HEAD_ROWS, open_sheet, require_small
 from gluonts_eval.readers.text.numbers import MISSING, is_infinity, looks_like_number, marks_shown, parse_numbers
 from gluonts_eval.readers.text.times import Stamps, are_dates, looks_like_time, parse_times
 from gluonts_eval.stats.arrays import Array
@@ -51,10 +50,8 @@ class InputTable:
         if isinstance(given, pd.DataFrame):
             source, rows, separator, skipped = given, None, ",", 0
         elif isinstance(given, str | PathLike):
-            try:
+            with prefixed(f"{given}: ", OSError, ValueError):
                 source, rows, separator, skipped = _read_file(Path(given).expanduser(), spelling.sheet, time)
-            except (OSError, ValueError) as error:
-                raise InputError(f"{given}: {error}") from error
         else:
             raise InputError(f"Expected a pandas DataFrame or the path of a table; got {type(given).__name__}.")
         frame = _tidy(source, rows)
@@ -105,7 +102,7 @@ class InputTable:
         if values.dtype.kind in "iufb":
             return values.to_numpy(np.float32 if values.dtype == np.float32 else np.float64, na_value=np.nan)
         if column not in self._numbers:
-            with self._naming(column):
+            with prefixed(f'In column "{column}", '):
                 cells, rows = self._cells([column]), self.frame.index.to_numpy()
                 found = parse_numbers(cells, rows, self.spelling.decimal, self.marks, self.separator, infinite=True)
             self._numbers[column] = found
@@ -147,7 +144,7 @@ class InputTable:
     def _parse_times(self, columns: Sequence[str]) -> list[Stamps]:
         """Together, so that a date in one column shows the order of day and month in all."""
         cells, rows = self._cells(columns), np.tile(self.frame.index, len(columns))
-        with self._naming(columns[0]):
+        with prefixed(f'In column "{columns[0]}", '):
             _, dayfirst, timezone, _ = self.spelling
             stamps, _ = parse_times(cells, rows, " ".join(columns), dayfirst, timezone, unit="us")
         if (unread := np.isnat(stamps.utc)).any():
@@ -161,13 +158,6 @@ class InputTable:
     def _cells(self, columns: Sequence[str]) -> pa.ChunkedArray:
         texts = [self.frame[column].astype("string[pyarrow]").fillna("") for column in columns]
         return pa.chunked_array([pa.array(pd.concat(texts), pa.string())]).cast(pa.string())
-
-    @contextmanager
-    def _naming(self, column: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f'In column "{column}", {error}') from error
 
 
 def _as_stamps(column: pd.Series, timezone: str | None) -> Any:
@@ -193,6 +183,7 @@ def _holds(column: pd.Series, words: Collection[str]) -> Array:
 def _read_file(path: Path, sheet: str | None, time: object) -> tuple[pd.DataFrame, Array | None, str, int]:
     """The cells, their rows' numbers, the separator, and how many lines did not fit the table."""
     if path.is_file() and path.suffix.lower() in (".parquet", ".pq", ".feather", ".arrow"):
+        require_small(path.stat().st_size)
         # These keep their types, and the headings that pandas wrote in levels.
         return (pd.read_parquet if path.suffix.lower().startswith(".p") else pd.read_feather)(path), None, ",", 0
     opened = open_sheet(path, sheet)

@@ -57,7 +57,7 @@ def open_sheet(path: Path, sheet: str | None) -> Sheet:
         raise InputError(f"it cannot be read as what its name says ({error}). Export it again.") from error
 
 
-def _require_small(size: int) -> None:
+def require_small(size: int) -> None:
     if size > MOST_BYTES:
         raise InputError(
             f"it holds over {MOST_BYTES / 2**30:g} GiB, the limit for one file. Split it, or keep fewer columns."
@@ -65,18 +65,18 @@ def _require_small(size: int) -> None:
 
 
 def _unpacked(path: Path) -> tuple[str, bytes]:
-    _require_small(path.stat().st_size)
+    require_small(path.stat().st_size)
     name = path.name.lower()
     if name.endswith(".zip"):
         with zipfile.ZipFile(path) as archive:
             members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX")]
             if len(members) != 1:
                 raise InputError(f"the archive holds {len(members)} files. Unpack it, and pass the files in it.")
-            _require_small(members[0].file_size)
+            require_small(members[0].file_size)
             return members[0].filename.lower(), archive.read(members[0])
     with (gzip.open if name.endswith(".gz") else open)(path, "rb") as file:
         data = file.read(MOST_BYTES + 1)
-    _require_small(len(data))
+    require_small(len(data))
     return name.removesuffix(".gz"), data
 
 
@@ -149,7 +149,7 @@ def _from_json(data: bytes) -> Sheet:
 def _from_workbook(data: bytes, chosen: str | None) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    _require_small(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+    require_small(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         pages = {

@@ -29,6 +29,9 @@ class Marginals(ABC):
     An outcome that the forecast repeats up to float32 rounding is stored as rounded, so that the two tie.
     """
 
+    draws: float = np.inf
+    """How many random draws the forecast rests on: infinite when it is exact."""
+
     def __init__(self, observed: Array) -> None:
         self.observed = observed
 
@@ -80,11 +83,6 @@ class Marginals(ABC):
     def log_density(self) -> Array:
         """At the outcome."""
         raise InputError('Only a distribution forecast has a density. Give the metric needs="density".')
-
-    @property
-    def draws(self) -> float:
-        """How many random draws the forecast rests on: infinite when it is exact."""
-        return np.inf
 
     @property
     def variance_of_mean(self) -> Array | float:

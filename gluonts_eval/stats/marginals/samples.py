@@ -20,14 +20,14 @@ def samples_needed(level: float) -> int:
 
 
 class SortedSamples(Marginals):
-    """Without `ranks` it gives only CRPS, the mean and quantiles, a little sooner."""
+    """Of `presorted` samples it keeps no copy, and gives only CRPS, the mean and quantiles."""
 
-    def __init__(self, observed: Array, samples: Array, threads: int | None = None, *, ranks: bool = True) -> None:
+    def __init__(self, observed: Array, samples: Array, threads: int | None = None, *, presorted: bool = False) -> None:
         super().__init__(observed)
-        result = scan(observed, samples, keep=True, ranks=ranks, threads=threads)
-        self.size = samples.shape[-1]
+        result = scan(observed, samples, keep=True, ranks=not presorted, presorted=presorted, threads=threads)
+        self.size = self.draws = samples.shape[-1]
         self.crps, self._fair, self._mean, self.ensemble = result.crps, result.crps_fair, result.mean, result.ordered
-        if ranks:
+        if not presorted:
             self.below, self.crps_at_median = result.below, result.crps_at_median
             self._tie_rounded_outcomes(observed)
 
@@ -48,10 +48,6 @@ class SortedSamples(Marginals):
     @property
     def mean(self) -> Array:
         return self._mean
-
-    @property
-    def draws(self) -> float:
-        return self.size
 
     @property
     def variance(self) -> Array:
