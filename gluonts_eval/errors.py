@@ -67,7 +67,7 @@ def as_amounts(name: str, given: Any) -> dict[str, float]:
 @contextmanager
 def prefixed(words: str, *also: type[Exception]) -> Iterator[None]:
     """Says where in the input an error lies. Errors of the kinds in `also` count as bad input too."""
-    kinds = (InputError, *also)
+    kinds: tuple[type[Exception], ...] = (InputError, *also)
     try:
         yield
     except kinds as error:

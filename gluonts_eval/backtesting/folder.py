@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from gluonts_eval.errors import InputError, name_some, option
+from gluonts_eval.errors import InputError, option
 from gluonts_eval.panel.entries import Entry, observed_until
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.store.files import LOCK, MANIFEST, require_empty
@@ -83,15 +83,9 @@ def take_up(folder: Path | None, manifest: Manifest | None, given: dict[str, Ent
         run["editions"], unwritten = [], [stored]
     else:
         stored = read_series(folder, manifest)
-    entries, changes, older = merge(stored, given, last_origins, folder)
-    remarks = []
-    if absent := [name for name in stored if name not in given]:
-        remarks.append(f"This data lacks {name_some(absent)}. The run keeps what it had, and adds no windows there.")
-    if older:
-        remarks.append(f"This data starts before the run's for {name_some(older)}. The older values are not used.")
-    return Earlier(
-        entries, [*unwritten, *[changes] * bool(changes)], manifest, (cases, observed), last_origins, remarks
-    )
+    entries, changes, remarks = merge(stored, given, last_origins, folder)
+    editions = [*unwritten, changes] if changes else unwritten
+    return Earlier(entries, editions, manifest, (cases, observed), last_origins, remarks)
 
 
 def require_same_settings(stored: Mapping[str, Any], settings: Mapping[str, Any], reached: int, folder: Path) -> None:

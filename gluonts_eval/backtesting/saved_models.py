@@ -58,23 +58,16 @@ def keep_model(folder: Path, stored: Model, model: Any) -> None:
 
 
 def restore_models(folder: Path, manifest: Manifest, names: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Some of the run's models by name: those `given`, and those that can be made again."""
-    found = {}
-    for name in names:
-        model = given[name] if name in given else _restored(folder, manifest, name)
-        if model is not None:
-            found[name] = model
-    return found
-
-
-def require_restored(folder: Path, manifest: Manifest, missing: list[str]) -> None:
-    if missing:
+    """Some of the run's models by name. Those that are not `given` are made again."""
+    found = {name: given[name] if name in given else _restored(folder, manifest, name) for name in names}
+    if missing := [name for name, model in found.items() if model is None]:
         kind = manifest["models"][missing[0]]["description"]["class"]
         raise InputError(
             f"{folder} cannot make {name_some(missing)} again by itself: it has no copy of that {kind} that can be "
             f"loaded here. Give it as you did to the backtest, with {option('models')}, or name the models to use "
             f"with {option('only')}."
         )
+    return found
 
 
 def _place(folder: Path, stored: Model) -> Path:

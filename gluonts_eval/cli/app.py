@@ -8,13 +8,14 @@ from concurrent.futures import BrokenExecutor
 import typer
 
 from gluonts_eval.cli import backtest, forecast, monitor, report
-from gluonts_eval.cli.conclusion import BAD_INPUT, MODEL_FAILED
+from gluonts_eval.cli.conclusion import BAD_INPUT, MODEL_FAILED, STALE_DATA
 from gluonts_eval.cli.options import as_flag
 from gluonts_eval.errors import SPELLING, InputError
+from gluonts_eval.live.window import StaleData
 
 app = typer.Typer(
     help="Can a forecast be trusted, and does one model really beat another?",
-    epilog="Exit status: 0 done, 1 a model failed, 2 bad input, 3 an alarm or a failed --fail-on check.",
+    epilog="Exit status: 0 done, 1 a model failed, 2 bad input, 3 an alarm or a failed --fail-on check, 4 stale data.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -41,6 +42,6 @@ def main() -> None:
             raise
         message = " ".join([*getattr(error, "__notes__", []), str(error) or type(error).__name__])
         typer.echo(f"Error: {message}", err=True)
-        sys.exit(MODEL_FAILED if model_failed else BAD_INPUT)
+        sys.exit(MODEL_FAILED if model_failed else STALE_DATA if isinstance(error, StaleData) else BAD_INPUT)
     finally:
         SPELLING.reset(spelling)

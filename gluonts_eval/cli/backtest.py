@@ -9,7 +9,7 @@ from typer import Option
 from gluonts_eval import datasets
 from gluonts_eval.backtesting import backtest
 from gluonts_eval.backtesting.folder import claim, stored_run
-from gluonts_eval.backtesting.saved_models import model_names, require_restored, restore_models
+from gluonts_eval.backtesting.saved_models import model_names, restore_models
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.cli.conclusion import Judging, conclude
 from gluonts_eval.cli.defaults import Windows, choose_windows
@@ -145,6 +145,8 @@ def _backtest(download: Download, run: Run, judging: Judging, jobs: int, schedul
     with executor_for(jobs, scheduler) as executor:
         panel = backtest(models, data, out=run.out, executor=executor, past=download.past, **settings)
         made = Provenance(command=options.command_line(), read_with=download.read_with)
+        if judging.weights:
+            made["weights"] = dict(judging.weights)
         _record(run.out, made)
         conclude(panel.described(**made), run.out / "report.html", judging, executor)
 
@@ -169,7 +171,6 @@ def _models(run: Run, stored: Manifest | None, horizon: int, freq: str, is_retur
     built = build(anew)
     kept = [name for name in names if name not in anew and name not in built]
     models = restore_models(run.out, stored, kept, {}) | built
-    require_restored(run.out, stored, [name for name in kept if name not in models])
     return {name: models[name] for name in dict.fromkeys([*names, *models]) if name in models}
 
 

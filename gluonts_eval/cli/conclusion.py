@@ -21,7 +21,7 @@ from gluonts_eval.store.files import write_atomically
 from gluonts_eval.verdicts.evaluate import evaluate
 from gluonts_eval.verdicts.evaluation import Evaluation
 
-MODEL_FAILED, BAD_INPUT, CHECK_FAILED = 1, 2, 3
+MODEL_FAILED, BAD_INPUT, CHECK_FAILED, STALE_DATA = 1, 2, 3, 4
 CHECKS = ("miscalibrated", "worse")
 
 
@@ -91,7 +91,7 @@ def conclude(panel: Panel, page: Path, judging: Judging, executor: Executor | No
         raise typer.Exit(MODEL_FAILED if panel.failures else CHECK_FAILED)
 
 
-def write_json(path: Path | None, text: str) -> bool:
+def emit_json(path: Path | None, text: str) -> bool:
     """Returns whether the terminal is still free for text."""
     if path == Path("-"):
         typer.echo(text)

@@ -6,12 +6,11 @@ import typer
 from typer import Option
 
 from gluonts_eval.cli import catalogue, options
-from gluonts_eval.cli.conclusion import MODEL_FAILED, write_json
+from gluonts_eval.cli.conclusion import MODEL_FAILED, emit_json
 from gluonts_eval.cli.downloads import read_download
 from gluonts_eval.live import forecast
 from gluonts_eval.live.routine import DESK_LEVELS
 from gluonts_eval.present.terminal import show
-from gluonts_eval.store import journal
 from gluonts_eval.store.runs import read_manifest
 
 
@@ -34,12 +33,18 @@ def forecast_command(
         list[str] | None,
         Option(metavar="[NAME=]MODULE:NAME", help="A model of your own that the run cannot make again. Repeatable."),
     ] = None,
+    use: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="The model in use from now on. [default: the backtest's recommendation]"),
+    ] = None,
+    replay: Annotated[bool, Option("--replay", help="Forecast from an old download, though the run is live.")] = False,
     as_json: options.Json = None,
     **_: Any,
 ) -> None:
     """Forecast the window after the files with a run's models, and write it in the run's journal.
 
-    The files are read with the options of the backtest, and need only overlap the run.
+    The files are read with the options of the backtest, and need only overlap the run. The models that are used are
+    loaded from the run folder, which can run code, so give only a folder that you trust.
 
     Example: gluonts-eval forecast run BTCUSDT-1h-*.csv --hold BTCUSDT=500000
     """
@@ -59,9 +64,10 @@ def forecast_command(
         past=download.past,
         models=own,
         only=options.listed(models),
+        use=use,
+        replay=replay,
     )
-    if write_json(as_json, outlook.to_json()):
-        show("", *outlook.blocks())
-        typer.echo(f"\nJournal: {run / journal.FOLDER}")
+    if emit_json(as_json, outlook.to_json()):
+        show(*outlook.blocks())
     if outlook.failures:
         raise typer.Exit(MODEL_FAILED)

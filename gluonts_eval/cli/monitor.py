@@ -1,24 +1,24 @@
 """`gluonts-eval monitor`."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
-import pandas as pd
 import typer
 from typer import Option
 
-from gluonts_eval.analysis.monitor.verb import TIMES, monitor
-from gluonts_eval.cli import catalogue, options
-from gluonts_eval.cli.conclusion import CHECK_FAILED, write_json
+from gluonts_eval.analysis.monitor.detectors import LEAD
+from gluonts_eval.analysis.monitor.verb import TIMES, not_checked, together
+from gluonts_eval.backtesting.saved_models import model_names
+from gluonts_eval.cli import options
+from gluonts_eval.cli.conclusion import CHECK_FAILED, emit_json
 from gluonts_eval.errors import InputError, require_choice
-from gluonts_eval.panel import Panel
+from gluonts_eval.live.watching import BACKTEST, JOURNAL, TrackRecord, judge, track_record
 from gluonts_eval.present.formats import label, listing, plural
 from gluonts_eval.present.terminal import show
-from gluonts_eval.store import journal
+from gluonts_eval.store.journal import FOLDER, LIVE, Journal, is_journal
 from gluonts_eval.store.loading import load
+from gluonts_eval.store.runs import read_manifest
 
 
 def monitor_command(
@@ -27,11 +27,13 @@ def monitor_command(
         str | None,
         Option(
             metavar="SOURCE",
-            help="'journal', only its 'live' forecasts, or 'backtest'. [default: the journal, once it has an outcome]",
+            help="'journal', only its 'live' forecasts, or 'backtest'. [default: the backtest and the journal]",
         ),
     ] = None,
-    models: Annotated[str | None, Option(help="Comma-separated: those whose alarms count. [default: all]")] = None,
-    baseline: options.Baseline = None,
+    models: Annotated[
+        str | None, Option(help="Comma-separated: those whose alarms count. [default: the model in use]")
+    ] = None,
+    baseline: Annotated[str | None, Option(help="Also raise an alarm on falling behind this model.")] = None,
     var_levels: options.VarLevels = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the evidence over time, as .png, .svg or .pdf.")
@@ -42,66 +44,68 @@ def monitor_command(
 
     Example: gluonts-eval monitor run --models har
     """
-    require_choice("--on", on, (None, "journal", "live", "backtest"))
+    require_choice("--on", on, (None, JOURNAL, LIVE, BACKTEST))
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot {plot} must end in .png, .svg or .pdf.")
     options.require_json_file(as_json)
+    manifest = None if is_journal(run) else read_manifest(run)
+    journal = Journal(run / FOLDER if manifest else run)
+    on = on if manifest else on or JOURNAL
+    if on in (JOURNAL, LIVE) and not journal.listed():
+        raise InputError(f"{run} has no journal yet. Start one with gluonts-eval forecast, or give --on backtest.")
+    known = list(dict.fromkeys([*(model_names(manifest) if manifest else ()), *(e["model"] for e in journal.listed())]))
     chosen = options.listed(models)
-    wanted = list(dict.fromkeys([*chosen, baseline] if chosen and baseline else chosen)) or None
-    source, panel = _watched(run, on, wanted)
-    require_choice("--baseline", baseline, (None, *panel.models))
-    baseline = baseline or catalogue.baseline_among(panel.models)
-    watched = [(panel, chosen or list(panel.models))]
-    if source != "backtest":
-        # A model or a repair that joined the journal later has fewer forecasts, and is watched on those.
-        for name in panel.failures:
-            with suppress(journal.NothingScored):
-                watched.append((_watched(run, source, [name, baseline] if baseline else [name])[1], [name]))
+    for name in chosen:
+        require_choice("--models", name, known)
+    require_choice("--baseline", baseline, (None, *known))
 
+    records = {name: track_record(run, journal, name, baseline, on) for name in chosen or known}
+    watched = {name: record for name, record in records.items() if record is not None}
+    counted = chosen or [journal.head.get("model") or _recommended(run)]
+    if unscored := [name for name in counted if name not in watched]:
+        kind = "live forecast, only replays or none" if on == LIVE else "forecast yet"
+        raise InputError(f"{run} has no scored {kind} of {listing(unscored)}. Wait for outcomes, or choose with --on.")
     tails = options.var_levels(var_levels) or None
-    results = [monitor(own, baseline=baseline, var_levels=tails) for own, _ in watched]
-    tables = [
-        result.table[result.table["model"].isin(names)] for result, (_, names) in zip(results, watched, strict=True)
+    # The baseline's own record goes first, so that it stands and not the windows that it shares with another.
+    result = together(
+        *(watched[name].watch(name, baseline, tails) for name in sorted(watched, key=lambda name: name != baseline))
+    )
+    table = result.table[result.table["model"].isin(watched)]
+    # The model in use has no lead over itself, so then it is the others' that were asked for.
+    table = table.assign(counts=table["model"].isin(counted) | ((table["topic"] == LEAD) & ([baseline] == counted)))
+
+    alarms = table[table["alarm"]].sort_values("counts", ascending=False, kind="stable").drop_duplicates("model")
+    lines = [
+        f"Alarm for {row.model}{'' if row.counts else ' (not in use)'}: {row.finding}." for row in alarms.itertuples()
     ]
-    table = pd.concat(tables, ignore_index=True)
-    lines = []
-    for result, (own, names) in zip(results, watched, strict=True):
-        lines += [_scope(source, own, names), *result.summary]
+    in_alarm = alarms["model"][alarms["counts"]].tolist()
+    if not in_alarm:
+        lines.insert(0, f"No alarm is on for {listing(counted)}.")
+    lines += [_scope(name, watched[name]) for name in counted]
+    lines += [*not_checked(table[table["counts"]]), *journal.damage(manifest)]
     if plot:
         plot.parent.mkdir(parents=True, exist_ok=True)
-        results[0].plot().savefig(plot, dpi=120)
-    alarm = bool(table["alarm"].any())
+        result.plot().savefig(plot, dpi=120)
+    source = on or (JOURNAL if any(own.journalled for own in watched.values()) else BACKTEST)
     rows = json.loads(table.astype(dict.fromkeys(TIMES, "string")).to_json(orient="records"))
-    if write_json(as_json, json.dumps({"on": source, "alarm": alarm, "summary": lines, "checks": rows}, indent=1)):
+    facts = {"on": source, "models": counted, "alarm": bool(in_alarm), "summary": lines, "checks": rows}
+    if emit_json(as_json, json.dumps(facts, indent=1)):
         show(*lines)
-    if alarm:
-        typer.echo(f"Alarm: {listing(table['model'][table['alarm']].unique())}.", err=True)
+    if in_alarm:
+        show(f"Alarm: {listing(in_alarm)}.", error=True)
         raise typer.Exit(CHECK_FAILED)
 
 
-def _watched(run: Path, source: str | None, models: list[str] | None) -> tuple[str, Panel]:
-    folder = run if (run / journal.INDEX).exists() else run / journal.FOLDER
-    if source == "backtest" or (source is None and not folder.exists()):
-        return "backtest", load(run, models=models)
-    if not folder.exists():
-        raise InputError(f"{run} has no journal yet. Start one with gluonts-eval forecast, or give --on backtest.")
-    try:
-        panel = load(folder, models=models)
-    except journal.NothingScored:
-        if source or folder == run:
-            raise
-        return "backtest", load(run, models=models)
-    if source == "live":
-        live = np.flatnonzero(panel.column("timing") == journal.LIVE)
-        if not len(live):
-            raise journal.NothingScored(f"{folder} has no scored live forecast, only replays. Give --on journal.")
-        panel = panel.take(live)
-    return source or "journal", panel
+def _recommended(run: Path) -> str:
+    panel = load(run)
+    return panel.models[0] if len(panel.models) == 1 else judge(panel, panel.about.provenance.get("weights")).model
 
 
-def _scope(source: str, panel: Panel, names: list[str]) -> str:
-    span = f"{plural(len(panel.origins), 'window')} from {label(panel.origins[0])} to {label(panel.origins[-1])}"
-    if source == "backtest":
-        return f"Watching {listing(names)} in the backtest: {span}."
-    replays = panel.column("origin")[panel.column("timing") == journal.REPLAY].nunique()
-    return f"Watching {listing(names)} in the journal: {span}, {len(panel.origins) - replays:,} of them live."
+def _scope(model: str, record: TrackRecord) -> str:
+    origins, own = record.panel.origins, record.journalled
+    span = f"{plural(len(origins), 'window')} from {label(origins[0])} to {label(origins[-1])}"
+    subject = f"{model} and its portfolio" if record.portfolio else model
+    if own is None:
+        return f"Watching {subject} in the backtest: {span}."
+    live = own.windows - own.column("origin")[own.column("timing") != LIVE].nunique()
+    return f"Watching {subject}: {span}, with {own.windows:,} in the journal and {live:,} live."

@@ -1,6 +1,6 @@
 """Value at risk and expected shortfall of holdings, in money, with paths enough to make them steady."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,16 +11,16 @@ from gluonts_eval.errors import InputError, as_amounts, name_some, option
 from gluonts_eval.live.sampling import Sampler
 from gluonts_eval.live.window import NextWindow
 from gluonts_eval.models.randomness import derive_seed
+from gluonts_eval.portfolio.holding import LARGEST_RISE, simple_returns
 from gluonts_eval.present.formats import percent, some
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.copula import couple_paths
+from gluonts_eval.stats.copula import Copula, in_ranks, latest_copula
+from gluonts_eval.stats.marginals.samples import SortedSamples
 
 PORTFOLIO = "portfolio"
 COLUMNS = ["model", "holding", "amount", "steps", "level", "var", "var_error", "es", "es_error", "paths"]
 # Two standard errors are to stay within 3% of each figure.
 STANDARD_ERROR, FEWEST_BATCHES, MOST_BATCHES = 0.015, 20, 320
-# The mean of exp() of a heavy tail is infinite, so a short's shortfall would never settle without a ceiling.
-LARGEST_RISE = np.log(10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +58,16 @@ class Holdings:
         return sorted({first, self.window.horizon})
 
     @cached_property
-    def past(self) -> Array:
-        """(time, asset), lined up at the origin."""
-        return pd.DataFrame(
-            {item: pd.Series(self.window.history[item][::-1]) for item in self.amounts.index}
-        ).to_numpy()[::-1]
+    def copulas(self) -> list[Copula]:
+        """For each span, from the assets' pasts lined up at the origin."""
+        backwards = pd.DataFrame({item: pd.Series(self.window.history[item][::-1]) for item in self.amounts.index})
+        return [latest_copula(backwards.to_numpy()[::-1], span) for span in self.spans]
 
-    def risk(self, name: str, sampler: Sampler, joint: bool) -> tuple[pd.DataFrame, list[str]]:
-        """Batches are drawn, repaired and coupled apart, so their scatter gives the error of all three steps."""
+    def risk(self, name: str, sampler: Sampler, joint: bool) -> tuple[pd.DataFrame, Array, list[str]]:
+        """With one batch of all holdings' gain over the window.
+
+        Batches are drawn, repaired and coupled apart, so their scatter gives the error of all three steps.
+        """
         batches, wanted = list[Array](), FEWEST_BATCHES
         while len(batches) < wanted:
             batches += [self._returns(sampler, batch, joint) for batch in range(len(batches), wanted)]
@@ -87,25 +89,24 @@ class Holdings:
                 f"A short has no worst case. On a few paths of {name}, {some(self.amounts.index[capped])} rose more "
                 "than tenfold, and those count as tenfold."
             )
-        return self._table(name, figures, errors, paths), notes
+        return self._table(name, figures, errors, paths), -losses[0, 0, -1], notes
 
     def _returns(self, sampler: Sampler, batch: int, joint: bool) -> Array:
         """Joint log returns (asset, span, path)."""
-        made = sampler.draw(batch, self.rows)
-        paths = (made.source.read() * self.window.is_open[self.rows, :, None]).swapaxes(1, 2).astype(float)
+        paths = sampler.draw(batch, self.rows).source.read() * self.window.is_open[self.rows, :, None]
+        sums = [paths[:, :span].sum(axis=1, dtype=float) for span in self.spans]
         is_joint = joint and self.window.cases["series"].iloc[self.rows].nunique() == 1
-        sums = []
-        for span in self.spans:
-            own = paths[..., :span]
-            if len(self.rows) > 1 and not is_joint:
-                own = couple_paths(own, self.past, seed=derive_seed(sampler.job.seed, "couple", batch))
-            sums.append(own.sum(axis=2))
+        if len(self.rows) > 1 and not is_joint:
+            seed = derive_seed(sampler.job.seed, "couple", batch)
+            sums = [
+                in_ranks(own, copula.ranks(own.shape[-1], seed)) for own, copula in zip(sums, self.copulas, strict=True)
+            ]
         return self.per_unit * np.stack(sums, axis=1)
 
     def _losses(self, returns: Array) -> Array:
         """(batch, holding, span, path). The sum of several holdings comes first."""
         amounts = self.amounts.to_numpy()[:, None, None]
-        losses = -amounts * np.expm1(np.minimum(returns, LARGEST_RISE))
+        losses = -amounts * simple_returns(returns, "")
         return losses if len(amounts) == 1 else np.concatenate([losses.sum(axis=1, keepdims=True), losses], axis=1)
 
     def _table(self, name: str, figures: Array, errors: Array, paths: int) -> pd.DataFrame:
@@ -120,10 +121,17 @@ class Holdings:
         return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def tail_figures(losses: Array, levels: Sequence[float] | Array) -> Array:
-    """(..., level, 2) from losses (..., path): the quantile, and the mean loss in the tail beyond it."""
-    figures = []
-    for level, var in zip(levels, np.quantile(losses, levels, axis=-1), strict=True):
-        excess = np.maximum(losses - var[..., None], 0).mean(axis=-1)
-        figures.append(np.stack([var, var + excess / (1 - level)], axis=-1))
-    return np.stack(figures, axis=-2)
+def tail_figures(losses: Array, levels: Array) -> Array:
+    """(..., level, 2) from losses (..., path): the VaR and the expected shortfall, as `risk` has them."""
+    samples = SortedSamples(np.zeros(losses.shape[:-1]), np.sort(losses), presorted=True)
+    shortfalls = np.stack([samples.shortfall(1 - level, upper=True) for level in levels], axis=-1)
+    return np.stack([samples.quantile(levels), shortfalls], axis=-1)
+
+
+def overall(risk: pd.DataFrame) -> pd.DataFrame:
+    """The rows for all holdings together, over the whole window."""
+    return (
+        risk[(risk["holding"] == risk["holding"].iloc[0]) & (risk["steps"] == risk["steps"].max())]
+        if len(risk)
+        else risk
+    )

@@ -1,19 +1,21 @@
 """What `forecast` returns: bands for the next window, and the risk of holdings."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gluonts_eval.errors import require_choice
+from gluonts_eval.live.holdings import overall
 from gluonts_eval.live.sampling import Sampler
+from gluonts_eval.live.sheet import Standing, risk_in_words
 from gluonts_eval.panel.forecasts import Forecasts, Form
 from gluonts_eval.present.chart import Chart, figure_from, lines_by_model
-from gluonts_eval.present.formats import figure, label, level_name
-from gluonts_eval.present.result import Figure, MaybeAxes, Result
-from gluonts_eval.present.table import Table, counts, numbers, ranges
+from gluonts_eval.present.formats import figure, label, labels, level_name
+from gluonts_eval.present.result import Figure, MaybeAxes, Result, rows_with
+from gluonts_eval.present.table import Table, numbers, ranges
 from gluonts_eval.stats.arrays import Array
 
 BAND = ("low", "median", "high")
@@ -29,7 +31,10 @@ class Outlook(Result):
             of that step. For returns, `total_*` is that of the sum so far, and with prices `price_*` that of the price.
         risk: A row for each model, holding, number of `steps` and `level`: `var` and `es` as losses in money,
             their standard errors from sampling, and the number of `paths`. It is empty without holdings.
-        headline: The window, in a sentence.
+        book: A row for each past window with holdings, model and `level`: the `var` that was given, the `loss` that
+            followed, and whether it `breached`. The loss is NaN while prices are missing.
+        standing: The `model` in use, its `status`, its `alarms`, its `recent` breaches, and any `favoured` rival.
+        headline: The morning sheet's sentences, with any breach first.
         style: The unit and the colours in which it is shown.
         notes: What qualifies the figures, such as stale data.
         origin: The window's first period.
@@ -47,6 +52,8 @@ class Outlook(Result):
     """
 
     risk: pd.DataFrame
+    book: pd.DataFrame
+    standing: Standing
     origin: pd.Period
     level: float
     live: bool
@@ -62,8 +69,8 @@ class Outlook(Result):
         """Everything, for another program.
 
         Returns:
-            One object with `origin`, `made`, `live`, `level`, `notes` and `failures`, and the rows of the two
-            tables under `bands` and `risk`. A figure that is missing or unbounded is null.
+            One object with `origin`, `made`, `live`, `level`, `notes`, `failures` and the fields of `standing`, and the
+            tables' rows under `bands`, `risk` and `book`. A figure that is missing or unbounded is null.
 
         Examples:
             >>> returns = ge.log_returns(ge.datasets.crypto_daily())
@@ -73,8 +80,9 @@ class Outlook(Result):
         """
         bands = self.table.assign(time=self.table["time"].map(label))
         facts: dict[str, Any] = {"origin": label(self.origin), "made": self.made, "live": self.live}
-        facts |= {"level": self.level, "notes": self.notes, "failures": self.failures}
-        for key, table in {"bands": bands, "risk": self.risk}.items():
+        facts |= {"level": self.level, "notes": self.notes, "failures": self.failures} | asdict(self.standing)
+        book = self.book.assign(origin=labels(self.book["origin"]))
+        for key, table in {"bands": bands, "risk": self.risk, "book": book}.items():
             facts[key] = json.loads(table.to_json(orient="records", double_precision=15))
         return json.dumps(facts, indent=1, allow_nan=False)
 
@@ -108,27 +116,35 @@ class Outlook(Result):
 
     def _quantity(self, rows: pd.DataFrame) -> tuple[str, float, str]:
         """The prefix of the columns that say most, their factor and their name."""
-        if "price_median" in rows and rows["price_median"].notna().all():
+        if "price_median" in rows and rows["price_median"].notna().any():
             return "price_", 1, "Price"
         if "total_median" in rows and rows["total_median"].notna().all():
             return "total_", self.style.factor, self.style.axis("Log return so far")
         return "", self.style.factor, self.style.axis("Value")
 
     def brief(self) -> Table:
-        """Each band at the window's end."""
-        rows = self.at_the_end
+        """Each band at the window's end, by the model in use."""
+        rows = rows_with(self.at_the_end, model=self.standing.model)
         prefix, factor, quantity = self._quantity(rows)
         low, median, high = (factor * rows[prefix + end] for end in BAND)
-        columns = {"model": rows["model"], "item": rows["item"], quantity: numbers(median, figure)}
-        return Table.of("The next window", columns | {f"{level_name(self.level)} band": ranges(low, high, figure)})
+        columns = {"item": rows["item"], "median": numbers(median, figure)}
+        columns[f"{level_name(self.level)} band"] = ranges(low, high, figure)
+        return Table.of(f"{quantity} at the window's end", columns)
 
     def blocks(self, place_of_notes: str = "") -> list[str | Table]:
-        """What is printed."""
-        rows, money = self.risk, "{:,.0f}".format
-        columns = {"model": rows["model"], "holding": rows["holding"], "steps": counts(rows["steps"])}
-        columns |= {"level": rows["level"].map(level_name), "VaR": numbers(rows["var"], money)}
-        risk = Table.of("What the holdings could lose", columns | {"expected shortfall": numbers(rows["es"], money)})
-        return [*self.headline, "", self.brief(), *[risk] * bool(len(rows)), *self.notes]
+        """What is printed: the morning sheet."""
+        risk, others = overall(self.risk).drop_duplicates("model", keep="last"), []
+        prefix, _, _ = self._quantity(self.at_the_end)
+        widths = self.at_the_end.pivot_table(
+            index="item", columns="model", values=[prefix + "high", prefix + "low"], dropna=False
+        )
+        widths = widths[prefix + "high"] - widths[prefix + "low"]
+        for model in (model for model in self.style.palette if model != self.standing.model):
+            said = [risk_in_words(row) for row in rows_with(risk, model=model).itertuples()]
+            ratio = (widths[model] / widths.get(self.standing.model, np.nan)).median()
+            said += [f"bands {ratio:.2f} times as wide"] if np.isfinite(ratio) else []
+            others.append(f"{model}: {'; '.join(said) or 'it has a forecast too'}.")
+        return [*self.headline, "", self.brief().head(), "", *others, *self.notes]
 
 
 def bands(

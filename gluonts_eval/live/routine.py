@@ -2,8 +2,8 @@
 
 import inspect
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,30 +12,32 @@ import numpy as np
 import pandas as pd
 
 from gluonts_eval.backtesting import backtest
-from gluonts_eval.backtesting.failures import add_note, raise_if_systemic
 from gluonts_eval.backtesting.folder import claim
-from gluonts_eval.backtesting.saved_models import model_names, require_restored, restore_models
-from gluonts_eval.backtesting.schedule import Schedule
+from gluonts_eval.backtesting.saved_models import model_names, restore_models
 from gluonts_eval.checks.tails import tail_shares
 from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.live import window as windows
-from gluonts_eval.live.holdings import COLUMNS, Holdings
-from gluonts_eval.live.outlook import Outlook, bands
-from gluonts_eval.live.sampling import Sampler, first_samples, fits_for
+from gluonts_eval.live.book import Book
+from gluonts_eval.live.day import Day
+from gluonts_eval.live.holdings import COLUMNS, Holdings, overall
+from gluonts_eval.live.outlook import Outlook
+from gluonts_eval.live.sheet import Standing, sheet
+from gluonts_eval.live.watching import Judged, judge
 from gluonts_eval.live.window import NextWindow, as_known, finished
 from gluonts_eval.panel import Panel
-from gluonts_eval.panel.entries import Entry, end, items_of, length
-from gluonts_eval.panel.forecasts import Forecasts
-from gluonts_eval.panel.periods import on_grid, step_name, to_periods
-from gluonts_eval.present.formats import Style, label, level_name, listing, plural, some, whole_in
+from gluonts_eval.panel.entries import Entry, end, length
+from gluonts_eval.panel.periods import on_grid, to_periods
+from gluonts_eval.present.formats import Style, label, some, whole_in
+from gluonts_eval.present.result import stacked
 from gluonts_eval.readers.gluonts.datasets import entries_of
-from gluonts_eval.recalibration import Calibrator
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.stats.arrays import as_levels
-from gluonts_eval.store import journal
+from gluonts_eval.store.journal import FOLDER, Journal
+from gluonts_eval.store.loading import load
 from gluonts_eval.store.manifest import Manifest
 from gluonts_eval.store.runs import read_manifest
 from gluonts_eval.store.series_history import read_series
+from gluonts_eval.verdicts.uses import ACCURACY, PORTFOLIO
 
 DESK_LEVELS = (0.975, 0.99)
 
@@ -53,6 +55,8 @@ def forecast(
     trust_covariates: bool = False,
     models: Mapping[str, Any] | None = None,
     only: str | Sequence[str] | None = None,
+    use: str | None = None,
+    replay: bool = False,
 ) -> Outlook:
     """Forecast the window after the data with a stored run's models, and write it in the run's journal.
 
@@ -71,14 +75,17 @@ def forecast(
         past: The covariates, if the backtest had them.
         trust_covariates: As for `backtest`.
         models: By name, models of your own that the run cannot make again. They are checked against its forecasts.
-        only: The names of the models to use. By default all.
+        only: The names of the models to load and forecast with. By default all.
+        use: The model in use from now on. Until one is given, it is the one that the backtest recommended: for the
+            holdings' VaR, or without holdings for accuracy.
+        replay: Forecast a window that has already ended, although the run has made live forecasts.
 
     Returns:
-        The bands in `.table`, and the risk of the holdings in `.risk`.
+        The bands in `.table`, the risk of the holdings in `.risk`, and their past losses in `.book`.
 
     Raises:
-        InputError: If `run` is not a backtest, a model is missing or has changed, the data rewrites the run's past,
-            or a holding is not in the data.
+        InputError: If `run` is not a backtest, a model is missing or has changed, the data is not the run's or is
+            too old, or a holding is not in the data.
         Exception: A model's own error, if no model gave a forecast.
 
     Examples:
@@ -94,76 +101,77 @@ def forecast(
     tail_shares(tails.tolist())
     folder, now = Path(run).expanduser(), windows.clock()
     manifest = read_manifest(folder)
-    every, chosen = _models(folder, manifest, models or {}, only)
+    chosen = _models(folder, manifest, models or {}, only)
+    require_choice("use", use, (None, *chosen))
     settings, per_unit = manifest["backtest"]["settings"], 1 / whole_in(manifest["about"]["unit"])
     shape = settings["prediction_length"], settings["lead_time"], settings["is_return"]
 
     downloaded = entries_of(data, stored_freq=manifest["freq"])
     given = {name: finished(entry, now) for name, entry in downloaded.items()}
-    if hold:
-        # So that a typo is refused before any training.
-        Holdings.of(hold, NextWindow(given, *shape), tails, per_unit)
+    # Made here so that a typo is refused before any training.
+    held = Holdings.of(hold, NextWindow(given, *shape), tails, per_unit).amounts.to_dict() if hold else None
     notes = []
     if unfinished := [entry for name, entry in given.items() if length(entry) < length(downloaded[name])]:
         current = unfinished[0]["start"] + length(unfinished[0])
         notes.append(f"The bar of {label(current)} has not closed yet. It is left out, and forecast.")
-    panel = _extend(folder, manifest, every, data, given, {"past": past, "trust_covariates": trust_covariates}, notes)
+    backtested = load(folder, models=list(chosen))
+    panel = _extend(folder, manifest, chosen, data, given, {"past": past, "trust_covariates": trust_covariates}, notes)
 
     with claim(folder) as latest:
         assert latest is not None
         stored = read_series(folder, latest)
         window = NextWindow(as_known(stored, given, folder), *shape)
-        schedule = Schedule.unplaced(stored, settings).continuing(latest["backtest"], set(stored))
-        fits_for(schedule, window)  # Data that is too old is bad input, and no model's failure.
+        journal = Journal(folder / FOLDER)
+        journal.continue_with(latest)
+        if journal.has_live and not replay:
+            window.require_ahead(now)
+        notes += journal.damage(latest)
         if skipped := [name for name in given if name not in window.known]:
             notes.append(f"There is no forecast for {some(skipped)}, of which the run has no earlier value.")
         holdings = Holdings.of(hold, window, tails, per_unit) if hold else None
-        last_prices = None if prices is None else window.last_prices(_price_table(prices, window))
-        day = _Day(journal.Journal(folder / journal.FOLDER, latest), window, stored, now, settings["num_samples"])
-        failures = {name: why for name, why in panel.failures.items() if name in chosen}
-        tables, risks = [], []
-        for name in (name for name in chosen if name not in failures):
-            calibrator = _calibrator(panel, name, window, recalibrate) if recalibrate else None
-            try:
-                sampler = Sampler.of(name, every[name], folder, latest, schedule, window)
-                shown, first = name, day.enter(name, sampler)
-                if calibrator:
-                    shown, sampler = f"{name} ({recalibrate})", sampler.repaired(calibrator)
-                    first = day.enter(shown, sampler, str(recalibrate))
-                tables.append(bands(shown, sampler, first, level, per_unit, last_prices))
-            except Exception as error:
-                raise_if_systemic(error)
-                failures[name] = f"{type(error).__name__}: {error}"
-                if len(failures) == len(chosen):
-                    add_note(error, f'Model "{name}" failed to forecast.')
-                    error.panel = panel  # type: ignore[attr-defined]
-                    raise
-                continue
-            notes += _remarks(shown, first, level, panel.seeds[name])
-            if holdings and first.form.paths and first.form.width > 1:
-                table, remarks = holdings.risk(shown, sampler, panel.forms[name].joint)
-                risks.append(table)
-                notes += remarks
-            elif holdings:
-                notes.append(f"{shown} gives {first.form}, and VaR in money needs sample paths.")
-        if not tables:
-            raise InputError(" ".join(f'Model "{name}" failed: {why}' for name, why in failures.items()))
+        price_table = None if prices is None else _price_table(prices, window)
+        day = Day(folder, latest, journal, window, stored, level, holdings, price_table, recalibrate)
+        failures = day.forecast(chosen, panel)
+
+        judged = judge(panel, held)
+        in_use = _in_use(
+            journal, use, judged, lambda: judged if len(backtested) == len(panel) else judge(backtested, held)
+        )
+        if in_use not in chosen:
+            notes.append(f"{in_use} is the model in use, and is left out today.")
+            in_use = judged.model
+        journal.head["model"] = day.shown(in_use)
+        earlier = Book(journal).table
         day.commit()
 
-    notes = [*window.remarks(day.is_live, now), *notes, *day.remarks()]
+    book = Book(journal).table
+    standing = Standing.of(folder, journal, judged, in_use, book, tails[-1] if hold else None)
+    notes = [*window.remarks(day.is_live, now), *notes, *day.notes]
     notes += [f"{name} failed and is left out ({why})." for name, why in failures.items()]
-    risk = pd.concat(risks, ignore_index=True) if risks else pd.DataFrame(columns=COLUMNS)
-    origin, table = window.cases["origin"].max(), pd.concat(tables, ignore_index=True)
-    span = f"{plural(window.horizon, 'step')} of {step_name(window.freq)} from {label(origin)}"
-    summary = (f"{span}. Each band should hold {level_name(level)} of outcomes.",)
+    table, risk = stacked(day.bands), stacked(day.risks or [pd.DataFrame(columns=COLUMNS)])
+    headline = sheet(standing, window, overall(risk), book, earlier)
     style = replace(Style.of(panel), palette=tuple(table["model"].unique()))
-    return Outlook(table, summary, style, tuple(notes), risk, origin, level, day.is_live, day.made, failures)
+    origin = window.cases["origin"].max()
+    return Outlook(
+        table,
+        headline,
+        style,
+        tuple(dict.fromkeys(notes)),
+        risk,
+        book,
+        standing,
+        origin,
+        level,
+        day.is_live,
+        day.made,
+        failures,
+    )
 
 
 def _models(
     folder: Path, manifest: Manifest, given: Mapping[str, Any], only: str | Sequence[str] | None
-) -> tuple[dict[str, Any], list[str]]:
-    """All that can be kept up to date, and the names of those to forecast with."""
+) -> dict[str, Any]:
+    """Those to forecast with. No other is loaded, since loading can run code."""
     if "backtest" not in manifest:
         raise InputError(f"{folder} holds saved forecasts and no models. Give the folder of a backtest.")
     if not (names := model_names(manifest)):
@@ -173,9 +181,17 @@ def _models(
     chosen = [only] if isinstance(only, str) else list(dict.fromkeys(only or names))
     if unknown := [name for name in [*given, *chosen] if name not in names]:
         raise InputError(f'{folder} has no model "{unknown[0]}". It has {name_some(names, 20)}. Backtest it first.')
-    every = restore_models(folder, manifest, names, given)
-    require_restored(folder, manifest, [name for name in chosen if name not in every])
-    return every, chosen
+    return restore_models(folder, manifest, chosen, given)
+
+
+def _in_use(journal: Journal, chosen: str | None, today: Judged, backtested: Callable[[], Judged]) -> str:
+    """The journal keeps one model for each use. It changes only when the user has `chosen` another."""
+    models = journal.head.setdefault("in_use", {})
+    if chosen:
+        models |= dict.fromkeys([ACCURACY, PORTFOLIO], chosen)
+    if today.use.name not in models:
+        models[today.use.name] = backtested().model
+    return str(models[today.use.name])
 
 
 def _extend(
@@ -210,21 +226,6 @@ def _extend(
     return panel
 
 
-def _remarks(name: str, first: Forecasts, level: float, seeds: int) -> list[str]:
-    remarks = [f"{name}: {note}" for note in first.remarks]
-    if lacking := first.form.lacks((1 - level) / 2, (1 + level) / 2):
-        remarks.append(f"{name} has no {level_name(level)} band: it {lacking}.")
-    if seeds > 1:
-        remarks.append(f"{name} was trained {seeds} times. This is the forecast of the first.")
-    return remarks
-
-
-def _calibrator(panel: Panel, name: str, window: NextWindow, method: str) -> Calibrator:
-    """Learnt from the windows that had finished at the origin."""
-    last = window.cases["origin"].max() - window.lead_time - window.horizon
-    return Calibrator.fit(panel.select(models=name, end=last).training(0), method=method)
-
-
 def _price_table(prices: pd.DataFrame | pd.Series, window: NextWindow) -> pd.DataFrame:
     if not window.is_return or window.lead_time:
         raise InputError("prices= needs a run on log returns, with no lead time. Leave it out.")
@@ -234,51 +235,3 @@ def _price_table(prices: pd.DataFrame | pd.Series, window: NextWindow) -> pd.Dat
             "prices= must hold positive prices, in the same bars as the returns. Give those they came from."
         )
     return table
-
-
-@dataclass
-class _Day:
-    """One call's entries in the journal."""
-
-    book: journal.Journal
-    window: NextWindow
-    stored: Mapping[str, Entry]
-    now: pd.Timestamp
-    samples: int
-    is_live: bool = True
-    earlier: list[tuple[journal.JournalEntry, bool]] = field(default_factory=list)
-    """The entries that were there already, and whether their data has changed since."""
-
-    @property
-    def made(self) -> str:
-        return f"{self.now:%Y-%m-%dT%H:%M:%S}Z"
-
-    def enter(self, name: str, sampler: Sampler, repair: str = "") -> Forecasts:
-        """Draws a model's first batch, and enters as many of its samples as the backtest has."""
-        first, cases = replace(sampler.draw(0), repair=repair, lineage=sampler.job.name), self.window.cases
-        # Training may have taken long, so the clock is read again.
-        self.now = windows.clock()
-        for origin, rows in sorted(cases.groupby(cases["origin"].array.asi8).indices.items()):
-            timing, digest = self.window.timing(rows, self.stored, self.now), self.window.digest(rows)
-            stamp = journal.Stamp(model=name, origin=int(origin), made=self.made, timing=timing, data=digest)
-            entry = self.book.add(stamp, cases.take(rows), first_samples(first.take(rows), self.samples))
-            if entry:
-                self.earlier.append((entry, entry["data"] != digest))
-        self.is_live &= timing == journal.LIVE
-        return first
-
-    def commit(self) -> None:
-        series = {}
-        for entry in self.stored.values():
-            for item, values in items_of(finished(entry, self.now)).items():
-                series[item] = (entry["start"].ordinal, values.astype(float))
-        self.book.commit(series)
-
-    def remarks(self) -> list[str]:
-        if not self.earlier:
-            return []
-        names = listing(dict.fromkeys(entry["model"] for entry, _ in self.earlier))
-        remark = f"The journal already has this window for {names}, from {self.earlier[0][0]['made']}, and keeps it."
-        if any(changed for _, changed in self.earlier):
-            remark += " The data has changed since, and the figures here use the new data."
-        return [remark]

@@ -82,10 +82,3 @@ def fits_for(run: Schedule, window: NextWindow) -> Array:
         fit = number // run.refit_every if run.refit_every else 0
         fits.append(~fit if name in run.early else fit)
     return np.array(fits)
-
-
-def first_samples(forecasts: Forecasts, count: int) -> Forecasts:
-    if forecasts.form.kind != "samples":
-        return forecasts
-    values = forecasts.source.read()[..., :count]
-    return replace(forecasts, form=replace(forecasts.form, width=values.shape[-1]), source=InMemory(values))

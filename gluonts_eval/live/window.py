@@ -21,6 +21,10 @@ from gluonts_eval.store.journal import LIVE, REPLAY
 from gluonts_eval.store.series_history import merge, with_history
 
 
+class StaleData(InputError):
+    """A run that forecasts live was given data whose next window has already ended."""
+
+
 def clock() -> pd.Timestamp:
     """In UTC and without a zone, like the periods."""
     return pd.Timestamp.now("UTC").tz_localize(None)
@@ -78,9 +82,11 @@ class NextWindow:
     @cached_property
     def is_open(self) -> Array:
         """(item, step): where a market is expected to trade."""
-        ahead = self.lead_time + np.arange(self.horizon)
+        return self._is_open(self.lead_time + np.arange(self.horizon))
+
+    def _is_open(self, ahead: Array) -> Array:
         if not self.is_return:
-            return np.ones((len(self.cases), self.horizon), bool)
+            return np.ones((len(self.cases), len(ahead)), bool)
         return np.array([open_ahead(values, self.freq, ahead) for values in self.history.values()])
 
     @cached_property
@@ -106,9 +112,26 @@ class NextWindow:
         items = sorted(self.cases["item"].iloc[rows])
         return digest([self.history[item][-self.horizon - 3 :].astype(np.float32).tolist() for item in items])
 
+    @property
+    def last(self) -> pd.Period:
+        """The download's last bar."""
+        return self.cases["origin"].max() - 1 - self.lead_time
+
+    def missed(self, now: pd.Timestamp) -> int:
+        """How many bars have closed since."""
+        return int((pd.Period(now, self.freq).ordinal - self.last.ordinal) // self.freq.n - 1)
+
+    def require_ahead(self, now: pd.Timestamp) -> None:
+        """A window may pass while the market rests, and then no download could have more."""
+        missed = self.missed(now)
+        if missed >= self.lead_time + self.horizon and self._is_open(np.arange(min(missed, 10**4))).any():
+            raise StaleData(
+                f"The data ends with {label(self.last)}, {plural(missed, 'bar')} ago, so the window after it is over. "
+                f"Check the download, or give {option('replay', True)} to forecast the past."
+            )
+
     def remarks(self, is_live: bool, now: pd.Timestamp) -> list[str]:
-        last, remarks = self.cases["origin"].max() - 1 - self.lead_time, []
-        missed = (pd.Period(now, self.freq).ordinal - last.ordinal) // self.freq.n - 1
+        last, missed, remarks = self.last, self.missed(now), []
         if not is_live:
             why = f"{plural(missed, 'bar')} ago" if missed > 0 else "before the run's own"
             remarks.append(

@@ -9,10 +9,10 @@ import pandas as pd
 
 from gluonts_eval.errors import InputError, name_some
 from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, SEASONAL_COLUMNS, About, Contents, name_case, season_of
-from gluonts_eval.panel.forecasts import joined
+from gluonts_eval.panel.forecasts import Chained, joined
 from gluonts_eval.panel.periods import from_ordinals
 from gluonts_eval.panel.provenance import Provenance
-from gluonts_eval.panel.series_facts import SERIES_FACTS
+from gluonts_eval.panel.series_facts import SERIES_FACTS, with_series_facts
 from gluonts_eval.panel.validation import leave_out
 from gluonts_eval.stats.arrays import Array
 
@@ -61,6 +61,19 @@ def as_seeds(trainings: Sequence[Contents], seeds: Mapping[str, int]) -> Content
         sources = [each.source.take(np.maximum(rows, 0)) for each, rows in zip(own, positions, strict=False)]
         forecasts[name] = replace(model, source=joined(sources), form=replace(model.form, unbounded_levels=unbounded))
     return leave_out(first._replace(forecasts=forecasts), ~whole, "not there for every seed")
+
+
+def chain(first: Contents, second: Contents) -> Contents:
+    """The same models' forecasts of other windows, as one record."""
+    parts = first.cases.get("part", np.arange(len(first.cases)))
+    later = second.cases.assign(part=parts.max() + 1 + pd.factorize(second.cases["origin"])[0])
+    cases = pd.concat([first.cases.assign(part=parts), later], join="inner", ignore_index=True)
+    is_first, forecasts = np.arange(len(cases)) < len(first.cases), {}
+    for name, model in second.forecasts.items():
+        forecasts[name] = replace(model, source=Chained(first.forecasts[name].source, model.source, is_first))
+    observed = np.concatenate([first.observed, second.observed])
+    about = replace(first.about, excluded=second.about.excluded, recent={**second.about.recent, **first.about.recent})
+    return Contents(with_series_facts(cases, observed, about), observed, forecasts, about)
 
 
 def _index(panel: Contents) -> pd.MultiIndex:

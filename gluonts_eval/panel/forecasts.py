@@ -139,6 +139,26 @@ class Derived:
 
 
 @dataclass(frozen=True, eq=False)
+class Chained:
+    """The cases of two sources: the first's wherever `is_first`, in their order, and the second's elsewhere."""
+
+    first: Source
+    second: Source
+    is_first: Array
+
+    def take(self, rows: Array) -> Source:
+        chosen = self.is_first[rows]
+        places = np.where(self.is_first, self.is_first.cumsum(), (~self.is_first).cumsum())[rows] - 1
+        if chosen.all() or not chosen.any():
+            return (self.first if chosen.all() else self.second).take(places)
+        return Chained(self.first.take(places[chosen]), self.second.take(places[~chosen]), chosen)
+
+    def read(self) -> Array:
+        order = np.argsort(~self.is_first, kind="stable")
+        return take_rows(np.concatenate([self.first.read(), self.second.read()]), np.argsort(order))
+
+
+@dataclass(frozen=True, eq=False)
 class Seeded:
     """Several trainings of one model. What is derived from it is derived from each; read plainly, it is the first."""
 

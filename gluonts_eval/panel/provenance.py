@@ -42,6 +42,8 @@ class Provenance(TypedDict, total=False):
     """The command line that made the run, and on a second line the one that made the report, if that is another."""
     read_with: dict[str, Any]
     """The command's options for reading files, which later downloads are read with too."""
+    weights: dict[str, float]
+    """The command's portfolio, which `monitor` goes on watching."""
     one_window: bool
     """Whether a table had no column for its windows, so that each series was taken as one."""
     data: DataSummary

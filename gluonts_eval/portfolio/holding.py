@@ -17,10 +17,12 @@ from gluonts_eval.panel.subsets import CHUNK_VALUES_PER_MODEL, LEAST_WIDTH
 from gluonts_eval.portfolio.coupling import TOO_LITTLE_PAST, Dependence, coupled_steps, is_joint, with_past
 from gluonts_eval.present.formats import some, whole_in
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.copula import MOST_SPAN
+from gluonts_eval.stats.copula import MOST_SPAN, in_ranks
 
 # A larger log return would overflow, and a long and a short holding would then add up to NaN.
 MOST_LOG_RETURN = 200
+# The mean of exp() of a heavy tail is infinite, so a short's shortfall would never settle without a ceiling on paths.
+LARGEST_RISE = np.log(10)
 
 
 class Holding(NamedTuple):
@@ -42,10 +44,10 @@ def as_weights(weights: Mapping[Any, float], items: tuple[str, ...]) -> dict[str
     return {item: held[item] for item in sorted(held) if held[item]}
 
 
-def simple_returns(log_returns: Array, unit: str) -> Array:
+def simple_returns(log_returns: Array, unit: str, most: float = LARGEST_RISE) -> Array:
     """Log returns add up over time, but only simple returns add up over holdings."""
     whole = whole_in(unit)
-    return whole * np.expm1(np.minimum(log_returns.astype(float) / whole, MOST_LOG_RETURN))
+    return whole * np.expm1(np.minimum(log_returns.astype(float) / whole, most))
 
 
 def shortfall_parts(gains: Array, shares: Sequence[float]) -> Array:
@@ -103,7 +105,7 @@ def hold(panel: Panel, weights: dict[str, float], shares: Mapping[float, float],
 
     # From here on, arrays are (origin, holding, step, ...). A holding whose market is closed does not move.
     trading = panel.expected.reshape(len(origins), len(items), -1)
-    outcomes = _gains(panel.observed.reshape(*trading.shape, 1), trading, amounts, about)
+    outcomes = _gains(panel.observed.reshape(*trading.shape, 1), trading, amounts, about, MOST_LOG_RETURN)
     observed = outcomes.sum(axis=1)[..., 0]
     lengths = panel.column("length").to_numpy().reshape(len(origins), -1).min(axis=1)
     observed[~trading.any(axis=1) | (steps > lengths[:, None])] = np.nan
@@ -178,12 +180,12 @@ def _coupled(
         for span in np.unique(spans).tolist():
             ranks = dependence.copula(origin, items, span).ranks(own.shape[-1], origin)
             chosen = columns[spans == span]
-            own[:, chosen] = np.take_along_axis(np.sort(own[:, chosen]), ranks[:, None], axis=-1)
+            own[:, chosen] = in_ranks(own[:, chosen], ranks[:, None])
     return values
 
 
-def _gains(values: Array, trading: Array, amounts: Array, about: About) -> Array:
-    moves = simple_returns(values, about.unit) if about.is_return else values.astype(float)
+def _gains(values: Array, trading: Array, amounts: Array, about: About, most: float = LARGEST_RISE) -> Array:
+    moves = simple_returns(values, about.unit, most) if about.is_return else values.astype(float)
     return np.where(trading[..., None], moves * amounts[:, None, None], 0)
 
 

@@ -61,20 +61,29 @@ def couple_paths(paths: ArrayLike, past: ArrayLike, *, seed: int = 0) -> Array:
         )
     if np.isnan(values).any():
         raise InputError("The paths hold NaN. Give 0 for a step at which a market is closed.")
-    known = known[np.isfinite(known).any(axis=1)][-MOST_PAST:]
-    if len(values) > 1 and not is_enough(known):
+    ranks = latest_copula(known, values.shape[2]).ranks(values.shape[1], seed)
+    order = order_by_rank(values.sum(axis=2, dtype=float), ranks)
+    return values[np.arange(len(values))[:, None], order]
+
+
+def latest_copula(past: Array, steps: int) -> Copula:
+    known = past[np.isfinite(past).any(axis=1)][-MOST_PAST:]
+    if past.shape[1] > 1 and not is_enough(known):
         raise InputError(
             f"Two of the assets share fewer than {FEWEST_PAST} past returns, too few to learn how they move together. "
             "Give a longer history, or leave out the newest asset."
         )
-    ranks = fit_copula(known, values.shape[2]).ranks(values.shape[1], seed)
-    order = order_by_rank(values.sum(axis=2, dtype=float), ranks)
-    return values[np.arange(len(values))[:, None], order]
+    return fit_copula(known, steps)
 
 
 def order_by_rank(keys: Array, ranks: Array) -> Array:
     """The order of samples (the last axis) in which `keys` have these `ranks`."""
     return np.take_along_axis(keys.argsort(axis=-1, kind="stable"), ranks, axis=-1)
+
+
+def in_ranks(values: Array, ranks: Array) -> Array:
+    """The samples (the last axis) in the order in which they have these `ranks`."""
+    return np.take_along_axis(np.sort(values), ranks, axis=-1)
 
 
 def is_enough(past: Array) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import bdtr
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array, as_levels, complete_rows
@@ -65,8 +66,14 @@ def var_backtest(
         for name, test in tests.items()
     )
     basel = len(y) >= BASEL_WINDOW and math.isclose(level, 0.99)
-    zone = backtest.traffic_light(y, -limit, tail, BASEL_WINDOW).zone if basel else None
+    zone = traffic_light(int((y < limit)[-BASEL_WINDOW:].sum()), BASEL_WINDOW, tail) if basel else None
     return VarBacktest(breaches, tail * len(y), kupiec, independence, both, zone)
+
+
+def traffic_light(breaches: int, windows: int, tail: float) -> str:
+    """The Basel zone: yellow once a right VaR would have had no more breaches 95% of the time, and red from 99.99%."""
+    chance = bdtr(breaches, windows, tail) if breaches else 0
+    return "green" if chance < 0.95 else "yellow" if chance < 0.9999 else "red"
 
 
 def es_backtest(observed: ArrayLike, var: ArrayLike, es: ArrayLike, *, as_loss: bool | None = None) -> TestResult:

@@ -48,6 +48,10 @@ def write_atomically(path: Path, data: Any) -> None:
             partial.unlink()
 
 
+def write_json(path: Path, plain: object) -> None:
+    write_atomically(path, json.dumps(plain, indent=1, allow_nan=False).encode())
+
+
 def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
 
@@ -95,6 +99,12 @@ def require_present(folder: Path, record: File) -> Path:
     if not path.is_file() or path.stat().st_size != record["bytes"]:
         raise _damaged(path, "damaged" if path.exists() else "missing")
     return path
+
+
+def is_sound(folder: Path, record: Any) -> bool:
+    with suppress(InputError):
+        return bool(read_bytes(folder, record))
+    return False
 
 
 def _damaged(path: Path, state: str) -> InputError:

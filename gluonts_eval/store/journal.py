@@ -1,31 +1,30 @@
 """A run's journal: forecasts that are only ever added to, and the outcomes so far. docs/runs.md has the format."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.errors import InputError
-from gluonts_eval.panel.building import Stretch, build_cases
-from gluonts_eval.panel.cases import LABEL, About, Contents, RecentPast
+from gluonts_eval.errors import InputError, name_some
+from gluonts_eval.panel.cases import About, RecentPast
 from gluonts_eval.panel.forecasts import Forecasts
-from gluonts_eval.panel.provenance import Record
+from gluonts_eval.present.formats import label
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.store.files import naming_damage, write_atomically
-from gluonts_eval.store.manifest import Manifest, Part, merged_facts, model_from_json, model_to_json
+from gluonts_eval.store.files import digest, is_sound, naming_damage, read_table, write_json
+from gluonts_eval.store.manifest import Manifest, model_to_json
 from gluonts_eval.store.migrations import upgrade_journal
-from gluonts_eval.store.parts import Stored, StoredRecent, part_file, write_part, write_recent
+from gluonts_eval.store.parts import StoredRecent, part_file, write_part, write_recent
 
 FORMAT, VERSION, FOLDER, INDEX = "gluonts-eval journal", 2, "journal", "journal.json"
 LIVE, REPLAY = "live", "replay"
-
-
-class NothingScored(InputError):
-    """The journal is sound, but no outcome is complete yet."""
+# The index's two lists: the series' forecasts, and those of the holdings' gain.
+ENTRIES, BOOK = "entries", "book"
+Plain = dict[str, Any]
 
 
 class Stamp(TypedDict):
@@ -39,143 +38,135 @@ class Stamp(TypedDict):
     """A digest of the latest values that the model was given."""
 
 
-class JournalEntry(Stamp, Part):
-    items: list[str]
-    groups: list[str]
-    form: dict[str, Any]
-    notes: list[str]
-    record: Record
-
-
 class Journal:
-    """Writing needs the run's lock. Nothing counts as written until `commit` replaces the index."""
+    """Each entry has a description beside its file, and so do the outcomes. The index only gathers those."""
 
-    def __init__(self, folder: Path, run: Manifest) -> None:
-        self.folder = folder
-        fresh = {"format": FORMAT, "version": VERSION, "freq": run["freq"], "entries": []}
-        self.index: dict[str, Any] = read_index(folder) if (folder / INDEX).exists() else fresh
-        if self.index is fresh and any(folder.glob("forecasts/*/[0-9]*")):
-            raise InputError(f"{folder / INDEX} is missing. Restore it from a copy, or move {folder} away.")
-        facts = ("steps", "unit", "is_return", "lead_time", "season")
-        self.index["about"] = {name: run["about"].get(name) for name in facts}
-        if self.index is fresh:
-            self._write_index()
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._new = folder.absolute(), list[tuple[Plain, Forecasts]]()
+        index = _read_json(folder / INDEX)
+        if index.get("version", 1) not in range(1, VERSION + 1):
+            raise InputError(f"{folder} has the newer format version {index['version']}. Upgrade gluonts-eval.")
+        with naming_damage(folder / INDEX):
+            heads = _intact(map(_read_json, sorted(folder.glob("recent/*.json"))))
+            listed = [*index.get(ENTRIES, ()), *index.get(BOOK, ())]
+            if index.get("version") == 1:
+                listed = [_sealed(upgrade_journal(entry)) for entry in listed]
+            self.head = heads[-1] if heads else {key: index[key] for key in index if key not in (ENTRIES, BOOK)}
+            beside = _intact(map(_read_json, folder.glob("forecasts/*/*.json")))
+            by_file = {entry["file"]: entry for entry in [*_intact(listed), *beside]}
+            self.outcomes: RecentPast = (
+                StoredRecent(self.folder, self.head["outcomes"]) if "outcomes" in self.head else {}
+            )
+        self._all = [by_file[file] for file in sorted(by_file)]
+        self._described = {entry["file"] for entry in beside}
+        self.was_rebuilt = bool(heads) and index != self._index()
 
-    def add(self, stamp: Stamp, cases: pd.DataFrame, forecasts: Forecasts) -> JournalEntry | None:
+    def listed(self, kind: str = ENTRIES, model: str | None = None) -> list[Plain]:
+        return [e for e in self._all if ("hold" in e) == (kind == BOOK) and model in (None, e["model"])]
+
+    @property
+    def has_live(self) -> bool:
+        return any(entry["timing"] == LIVE for entry in self._all)
+
+    @property
+    def about(self) -> About:
+        return About(**self.head["about"] | {"steps": tuple(self.head["about"]["steps"])})
+
+    @cached_property
+    def lost(self) -> set[str]:
+        """The files of the entries that are missing or damaged."""
+        return {entry["file"] for entry in self._all if not is_sound(self.folder, entry)}
+
+    def damage(self, run: Manifest | None) -> list[str]:
+        """What has happened to the journal that its user should know."""
+        found, made = [], run["backtest"].get("journal_entries", 0) if run and "backtest" in run else 0
+        if self.was_rebuilt:
+            found.append(f"{INDEX} was missing, changed or out of date. The entries' own descriptions are used.")
+        if len(self._all) < made:
+            found.append(f"The run has made {made:,} journal entries, and {self.folder} holds {len(self._all):,}.")
+        if lost := [entry for entry in self._all if entry["file"] in self.lost]:
+            found.append(f"Lost from the journal, and left out: {self.name(lost)}.")
+        return found
+
+    def name(self, entries: Iterable[Plain]) -> str:
+        origins = [(entry, pd.Period(ordinal=entry["origin"], freq=self.head["freq"])) for entry in entries]
+        return name_some([f"{entry['file']} ({entry['model']} at {label(origin)})" for entry, origin in origins], 3)
+
+    def values(self, entry: Any) -> Array:
+        return np.asarray(read_table(self.folder, entry)["value"].to_numpy())
+
+    def continue_with(self, run: Manifest) -> None:
+        """A journal may have been moved here from another run."""
+        about = {name: run["about"].get(name) for name in ("steps", "unit", "is_return", "lead_time", "season")}
+        was = self.head.get("about", about) | {"season": about["season"]}
+        if (self.head.get("freq", run["freq"]), was) != (run["freq"], about):
+            raise InputError(f"{self.folder} is of other steps or units than its run. Move it away.")
+        self.head |= {"format": FORMAT, "version": VERSION, "freq": run["freq"], "about": about}
+
+    def add(self, stamp: Stamp, cases: pd.DataFrame, forecasts: Forecasts, **book: Any) -> Plain | None:
         """Enters the items that have no forecast yet for this model and origin. Returns an earlier entry, if any."""
-        entries: list[JournalEntry] = self.index["entries"]
-        earlier = [each for each in entries if (each["model"], each["origin"]) == (stamp["model"], stamp["origin"])]
+        earlier = [e for e in self.listed(BOOK if book else ENTRIES, stamp["model"]) if e["origin"] == stamp["origin"]]
         rows = np.flatnonzero(~cases["item"].isin([item for each in earlier for item in each["items"]]))
         if len(rows):
-            file = write_part(self.folder, part_file(0, len(entries)), forecasts.source.take(rows).read())
-            entry: Any = {**stamp, **file, **model_to_json(forecasts)}
-            entry |= {"items": cases["item"].iloc[rows].tolist(), "groups": cases["group"].iloc[rows].tolist()}
-            entries.append(entry)
+            keys = {"items": cases["item"].iloc[rows].tolist(), "groups": cases["group"].iloc[rows].tolist()}
+            self._new.append(({**stamp, **model_to_json(forecasts), **keys, **book}, forecasts.take(rows)))
         return earlier[0] if earlier else None
 
-    def commit(self, series: RecentPast) -> None:
-        """Stores the new entries, with each item's values so far."""
-        outdated = self.index.get("outcomes")
-        number = int(Path(outdated["file"]).stem) + 1 if outdated else 0
-        self.index["outcomes"] = write_recent(self.folder, number, series)
-        self.index["version"] = VERSION
-        self._write_index()
-        # A reader may still need the last one, so it is the one before that goes.
-        (self.folder / "recent" / f"{number - 2:06d}.parquet").unlink(missing_ok=True)
+    def take_outcomes(self, series: RecentPast) -> None:
+        """Each item's values so far. A missing value never replaces a known one."""
+        is_readable = "outcomes" in self.head and is_sound(self.folder, self.head["outcomes"])
+        known, step = dict(self.outcomes) if is_readable else {}, pd.PeriodDtype(self.head["freq"]).freq.n
+        self.outcomes = known | {item: _over(known.get(item, own), own, step) for item, own in series.items()}
 
-    def _write_index(self) -> None:
-        write_atomically(self.folder / INDEX, json.dumps(self.index, indent=1, allow_nan=False).encode())
+    def commit(self) -> int:
+        """Stores the outcomes and the new entries, and returns how many there are now. It needs the run's lock."""
+        number = self._next_number("recent")
+        self.head = _sealed(self.head | {"outcomes": write_recent(self.folder, number, self.outcomes)})
+        write_json(self.folder / "recent" / f"{number:06d}.json", self.head)
+        for entry, forecasts in self._new:
+            file = write_part(self.folder, part_file(0, self._next_number("forecasts/000")), forecasts.source.read())
+            self._all.append(_sealed(entry | file))
+        for entry in self._all:
+            if entry["file"] not in self._described:
+                write_json((self.folder / entry["file"]).with_suffix(".json"), entry)
+        write_json(self.folder / INDEX, self._index())
+        # A reader may still need the last outcomes, so it is those before that go.
+        for outdated in self.folder.glob(f"recent/{number - 2:06d}.*"):
+            outdated.unlink()
+        return len(self._all)
 
+    def _index(self) -> Plain:
+        return self.head | {ENTRIES: self.listed(ENTRIES), BOOK: self.listed(BOOK)}
 
-def read_index(folder: Path) -> dict[str, Any]:
-    path = folder / INDEX
-    try:
-        index = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
-    if not isinstance(index, dict) or index.get("format") != FORMAT or not isinstance(index.get("entries"), list):
-        raise InputError(f"{path} is not the index of a journal. Restore it from a copy.")
-    if index.get("version") not in range(1, VERSION + 1):
-        raise InputError(f"{folder} has the newer format version {index.get('version')}. Upgrade gluonts-eval.")
-    with naming_damage(path):
-        upgrade_journal(index)
-    return index
-
-
-def open_journal(folder: Path, models: Sequence[str] | None) -> Contents:
-    """The forecasts whose whole window has passed. By default, of the models with the longest record."""
-    index = read_index(folder)
-    with naming_damage(folder / INDEX):
-        return _open(folder.absolute(), index, models)
+    def _next_number(self, place: str) -> int:
+        files = [*self.folder.glob(f"{place}/[0-9]*"), *(Path(e["file"]) for e in self._all if place in e["file"])]
+        return max((int(file.name[:6]) + 1 for file in files), default=0)
 
 
-def _open(folder: Path, index: Mapping[str, Any], models: Sequence[str] | None) -> Contents:
-    entries: list[JournalEntry] = index["entries"]
-    if not entries:
-        raise NothingScored(f"{folder} holds no forecast yet. Make one first.")
-    about = About(**index["about"] | {"steps": tuple(index["about"]["steps"])})
-    series, step = StoredRecent(folder, index["outcomes"]), pd.PeriodDtype(index["freq"]).freq.n
-    rows = pd.DataFrame(
-        [
-            (entry["model"], item, entry["origin"], group, entry["timing"], part, offset)
-            for part, entry in enumerate(entries)
-            for offset, (item, group) in enumerate(zip(entry["items"], entry["groups"], strict=True))
-        ],
-        columns=["model", "item", "origin", "group", "timing", "part", "offset"],
-    )
-    if unknown := [name for name in models or () if name not in set(rows["model"])]:
-        raise InputError(f"{folder} has no model {unknown[0]!r}. It has {rows['model'].unique().tolist()}.")
-    ends = rows["item"].map({item: first + len(values) * step for item, (first, values) in series.items()})
-    is_due = rows["origin"] + len(about.steps) * step <= ends
-    rows = rows.set_index(["item", "origin"])
-    scored = {str(name): own for name, own in rows[is_due.to_numpy()].groupby("model", sort=False)}
-    if not scored or not set(models or ()) <= set(scored):
-        raise NothingScored(f"No outcome in {folder} is complete yet. Forecast again once a window has passed.")
-
-    longest = max(scored.values(), key=len).index
-    chosen = list(models or (name for name, own in scored.items() if longest.isin(own.index).all()))
-    shared = scored[chosen[0]].index
-    for name in chosen[1:]:
-        shared = shared.intersection(scored[name].index)
-    if shared.empty:
-        raise NothingScored(f"These models share no scored forecast in {folder}. Open them one at a time.")
-    shared = shared.sort_values()
-    used = {name: scored[name].loc[shared] for name in chosen}
-
-    cases, observed, recent = _cases(used[chosen[0]].reset_index(), series, index["freq"], about)
-    is_replay = np.any([own["timing"] != LIVE for own in used.values()], axis=0)
-    cases[LABEL + "timing"] = np.where(is_replay, REPLAY, LIVE)
-    replays = f"{is_replay.sum():,} of its {len(cases):,} forecasts are replays, made after an outcome was known."
-    notes = [replays] if is_replay.any() else []
-    forecasts = {name: _forecasts(folder, entries, own, len(about.steps), notes) for name, own in used.items()}
-
-    left_out = {
-        "the outcome is not complete yet": rows.index[~is_due.to_numpy()].nunique(),
-        "not forecast by all of these models": rows.index[is_due.to_numpy()].nunique() - len(shared),
-    }
-    others = {} if models else {name: own for name, own in scored.items() if name not in chosen}
-    failures = {name: f"it has only {len(own):,} scored forecasts; open it by name" for name, own in others.items()}
-    excluded = {why: count for why, count in left_out.items() if count}
-    return Contents(cases, observed, forecasts, replace(about, excluded=excluded, failures=failures, recent=recent))
+def is_journal(folder: Path) -> bool:
+    return (folder / INDEX).exists() or any(folder.glob("recent/*.json"))
 
 
-def _cases(keys: pd.DataFrame, series: RecentPast, freq: str, about: About) -> tuple[pd.DataFrame, Array, RecentPast]:
-    """`keys` are sorted by item."""
-    offset, stretches = pd.PeriodDtype(freq).freq, []
-    for item, own in keys.groupby("item", sort=False):
-        first, values = series[item]
-        starts = (own["origin"].to_numpy() - first) // offset.n
-        stretches.append(Stretch(item, first, values, starts, own["group"].iloc[0]))
-    return build_cases(stretches, offset, about)
+def _read_json(path: Path) -> Plain:
+    """Empty if it is missing or damaged."""
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
 
 
-def _forecasts(
-    folder: Path, entries: Sequence[JournalEntry], rows: pd.DataFrame, horizon: int, notes: list[str]
-) -> Forecasts:
-    own: dict[int, Any] = {int(part): entries[part] for part in np.unique(rows["part"])}
-    latest = own[max(own)]
-    facts = latest | merged_facts(latest["model"], list(own.values()))
-    cutoffs = sorted({cutoff for entry in own.values() for cutoff in entry["record"]["cutoffs"]})
-    facts |= {"notes": [*notes, *facts["notes"]], "record": latest["record"] | {"cutoffs": cutoffs}}
-    shape = horizon, facts["form"]["width"]
-    return model_from_json(facts, Stored(folder, own, shape, rows["part"].to_numpy(), rows["offset"].to_numpy()))
+def _sealed(record: Plain) -> Plain:
+    plain = json.loads(json.dumps({key: value for key, value in record.items() if key != "checksum"}))
+    return {**plain, "checksum": digest(plain)}
+
+
+def _intact(records: Iterable[Plain]) -> list[Plain]:
+    return [
+        own for own in map(dict, records) if digest({k: own[k] for k in own if k != "checksum"}) == own.get("checksum")
+    ]
+
+
+def _over(old: tuple[int, Array], new: tuple[int, Array], step: int) -> tuple[int, Array]:
+    """The new values, and the old ones wherever those are missing."""
+    was, now = (pd.Series(values, first + step * np.arange(len(values))) for first, values in (old, new))
+    both = now.combine_first(was)
+    return int(both.index[0]), both.reindex(range(both.index[0], both.index[-1] + 1, step)).to_numpy()

@@ -7,7 +7,8 @@ from pathlib import Path
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.building import checked
 from gluonts_eval.present.formats import shown_path
-from gluonts_eval.store import journal
+from gluonts_eval.store.journal import Journal, is_journal
+from gluonts_eval.store.journal_panel import open_journal
 from gluonts_eval.store.runs import open_run
 
 
@@ -32,6 +33,6 @@ def load(path: str | PathLike[str], *, models: str | Sequence[str] | None = None
     """
     folder = Path(path).expanduser()
     models = [models] if isinstance(models, str) else models
-    opened = journal.open_journal if (folder / journal.INDEX).exists() else open_run
+    contents = open_journal(Journal(folder), models) if is_journal(folder) else open_run(folder, models)
     chosen = f", models={list(models)!r}" if models else ""
-    return Panel(checked(opened(folder, models)), f"ge.load({shown_path(folder)!r}{chosen})")
+    return Panel(checked(contents), f"ge.load({shown_path(folder)!r}{chosen})")

@@ -82,6 +82,8 @@ class Backtest(TypedDict, total=False):
     cutoffs: list[str]
     editions: list[File]
     """The series as first given, and then what each later call changed or added."""
+    journal_entries: int
+    """How many `forecast` has made, so that a journal that has lost some is noticed."""
     history_lost: bool
     """Whether version 1 forecast from older values than the first edition holds."""
 

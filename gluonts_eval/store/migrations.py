@@ -48,12 +48,11 @@ def _record_in(provenance: Provenance, model: str) -> Record:
     return record
 
 
-def upgrade_journal(index: dict[str, Any]) -> None:
-    """Version 1 showed a repair only in the entry's name, as in "har (isotonic)"."""
-    for entry in index["entries"] if index["version"] == 1 else ():
-        repaired = re.fullmatch(r"(.+) \((temperature|isotonic|conformal|aci)\)", entry["model"])
-        raw, repair = repaired.groups() if repaired else (entry["model"], "")
-        entry |= {"crossed": 0, "repair": repair, "lineage": raw}
+def upgrade_journal(entry: dict[str, Any]) -> dict[str, Any]:
+    """An entry of version 1, which showed a repair only in its name, as in "har (isotonic)"."""
+    repaired = re.fullmatch(r"(.+) \((temperature|isotonic|conformal|aci)\)", entry["model"])
+    raw, repair = repaired.groups() if repaired else (entry["model"], "")
+    return entry | {"crossed": 0, "repair": repair, "lineage": raw}
 
 
 ONCE_AS_IT_WAS = "Run it once with the data that it was made from; after that, fresh downloads extend it."

@@ -27,7 +27,7 @@ from gluonts_eval.store.files import (
     read_table,
     require_empty,
     require_present,
-    write_atomically,
+    write_json,
     write_table,
 )
 from gluonts_eval.store.manifest import File, Manifest, Model, Part, model_from_json, model_to_json
@@ -59,7 +59,7 @@ def about_of(manifest: Manifest) -> About:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1, allow_nan=False).encode())
+    write_json(folder / MANIFEST, manifest)
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gluonts_eval.errors import InputError, option
+from gluonts_eval.errors import InputError, name_some, option
 from gluonts_eval.panel.entries import PAST, PAST_NAMES, Entry, cut, fields_over_time, length, observed_until, position
 from gluonts_eval.present.formats import label
 from gluonts_eval.stats.arrays import Array
@@ -19,6 +19,8 @@ from gluonts_eval.store.manifest import File, Manifest
 
 # Besides the last window's outcomes, this many of a series' latest values may still be revised.
 REVISABLE_VALUES = 3
+# Older values may be restated by this share of the series' usual movement, on average. More is taken for other data.
+MOST_RESTATED = 0.1
 # These say where an entry was found, not what it holds.
 NOT_DATA = ("item_id", "start", "source")
 START_AFRESH = "Restore it, or use a new folder."
@@ -54,9 +56,9 @@ def write_edition(folder: Path, number: int, changes: Mapping[str, Entry]) -> Fi
 def merge(
     stored: Mapping[str, Entry], given: Mapping[str, Entry], last_origins: Mapping[str, int], folder: Path
 ) -> tuple[dict[str, Entry], dict[str, Entry], list[str]]:
-    """The stored series brought up to date, the changes alone, and the series whose older values were not taken.
+    """The stored series brought up to date, the changes alone, and remarks on them.
 
-    Whatever has dropped off the download is kept. A rewrite of the past is refused with its first date.
+    A value that the download lacks is kept. Filled gaps and small restatements are taken, and other data is refused.
     """
     shared = [name for name in stored if name in given and observed_until(given[name])]
     if not any(position(stored[name], given[name]["start"].ordinal) < length(stored[name]) for name in shared):
@@ -66,7 +68,7 @@ def merge(
         )
     merged = dict(stored) | {name: entry for name, entry in given.items() if name not in stored}
     changes = {name: entry for name, entry in given.items() if name not in stored and observed_until(entry)}
-    rewrites, older = [], []
+    older, behind, restated = [], [], {}
     for name in shared:
         old, new = stored[name], given[name]
         _require_same_fields(old, new, folder)
@@ -79,24 +81,30 @@ def merge(
         if name in last_origins:
             settled = min(settled, position(old, last_origins[name]))
         if offset + length(new) < settled:
-            raise InputError(
-                f'"{name}" ends before {label(old["start"] + (offset + length(new)))}, but {folder} has it up to '
-                f"{label(old['start'] + (observed_until(old) - 1))}. Give the newer data, or use a new folder."
-            )
-        first = _first_difference(old, new, offset)
+            behind.append(name)
+        if offset + length(new) > length(old):
+            _require_warm_start(old, new, max(length(old) - offset, 0))
+        new, first = _reconciled(old, new, offset, settled, folder)
         if first < settled:
-            rewrites.append((old["start"] + first, name))
-        elif first < offset + length(new):
-            _require_warm_start(old, new, max(first - offset, 0))
+            restated[name] = old["start"] + first
+        if first < offset + length(new):
             changes[name] = _tail(new, max(first - offset, 0))
         merged[name] = with_history(given[name], _spliced(old, changes[name]) if name in changes else old)
-    if rewrites:
-        date, name = min(rewrites)
+    if behind == shared:
+        old, new = stored[behind[0]], given[behind[0]]
         raise InputError(
-            f'The past data of "{name}" differs from what {folder} was made from, first at {label(date)}. '
-            f"{START_AFRESH}"
+            f'"{behind[0]}" ends before {label(new["start"] + length(new))}, but {folder} has it up to '
+            f"{label(old['start'] + (observed_until(old) - 1))}. Give the newer data, or use a new folder."
         )
-    return merged, changes, older
+    remarks = []
+    if absent := [name for name in stored if name not in given]:
+        remarks.append(f"This data lacks {name_some(absent)}. The run keeps what it had, and adds no windows there.")
+    if older:
+        remarks.append(f"This data starts before the run's for {name_some(older)}. The older values are not used.")
+    if restated:
+        since = name_some(f"{name} from {label(date)}" for name, date in restated.items())
+        remarks.append(f"This data fills gaps or restates values, of {since}. They are taken, and forecasts stay.")
+    return merged, changes, remarks
 
 
 def with_history(entry: Entry, stored: Entry) -> Entry:
@@ -111,22 +119,37 @@ def differs(old: Array, new: Array) -> Array:
     return ~np.isclose(old, new, rtol=2e-7, atol=1e-14, equal_nan=True)
 
 
-def _first_difference(old: Entry, new: Entry, offset: int) -> int:
-    """As a position in `old`, whose length stands for none."""
-    first = length(old)
+def _reconciled(old: Entry, new: Entry, offset: int, settled: int, folder: Path) -> tuple[Entry, int]:
+    """`new` with the known values that it lacks, and where in `old` they first differ: at its length if nowhere."""
+    new, first = dict(new), length(old)
     for field in fields_over_time(old):
         steps = max(min(length(old) - offset, length(new), old[field].shape[-1] - offset, new[field].shape[-1]), 0)
         was, now = old[field][..., offset : offset + steps], new[field][..., :steps]
-        changed = differs(was, now)
         if now.dtype.kind == "f":
-            # A download's first return, or first moving average, is missing for want of the days before it.
-            changed &= np.logical_or.accumulate(~np.isnan(now), axis=-1)
-        if field == PAST and was.dtype.kind == "f":
-            # So were the run's own first ones, which a download that reaches further back has.
-            changed &= np.logical_or.accumulate(~np.isnan(old[field]), axis=-1)[..., offset : offset + steps]
-        if changed.any():
-            first = min(first, offset + int(np.nonzero(changed)[-1].min()))
-    return first
+            # A moving average that had not started is no gap, though a download that starts earlier has it.
+            is_early = ~np.logical_or.accumulate(old[field] == old[field], axis=-1)[..., offset : offset + steps]
+            now = np.where(np.isnan(now) | (is_early & (field == PAST)), was, now)
+            new[field] = np.concatenate([now, new[field][..., steps:]], axis=-1)
+        changed = differs(was, now)
+        if not changed.any():
+            continue
+        start, past = offset + int(np.nonzero(changed)[-1].min()), slice(max(settled - offset, 0))
+        if start < settled and not _is_small(was[..., past], now[..., past], old[field]):
+            raise InputError(
+                f'The past data of "{old["item_id"]}" differs from what {folder} was made from, first at '
+                f"{label(old['start'] + start)}, and by too much for a restatement. Check the download. To go on "
+                f"with this data, backtest it in a new folder, and move {folder / 'journal'} there if you have one."
+            )
+        first = min(first, start)
+    return new, first
+
+
+def _is_small(was: Array, now: Array, whole: Array) -> bool:
+    if was.dtype.kind not in "iuf":
+        return False
+    change, movement = np.abs(now.astype(float) - was), np.abs(np.diff(whole.astype(float)))
+    usual = np.nansum(movement, axis=-1) / np.maximum(np.isfinite(movement).sum(axis=-1), 1)
+    return bool(np.all(np.nansum(change, axis=-1) <= MOST_RESTATED * usual * np.isfinite(change).sum(axis=-1)))
 
 
 def _require_warm_start(old: Entry, new: Entry, first: int) -> None:

@@ -44,13 +44,13 @@ NOTHING: Plan[Any] = Plan([], lambda: None)
 class Options:
     """Those of `evaluate`."""
 
-    baseline: str | None
-    loss: AnyLoss
-    metrics: Sequence[Metric]
-    scaled: bool | None
-    across: Across
-    min_effect: float
-    executor: Executor | None
+    baseline: str | None = None
+    loss: AnyLoss = "crps"
+    metrics: Sequence[Metric] = ()
+    scaled: bool | None = None
+    across: Across = "auto"
+    min_effect: float = 0
+    executor: Executor | None = None
     var_levels: Sequence[float] | None = None
     weights: dict[str, float] | None = None
 

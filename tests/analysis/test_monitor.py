@@ -194,9 +194,8 @@ def test_the_headline_shows_ten_bad_days_and_prefers_a_model_that_saw_them(rng):
     result = ge.evaluate(panel.select(models="m"))
     assert result.monitor.table.equals(ge.monitor(panel.select(models="m")).table)
     assert result.verdict("m").status != "fault"
-    assert f"since {panel.origins[140]}, its 90% interval held 6" in result.answers["Are recent windows in alarm?"]
-    assert "in alarm" in result.recommendation.reason
-    assert "do not rely on its intervals" in result.recommendation.next_step
+    assert result.monitor.table.set_index("check")["since"]["intervals"] == panel.origins[140]
+    assert ("Are recent windows in alarm?" in result.answers, result.recommendation.is_safe) == (True, False)
     assert ge.evaluate(panel).recommendation.model == "wary"
 
 

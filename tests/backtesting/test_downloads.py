@@ -22,9 +22,9 @@ def backtest(data, out, models=MODELS, **options):
     return ge.backtest(models, data, out=out, **RUN | options)
 
 
-def changed(data, row, column=0):
+def changed(data, row, column=0, by=0.01):
     data = data.copy()
-    data.iloc[row, column] += 0.01
+    data.iloc[row, column] += by
     return data
 
 
@@ -84,9 +84,9 @@ def test_values_before_the_run_began_are_named_and_change_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (changed(changed(returns(), 300), 29, 1), 'past data of "b" .* first at 2024-01-02 05:00'),
-        (changed(returns(), 390)[100:], 'past data of "a" .* first at 2024-01-17 06:00'),
-        (returns().drop(returns().index[7]), "first at 2024-01-01 07:00"),
+        (changed(changed(returns(), 300), slice(29, 200), 1), 'past data of "b" .* first at 2024-01-02 05:00'),
+        (changed(returns(), 390, by=1)[100:], 'past data of "a" .* first at 2024-01-17 06:00'),
+        (returns().shift(1), r"first at 2024-01-01 01:00.* move .*journal there"),
         (returns()[:350], "ends before 2024-01-15 14:00"),
         (returns(items="xy"), "shares no series and date"),
         (returns().resample("2h").sum(), "steps of h, and this data of 2h"),
@@ -140,7 +140,7 @@ def test_a_version_1_run_extends_and_its_left_out_windows_stay_out(version_1, wo
 def test_a_version_1_run_refuses_what_it_cannot_vouch_for(version_1, monkeypatch):
     for data, message in [
         (changed(released.data(), 20), 'past data of "a"'),
-        (changed(released.data(), 381), "first at 2024-01-16 21:00"),
+        (changed(released.data(), 381, by=1), "first at 2024-01-16 21:00"),
         (released.data()[24:], "cannot be checked without the oldest data"),
     ]:
         with pytest.raises(ge.InputError, match=message):
@@ -162,3 +162,18 @@ def test_any_calendar_and_shape_of_series_extends(freq, dimensions, tmp_path):
     backtest(download(0, 90), tmp_path, models)
     later = backtest(download(7, 98), tmp_path, models)
     assert_same_forecasts(later, backtest(download(0, 98), None, models, windows=10))
+
+
+def test_gaps_are_filled_small_restatements_taken_and_known_values_kept(tmp_path):
+    data, holed = returns(), returns()[:380]
+    holed.iloc[[100, 370], 0] = np.nan
+    first = backtest(holed, tmp_path).in_memory()
+    later = changed(data, 300, by=1e-4)
+    later.iloc[[7, 360], 1] = later.iloc[365:, 1] = np.nan
+    with pytest.warns(UserWarning, match="fills gaps or restates"):
+        panel = backtest(later, tmp_path)
+    stored = read_series(tmp_path, store.read_manifest(tmp_path))
+    np.testing.assert_allclose(stored["a"]["target"], later["a"], rtol=1e-6)
+    np.testing.assert_allclose(stored["b"]["target"][:380], data["b"][:380], rtol=1e-6)
+    for model in first.models:
+        np.testing.assert_array_equal(panel.select(end=first.origins[-1]).samples(model), first.samples(model))

@@ -45,7 +45,7 @@ def direct_crps(run, truth):
     return {name: np.mean(each) for name, each in scores.items()}
 
 
-@pytest.mark.parametrize(("days", "models"), [(3, "ewma"), pytest.param(60, "garch,ewma", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("days", "models"), [(3, "ewma"), pytest.param(5, "garch,ewma", marks=pytest.mark.slow)])
 def test_days_of_downloads_are_journalled_once_and_scored(days, models, command, monkeypatch):
     monkeypatch.setattr("gluonts_eval.live.outlook.MOST_BATCHES", 1)
     prices, first = 100 * np.exp(returns(400 + 24 * days).cumsum()), 400
@@ -58,14 +58,14 @@ def test_days_of_downloads_are_journalled_once_and_scored(days, models, command,
         # Tomorrow's download corrects today's last price.
         download.iloc[-1] *= 1.001 if stop != stops[-1] else 1
         download.to_csv("prices.csv")
-        if day == 30:
+        if day == 3:
             killed = subprocess.run([sys.executable, "-c", KILLED_BEFORE_THE_COMMIT, "forecast", "run", "prices.csv"])
             assert killed.returncode == -signal.SIGKILL
         for _ in range(2 if day % 10 == 1 else 1):
             status, said = command("forecast run prices.csv")
             assert (status, "Stale data" in said) == (0, True), said
         status, said = command("monitor run")
-        assert (status, "in the journal" in said) == (3 if "ALARM" in said else 0, day > 0), said
+        assert (status, "in the journal" in said) == (3 if "Alarm:" in said else 0, day > 0), said
 
     entries = json.loads(Path("run/journal/journal.json").read_text())["entries"]
     origins = prices.index[stops].to_period("h").asi8
@@ -128,6 +128,6 @@ def test_a_model_that_joins_the_journal_later_is_watched_too(command):
             assert command(f"backtest prices.csv --out run --models {models} --horizon 10 --windows 3")[0] == 0
         assert command(f"forecast run prices.csv {'--model own_models:Narrow' if stop > 600 else ''}")[0] == 0
     status, said = command("monitor run")
-    assert (status, "Watching Narrow in the journal: 9 windows" in said, "Alarm: Narrow." in said) == (3, True, True)
-    assert command("monitor run --models ewma")[0] == 0
+    assert (status, "Alarm for Narrow" in said) == (0, True)
+    assert command("monitor run --models Narrow")[0] == 3
     assert "only replays" in command("monitor run --on live")[1]

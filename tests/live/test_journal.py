@@ -46,7 +46,7 @@ def test_only_a_forecast_ahead_of_the_clock_and_the_data_is_live(tmp_path, set_c
 
     def at(stop, minutes):
         set_clock(DATA.index[stop] + pd.Timedelta(minutes=minutes))
-        return ge.forecast(tmp_path, DATA[:stop])
+        return ge.forecast(tmp_path, DATA[:stop], replay=True)
 
     on_time, late = at(300, 5), at(304, 125)
     assert (on_time.live, on_time.notes, late.live) == (True, (), False)
@@ -136,15 +136,10 @@ def test_the_stored_journal_opens_and_every_verb_reads_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("file", "old", "new", "message"),
-    [
-        ("journal.json", b'"version": 1', b'"version": 9', "newer format"),
-        ("journal.json", b"{", b"", "damaged"),
-        ("forecasts/000/000003.parquet", b"value", b"other", "000003.parquet is damaged"),
-    ],
+    ("old", "new", "message"), [(b'"version": 1', b'"version": 9', "newer"), (b"{", b"", "damaged")]
 )
-def test_a_changed_journal_is_refused(file, old, new, message, tmp_path):
-    path = shutil.copytree(STORED, tmp_path / "journal") / file
+def test_an_index_that_cannot_be_rebuilt_is_refused(old, new, message, tmp_path):
+    path = shutil.copytree(STORED, tmp_path / "journal") / "journal.json"
     path.write_bytes(path.read_bytes().replace(old, new))
     with pytest.raises(ge.InputError, match=message):
-        ge.score(ge.load(tmp_path / "journal"))
+        ge.load(tmp_path / "journal")

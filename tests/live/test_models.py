@@ -114,4 +114,4 @@ def test_a_version_1_run_gives_back_what_its_descriptions_allow(tmp_path):
     own = {"own": released.Own(), "learner": released.Learner()}
     outlook = ge.forecast(folder, released.data(), models=own)
     assert list(outlook.table["model"].unique()) == ["deepar", "garch", "own", "learner"]
-    assert json.loads((folder / "manifest.json").read_text())["version"] == 2
+    assert json.loads((folder / "manifest.json").read_text())["version"] == store.VERSION

@@ -13,7 +13,7 @@ def test_a_run_and_its_journal_open_and_extend(tmp_path):
     run = shutil.copytree(released.FOLDER, tmp_path / "run")
     before, journal = ge.load(run).in_memory(), ge.load(run / "journal").in_memory()
     assert (before.models, before.windows, journal.windows) == (("deepar", "har"), 33, 2)
-    ge.forecast(run, ge.log_returns(released.prices()[:420]), recalibrate="temperature")
+    ge.forecast(run, ge.log_returns(released.prices()[:420]), recalibrate="temperature", replay=True)
     assert (ge.load(run).windows, ge.load(run / "journal").windows) == (35, 3)
     assert_same_forecasts(ge.load(run).select(end=before.origins[-1]), before)
     assert_same_forecasts(ge.load(run / "journal").select(end=journal.origins[-1]), journal)

@@ -260,7 +260,7 @@ def alarms(
     table, frame = _frame(rows, origins), pd.DataFrame(evidence, pd.Index(shown(origins.array), name="origin"))
     missing = int((panel.expected & ~np.isfinite(panel.observed)).sum())
     left_out = (*panel.left_out, *[f"{plural(missing, 'missing outcome')} left out."] * bool(missing))
-    notes = (*_not_checked(table), *left_out, GUARANTEE)
+    notes = (*not_checked(table), *left_out, GUARANTEE)
     return Monitor(table, _headline(table), Style.of(panel), notes, _frame(history, origins), frame, left_out=left_out)
 
 
@@ -332,9 +332,10 @@ def _finding(topic: str, name: str, alarm: Mapping[str, Any], tail: float, basel
     """What happened, to which series and since when. The model is "it"."""
     size, level = alarm["size"], level_name(round(1 - 2 * tail, 9))
     # An alarm may rest on the far tail or on a few bad windows, which the overall share does not show.
-    misses = ", with misses that were too far out or came in bursts" if size < TOLERATED else ""
+    coverage = f"was {percent(1 - 2 * tail * size, 0)} in place of {level}"
+    coverage = coverage if size >= TOLERATED else "had misses that were too far out or came in bursts"
     text = {
-        INTERVALS: f"its {name} was {percent(1 - 2 * tail * size, 0)} in place of {level}{misses}",
+        INTERVALS: f"its {name} {coverage}",
         VAR: f"its {name} was breached {size:.1f} times as often as promised",
         SHORTFALL: f"losses beyond its VaR were {size:.1f} times what its {name} foresaw",
         LEAD: f"its loss was {percent(size - 1)} above that of {baseline}",
@@ -374,7 +375,7 @@ def _headline(table: pd.DataFrame) -> tuple[str, ...]:
     return tuple(sentences) or ("No alarm is on.",)
 
 
-def _not_checked(table: pd.DataFrame) -> list[str]:
+def not_checked(table: pd.DataFrame) -> list[str]:
     reasons = table[table["state"] == NOT_CHECKED].groupby("finding", sort=False)
     return [
         f"Not checked, because {why}: {some(rows['label'].unique())} of {some(rows['model'].unique())}."
