@@ -72,6 +72,7 @@ def _most_accurate(found: Evidence, board: pd.DataFrame, faults: pd.DataFrame) -
     leader, lowest = board.index[0], board["loss"].iloc[0]
     is_close = board["outcome"].isin([TIE, EQUIVALENT]) & (board["loss"] <= lowest + MOST_EXTRA_LOSS * abs(lowest))
     verdicts = verdict_table([answer for answer in found.answers if not answer.span.is_portfolio])
+    faults["fails"] |= faults["in_alarm"]
     faults["others"] = has_failed(verdicts).groupby(verdicts["model"]).sum()
     model = faults.loc[[leader, *board.index[is_close]]].sort_values(list(faults), kind="stable").index[0]
     if model != leader:
