@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import gluonts_eval as ge
 from benchmarks.tools import fastest, markdown
-from gluonts_eval.models.training import train
+from gluonts_eval.models.training import fit
 from gluonts_eval.readers.gluonts.datasets import entries_of
 from gluonts_eval.readers.gluonts.pairing import series_of
 
@@ -28,7 +28,7 @@ def against_the_recipe(returns):
     entries = [entry | {"target": entry["target"].astype(np.float32)} for entry in entries_of(returns).values()]
     history, template = split(entries, offset=-(STEPS + (WINDOWS - 1) * STRIDE))
     test_data = template.generate_instances(STEPS, WINDOWS, STRIDE)
-    predictor, _ = train(ge.models.DeepAR(STEPS, epochs=2), list(history), seed=0)
+    predictor, _ = fit(ge.models.DeepAR(STEPS, epochs=2), list(history), seed=0)
 
     def recipe(samples, threads):
         torch.set_num_threads(threads)

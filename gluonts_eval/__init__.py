@@ -27,7 +27,9 @@ from gluonts_eval.dropin import (
 from gluonts_eval.errors import InputError
 from gluonts_eval.live import Outlook, forecast
 from gluonts_eval.metrics.builtin import Metric
+from gluonts_eval.models.training import train
 from gluonts_eval.panel import Panel
+from gluonts_eval.panel.pooling import pool
 from gluonts_eval.portfolio.coupling import couple
 from gluonts_eval.readers.prices.closes import read_prices
 from gluonts_eval.readers.prices.ohlcv import bar_covariates, read_bars
@@ -84,6 +86,7 @@ __all__ = [
     "models",
     "monitor",
     "pit",
+    "pool",
     "read_bars",
     "read_prices",
     "recalibrate",
@@ -91,6 +94,7 @@ __all__ = [
     "risk",
     "score",
     "stats",
+    "train",
     "worst",
 ]
 

@@ -47,3 +47,8 @@ MANY_SERIES, MOST_COMOVEMENT, MOST_COMOVEMENT_OF_RETURNS = 20, 0.15, 0.02
 # A covariate leaks if its correlation with one bar exceeds that with its neighbours by this much.
 # (tests/backtesting/test_covariates.py)
 STANDS_OUT = 0.2
+
+
+# Later returns have heavier tails than those that a network was fitted to. The DeepAR preset lowers the degrees of
+# freedom of its Student-t by this much, before they pass through GluonTS's softplus. (preset)
+HEAVIER_TAILS = 0.4

@@ -30,6 +30,6 @@ def test_the_wheel_is_whole_and_runs_the_demo_outside_the_checkout(tmp_path):
         "--out",
         tmp_path / "run",
     ]
-    assert "Which model is best?" in subprocess.check_output(command, cwd=site, text=True)
+    assert "For accuracy, use" in subprocess.check_output(command, cwd=site, text=True)
     page = (tmp_path / "run" / "report.html").read_text("utf-8")
     assert all(part in page for part in ("What should I do?", "@media print", "Plotly.react", "packed-plotly"))

@@ -111,7 +111,8 @@ class Scores(Result):
             self.table.groupby(groups, sort=False, dropna=False).ngroup() if groups else pd.Series(0, self.table.index)
         )
         shown, notes = dict(table.columns), list(table.notes)
-        for column in columns if len(self._panel.models) > 1 else ():
+        ranked = [column for column in columns if not self.metrics[column].signed]
+        for column in ranked if len(self._panel.models) > 1 else ():
             if column.startswith("crps") and len({form.levels for form in self._panel.forms.values()}) > 1:
                 notes.append(f"{capital(str(self.metrics[column]))} is not ranked: the forecasts differ in form.")
                 continue

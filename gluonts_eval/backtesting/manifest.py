@@ -85,7 +85,9 @@ class RunState:
         return every
 
     def job(self, name: str) -> Job:
-        options = {key: self.settings[key] for key in ("num_samples", "seed", "threads", "validation_windows")}
+        options = {
+            key: self.settings[key] for key in ("num_samples", "seed", "threads", "validation_windows", "is_return")
+        }
         number = self.entry(name)["number"]
         return Job(name, number, self.schedule.horizon, self.folder, self.edition, **options)
 

@@ -18,6 +18,7 @@ from gluonts_eval.backtesting.saved_models import keep_model
 from gluonts_eval.backtesting.schedule import Schedule
 from gluonts_eval.backtesting.workers import is_estimator
 from gluonts_eval.errors import InputError, require_count
+from gluonts_eval.models.prediction import require_model
 from gluonts_eval.panel import Panel, target
 from gluonts_eval.panel.cases import About
 from gluonts_eval.panel.entries import COVARIATES
@@ -57,7 +58,8 @@ def backtest(
 
     Args:
         models: By name, GluonTS estimators, which are trained here, or predictors, which are used as they are.
-        data: A GluonTS dataset, or a DataFrame with a time index and a column for each series.
+        data: A GluonTS dataset; a DataFrame with a time index and a column for each series; or a long table, with
+            columns such as unique_id, ds and y.
         prediction_length: The steps in each window.
         windows: How many windows each series gets. A stored run gains more as its data grows.
         stride: The steps from one window's start to the next. By default `prediction_length`; for returns, the
@@ -222,8 +224,7 @@ def _require_models(models: Mapping[str, Any], prediction_length: int) -> None:
         raise InputError(f'Give the models by name, such as {{"deepar": estimator}}; got {type(models).__name__}.')
     require_model_names(models)
     for name, model in models.items():
-        if isinstance(model, type) or not (hasattr(model, "predict") or hasattr(model, "train")):
-            raise InputError(f'Model "{name}" is {model!r}. Give an instance of a GluonTS estimator or predictor.')
+        require_model(f'Model "{name}"', model, "train", "predict")
         if getattr(model, "prediction_length", prediction_length) != prediction_length:
             raise InputError(
                 f'Model "{name}" forecasts {model.prediction_length} steps, but the backtest has '

@@ -7,7 +7,7 @@ import inspect
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 from gluonts.core import serde
 
 from gluonts_eval import models as built_in
-from gluonts_eval.backtesting.failures import is_systemic
+from gluonts_eval.backtesting.failures import unless_systemic
 from gluonts_eval.backtesting.identity import identify
 from gluonts_eval.backtesting.workers import is_estimator
 from gluonts_eval.errors import InputError, name_some, option
@@ -41,7 +41,8 @@ def keep_model(folder: Path, stored: Model, model: Any) -> None:
     if place.exists():
         return
     draft = draft_of(place)
-    try:
+    with unless_systemic(), ExitStack() as afterwards:
+        afterwards.callback(shutil.rmtree, draft, ignore_errors=True)
         draft.mkdir(parents=True)
         if is_estimator(model):
             (draft / ESTIMATOR).write_text(json.dumps(_encoded(model)))
@@ -50,11 +51,6 @@ def keep_model(folder: Path, stored: Model, model: Any) -> None:
         for outdated in place.parent.glob("given-*"):
             shutil.rmtree(outdated)
         draft.replace(place)
-    except Exception as error:
-        if is_systemic(error):
-            raise
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def restore_models(folder: Path, manifest: Manifest, names: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,9 +113,9 @@ def _described(description: Mapping[str, str], manifest: Manifest) -> Iterator[A
     if wrapper := WRAPPERS.get(description["class"]):
         # The inner estimator is abridged, so only the presets can be tried. The caller compares their digests.
         counts = {name: value for name, value in settings.items() if name in ("members", "passes")}
-        presets: list[dict[str, Any]] = [{}, {"lags_seq": None}]
-        for lags in presets:
-            yield wrapper(built_in.DeepAR(len(manifest["about"]["steps"]), freq=manifest["freq"], **lags), **counts)
+        presets: list[dict[str, Any]] = [{}, {"drift": False}, {"drift": True}, {"drift": True, "lags_seq": None}]
+        for own in presets:
+            yield wrapper(built_in.DeepAR(len(manifest["about"]["steps"]), freq=manifest["freq"], **own), **counts)
     else:
         modules = NETWORKS if "trainer_kwargs" in description else (built_in.__name__,)
         yield _built(description["class"], settings, modules)
@@ -127,7 +123,7 @@ def _described(description: Mapping[str, str], manifest: Manifest) -> Iterator[A
 
 def _built(name: str, settings: Mapping[str, Any], modules: Sequence[str]) -> Any:
     kind = next(getattr(module, name) for module in map(import_module, modules) if hasattr(module, name))
-    accepted, options = inspect.signature(kind.__init__).parameters, {}
+    accepted, options = [*inspect.signature(kind.__init__).parameters, "drift", "on_returns"], {}
     for key, value in settings.items():
         if key == "distr_output":
             [(output, own)] = value.items()

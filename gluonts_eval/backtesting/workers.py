@@ -46,6 +46,7 @@ class Job:
     seed: int
     threads: int
     validation_windows: int | None
+    is_return: bool
 
     def fit_folder(self, fit: int) -> Path | None:
         return self.folder and self.folder / "models" / f"{self.number:03d}" / f"{fit:06d}"
@@ -86,7 +87,9 @@ def fit_model(
         if record is None or predictor is None:
             started, own = time.perf_counter(), [cut(entry, length(entry)) for entry in dataset]
             seed = derive_seed(job.seed, job.name, "fit", fit)
-            predictor, notes = train_to_cutoff(estimator, own, seed, job.validation_windows or 0, job.horizon)
+            predictor, notes = train_to_cutoff(
+                estimator, own, seed, job.validation_windows or 0, job.horizon, job.is_return
+            )
             record = FitRecord(notes=notes, seconds=time.perf_counter() - started, edition=job.edition)
             if folder:
                 _store_fit(folder, predictor, record, max(dataset, key=length), job)

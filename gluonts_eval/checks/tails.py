@@ -134,11 +134,16 @@ class BreachDepth(Check):
             lambda own: self.sums(own, models)[..., 0], models, lambda own: self.sums(own, models)[..., 1]
         )
         breaches = self.breaches.infer(tally, models, alpha)
-        is_few = (tally.total(count) < FEWEST_BREACHES) | (tally.total((count > 0).astype(int)) < FEWEST_BREACHES / 2)
+        # One fall breaches every window that overlaps it.
+        fewest = FEWEST_BREACHES * tally.overlaps[:, None]
+        is_few = (tally.total(count) < fewest) | (tally.total((count > 0).astype(int)) < fewest / 2)
         low, high = (np.where(is_few, np.nan, depth.estimate + side * depth.margin(alpha)) for side in (-1, 1))
         # A shortfall beyond a VaR that may be breached too often is not safe, whatever the depth.
         is_unsafe = (high <= DEPTH_TOLERANCE) & (breaches.high > self.breaches.most)
-        reasons = [f"needs {FEWEST_BREACHES} breaches, in several windows", "its VaR is not shown to be safe"]
+        reasons = [
+            f"needs {FEWEST_BREACHES} breaches, in several windows that do not overlap",
+            "its VaR is not shown to be safe",
+        ]
         reason = np.select([is_few & np.isfinite(breaches.low), is_unsafe], reasons, "")
         too_deep = np.where(is_few, np.nan, stdtr(depth.df, -depth.statistic(1)))
         return Figures(

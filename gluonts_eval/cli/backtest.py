@@ -83,7 +83,7 @@ def backtest_command(
         str | None, Option(metavar="volume,range", help="Let the networks read these, up to the last known bar.")
     ] = None,
     horizon: Annotated[
-        int | None, Option(min=1, help="Steps per forecast. [default: a day, week or year of bars, at most 24]")
+        int | None, Option(min=1, help="Steps per forecast. [default: a day, week or year of bars]")
     ] = None,
     windows: WindowCount = None,
     stride: Annotated[

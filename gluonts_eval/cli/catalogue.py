@@ -25,6 +25,7 @@ BUILT_IN: dict[str, Callable[[int, int | None, Network], Any]] = {
     "deepar-ensemble": lambda horizon, epochs, deepar: models.Ensemble(deepar()),
     "deepar-dropout": lambda horizon, epochs, deepar: models.MonteCarloDropout(deepar()),
     "quantile-network": lambda horizon, epochs, deepar: models.QuantileNetwork(horizon, epochs=epochs),
+    "chronos": lambda horizon, epochs, deepar: models.Chronos(horizon),
     "har": lambda horizon, epochs, deepar: models.Har(horizon),
     "garch": lambda horizon, epochs, deepar: models.Garch(horizon),
     "garch-seasonal": lambda horizon, epochs, deepar: models.Garch(horizon, seasonal=True),
@@ -49,7 +50,7 @@ def build(
 
     def deepar(**options: Any) -> Any:
         # Demand and load repeat by the day and the week, which GluonTS's own long lags are made for.
-        options |= {} if is_return else {"lags_seq": None}
+        options |= {"drift": False} if is_return else {"drift": True, "lags_seq": None}
         return models.DeepAR(horizon, freq=freq, epochs=epochs, **options)
 
     built = {}

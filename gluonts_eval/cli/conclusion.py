@@ -14,6 +14,7 @@ from gluonts_eval.cli import catalogue, options
 from gluonts_eval.errors import InputError, name_some, require_choice
 from gluonts_eval.metrics.builtin import Metric
 from gluonts_eval.panel import Panel
+from gluonts_eval.panel.pooling import POOL, pool, require_members
 from gluonts_eval.present.terminal import show
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.reporting import report
@@ -36,6 +37,7 @@ class Judging:
     checks: Sequence[str] = ()
     weights: Mapping[str, float] | None = None
     var_levels: Sequence[float] = ()
+    pool: Sequence[str] = ()
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Judging":
@@ -48,6 +50,7 @@ class Judging:
             options.listed(given["fail_on"]),
             options.named_amounts("--portfolio", given["portfolio"], "BTC=0.6,ETH=0.4") or None,
             options.var_levels(given["var_levels"]),
+            options.listed(given["pool"]),
         )
 
     def checked(self, models: Sequence[str], items: Sequence[str], is_return: bool) -> "Judging":
@@ -59,6 +62,8 @@ class Judging:
         for check in self.checks:
             require_choice("--fail-on", check, CHECKS)
         require_choice("--recalibrate", self.method, (None, *METHODS))
+        require_members(self.pool, models)
+        models = [*models, POOL] if self.pool else models
         require_choice("--baseline", self.baseline, (None, *models))
         baseline = self.baseline or catalogue.baseline_among(models)
         if "worse" in self.checks and (baseline is None or len(models) < 2):
@@ -67,8 +72,11 @@ class Judging:
 
 
 def conclude(panel: Panel, page: Path, judging: Judging, executor: Executor | None) -> None:
+    if judging.pool and set(judging.pool) <= set(panel.models):
+        panel = pool(panel, judging.pool)
     baseline = judging.baseline if judging.baseline in panel.models else None
-    ranking = judging.metrics[0] if judging.metrics and judging.metrics[0].name != "crps" else "crps"
+    losses = [metric for metric in judging.metrics if not metric.signed]
+    ranking = losses[0] if losses and losses[0].name != "crps" else "crps"
     result = evaluate(
         panel,
         baseline=baseline,

@@ -9,7 +9,7 @@ from gluonts_eval.constants import LONG_RUN
 from gluonts_eval.errors import InputError
 from gluonts_eval.panel.periods import cycle_length, default_stride, steps_needed
 
-MOST_WINDOWS, MOST_CASES, MOST_FITS, LONGEST_HORIZON = 1000, 4000, 4, 24
+MOST_WINDOWS, MOST_CASES, MOST_FITS = 1000, 4000, 4
 RETURNS_TO_LEARN_FROM, LEVELS_TO_LEARN_FROM, AMPLE = 100, 48, 500
 
 
@@ -38,7 +38,7 @@ def choose_windows(length: int, series: int, freq: pd.DateOffset, is_return: boo
         return max(RETURNS_TO_LEARN_FROM if is_return else LEVELS_TO_LEARN_FROM, 5 * steps)
 
     cycle = cycle_length(freq)
-    candidates = range(min(cycle if cycle > 1 else 4, LONGEST_HORIZON), 1, -1)
+    candidates = range(cycle if cycle > 1 else 4, 1, -1)
     fitting = (steps for steps in candidates if span(steps) <= min(length / 2, length - history(steps)))
     horizon = given.prediction_length or next(fitting, 1)
     if (least := history(horizon) + span(horizon)) > length:

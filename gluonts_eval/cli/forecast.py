@@ -33,6 +33,7 @@ def forecast_command(
         list[str] | None,
         Option(metavar="[NAME=]MODULE:NAME", help="A model of your own that the run cannot make again. Repeatable."),
     ] = None,
+    pool: options.Pool = None,
     use: Annotated[
         str | None,
         Option(metavar="MODEL", help="The model in use from now on. [default: the backtest's recommendation]"),
@@ -64,6 +65,7 @@ def forecast_command(
         past=download.past,
         models=own,
         only=options.listed(models),
+        pool=options.listed(pool),
         use=use,
         replay=replay,
     )

@@ -94,7 +94,8 @@ PRICE_FILES = TIMES_AND_NUMBERS | {
     "bar": Annotated[str | None, Option(help='Take the last price of each bar of this length, such as "1h" or "1W".')],
     "stamps": Annotated[str | None, Option(help='Whether a time marks its bar\'s "open" or "close". [default: open]')],
 }
-JUDGING = {"baseline": Baseline, "metrics": MetricNames, "scaled": Scaled, "recalibrate": Recalibrate}
+Pool = Annotated[str | None, Option(metavar="har,garch", help='Add a model "pool" with equal shares of these.')]
+JUDGING = {"pool": Pool, "baseline": Baseline, "metrics": MetricNames, "scaled": Scaled, "recalibrate": Recalibrate}
 JUDGING |= {"portfolio": Weights, "var_levels": VarLevels, "fail_on": FailOn}
 
 

@@ -12,7 +12,7 @@ from gluonts.dataset.split import TestData, split
 from tqdm.auto import tqdm
 
 from gluonts_eval.errors import InputError, require_count
-from gluonts_eval.models.prediction import lean
+from gluonts_eval.models.prediction import lean, require_model
 from gluonts_eval.panel.periods import steps_needed
 from gluonts_eval.readers.gluonts.pairing import series_of
 
@@ -57,6 +57,7 @@ def make_evaluation_predictions(
         >>> [str(forecast.start_date) for forecast in forecasts]
         ['2024-01-11', '2024-01-16']
     """
+    require_model("The predictor", predictor, "predict")
     require_count("windows", windows)
     require_count("stride", 1 if stride is None else stride)
     length = predictor.prediction_length + predictor.lead_time

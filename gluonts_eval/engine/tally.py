@@ -158,7 +158,9 @@ class Tally:
             r, count = self._correlation(models, mean.estimate.shape).mean, self.series.count[:, None]
             apart = np.where(mean.across_series, np.fmax(count / (1 + (count - 1) * r), 1), apart)
         milder = None if commoner is None else self.infer(commoner, models)
-        return clustered_rate(mean, self.cells[:, None], apart, milder)
+        rate = clustered_rate(mean, self.cells[:, None], apart, milder)
+        # A calm stretch has no events in any of the windows that overlap it, and hides how little they add.
+        return rate._replace(size_for_high=np.minimum(rate.size_for_high, (self.cells / self.overlaps)[:, None]))
 
     def nearest(self, least: Array, most: Array, target: Array | float) -> Array:
         """Ties may count or not, which gives the `least` and the `most`. Each group gets the count nearest `target`."""

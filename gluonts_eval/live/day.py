@@ -53,26 +53,30 @@ class Day:
         fits_for(schedule, window)  # Data that is too old is bad input, and no model's failure.
         last_prices = None if self.prices is None else window.last_prices(self.prices)
         per_unit = 1 / whole_in(panel.about.unit)
-        for name in (name for name in models if name not in failures):
-            calibrator = self._calibrator(panel, name)
+        samplers: dict[str, Sampler] = {}
+        for name in panel.models:
+            calibrator, record, form = self._calibrator(panel, name), panel.forecasts[name].record, panel.forms[name]
             try:
-                sampler = Sampler.of(name, models[name], self.folder, self.run, schedule, window)
-                first = self._enter(name, sampler)
+                if name in models:
+                    sampler = samplers[name] = Sampler.of(name, models[name], self.folder, self.run, schedule, window)
+                else:
+                    sampler = Sampler.pooling([samplers[member] for member in record["members"]], record)
+                first = self._enter(name, sampler, form)
                 if calibrator:
                     sampler = sampler.repaired(calibrator)
-                    first = self._enter(self.shown(name), sampler, str(self.repair))
+                    first = self._enter(self.shown(name), sampler, form, str(self.repair))
                 self.bands.append(bands(self.shown(name), sampler, first, self.level, per_unit, last_prices))
             except Exception as error:
                 raise_if_systemic(error)
                 failures[name] = f"{type(error).__name__}: {error}"
-                if len(failures) == len(models):
+                if set(models) <= set(failures):
                     add_note(error, f'Model "{name}" failed to forecast.')
                     error.panel = panel  # type: ignore[attr-defined]
                     raise
                 continue
             self.notes += _remarks(self.shown(name), first, self.level, panel.seeds[name])
             if self.holdings:
-                self._enter_risk(self.shown(name), self.holdings, sampler, first, panel.forms[name].joint)
+                self._enter_risk(self.shown(name), self.holdings, sampler, first, form)
         return failures
 
     def commit(self) -> None:
@@ -93,28 +97,30 @@ class Day:
         learnt = panel.select(models=name, end=self.window.last + 1 - self.window.horizon)
         return Calibrator.fit(learnt.training(0), method=self.repair)
 
-    def _enter(self, name: str, sampler: Sampler, repair: str = "") -> Forecasts:
+    def _enter(self, name: str, sampler: Sampler, backtested: Form, repair: str = "") -> Forecasts:
         """Draws a model's first batch, and enters as many of its samples as the backtest has."""
         first, cases = replace(sampler.draw(0), repair=repair, lineage=sampler.job.name), self.window.cases
         for _, rows in sorted(cases.groupby(cases["origin"].array.asi8).indices.items()):
             stamp = self._stamp(name, rows)
-            if entry := self.journal.add(stamp, cases.take(rows), self._kept(first.take(rows))):
+            if entry := self.journal.add(stamp, cases.take(rows), _kept(first.take(rows), backtested.width)):
                 changed = ", though the data has changed" if entry["data"] != stamp["data"] else ""
                 self.notes.append(f"The journal keeps its first forecast of this window{changed}.")
         self.is_live &= stamp["timing"] == LIVE
         return first
 
-    def _enter_risk(self, name: str, holdings: Holdings, sampler: Sampler, first: Forecasts, joint: bool) -> None:
+    def _enter_risk(self, name: str, holdings: Holdings, sampler: Sampler, first: Forecasts, backtested: Form) -> None:
         if not first.form.paths or first.form.width == 1:
             self.notes.append(f"{name} gives {first.form}, and VaR in money needs sample paths.")
             return
-        table, gains, remarks = holdings.risk(name, sampler, joint)
+        table, gains, remarks = holdings.risk(name, sampler, backtested.joint)
         self.risks.append(table)
         self.notes += remarks
         forecast = replace(first, form=Form("samples", len(gains)), source=InMemory(gains[None, None]))
         given = overall(table)[["level", "var", "es"]].astype(float).to_dict("list")
         keys, hold = pd.DataFrame({"item": [PORTFOLIO], "group": ""}), holdings.amounts.to_dict()
-        entry = self.journal.add(self._stamp(name, holdings.rows), keys, self._kept(forecast), hold=hold, **given)
+        entry = self.journal.add(
+            self._stamp(name, holdings.rows), keys, _kept(forecast, backtested.width), hold=hold, **given
+        )
         if entry and entry["hold"] != hold:
             self.notes.append("The book keeps the holdings that were first given for this window.")
 
@@ -124,12 +130,6 @@ class Day:
         self.made, timing = f"{now:%Y-%m-%dT%H:%M:%S}Z", self.window.timing(rows, self.stored, now)
         return Stamp(model=model, origin=origin, made=self.made, timing=timing, data=self.window.digest(rows))
 
-    def _kept(self, forecasts: Forecasts) -> Forecasts:
-        if forecasts.form.kind != "samples":
-            return forecasts
-        values = forecasts.source.read()[..., : self.run["backtest"]["settings"]["num_samples"]]
-        return replace(forecasts, form=replace(forecasts.form, width=values.shape[-1]), source=InMemory(values))
-
 
 def _remarks(name: str, first: Forecasts, level: float, seeds: int) -> list[str]:
     remarks = [f"{name}: {note}" for note in first.remarks]
@@ -138,3 +138,10 @@ def _remarks(name: str, first: Forecasts, level: float, seeds: int) -> list[str]
     if seeds > 1:
         remarks.append(f"{name} was trained {seeds} times. This is the forecast of the first.")
     return remarks
+
+
+def _kept(forecasts: Forecasts, samples: int) -> Forecasts:
+    if forecasts.form.kind != "samples":
+        return forecasts
+    values = forecasts.source.read()[..., :samples]
+    return replace(forecasts, form=replace(forecasts.form, width=values.shape[-1]), source=InMemory(values))

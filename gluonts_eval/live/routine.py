@@ -24,12 +24,13 @@ from gluonts_eval.live.outlook import Outlook
 from gluonts_eval.live.sheet import Standing, sheet
 from gluonts_eval.live.watching import Judged, judge
 from gluonts_eval.live.window import NextWindow, as_known, finished
-from gluonts_eval.panel import Panel
+from gluonts_eval.panel import Panel, pooling
 from gluonts_eval.panel.entries import Entry, end, length
 from gluonts_eval.panel.periods import on_grid, to_periods
+from gluonts_eval.panel.pooling import POOL, require_members
 from gluonts_eval.present.formats import Style, label, some, whole_in
 from gluonts_eval.present.result import stacked
-from gluonts_eval.readers.gluonts.datasets import entries_of
+from gluonts_eval.readers.gluonts.datasets import entries_of, is_wide
 from gluonts_eval.recalibration.methods import METHODS
 from gluonts_eval.stats.arrays import as_levels
 from gluonts_eval.store.journal import FOLDER, Journal
@@ -55,6 +56,7 @@ def forecast(
     trust_covariates: bool = False,
     models: Mapping[str, Any] | None = None,
     only: str | Sequence[str] | None = None,
+    pool: Sequence[str] = (),
     use: str | None = None,
     replay: bool = False,
 ) -> Outlook:
@@ -76,6 +78,7 @@ def forecast(
         trust_covariates: As for `backtest`.
         models: By name, models of your own that the run cannot make again. They are checked against its forecasts.
         only: The names of the models to load and forecast with. By default all.
+        pool: Add a model "pool" with equal shares of these.
         use: The model in use from now on. Until one is given, it is the one that the backtest recommended: for the
             holdings' VaR, or without holdings for accuracy.
         replay: Forecast a window that has already ended, although the run has made live forecasts.
@@ -102,7 +105,9 @@ def forecast(
     folder, now = Path(run).expanduser(), windows.clock()
     manifest = read_manifest(folder)
     chosen = _models(folder, manifest, models or {}, only)
-    require_choice("use", use, (None, *chosen))
+    require_members(pool, list(chosen))
+    names = [*chosen, POOL] if pool else list(chosen)
+    require_choice("use", use, (None, *names))
     settings, per_unit = manifest["backtest"]["settings"], 1 / whole_in(manifest["about"]["unit"])
     shape = settings["prediction_length"], settings["lead_time"], settings["is_return"]
 
@@ -116,6 +121,8 @@ def forecast(
         notes.append(f"The bar of {label(current)} has not closed yet. It is left out, and forecast.")
     backtested = load(folder, models=list(chosen))
     panel = _extend(folder, manifest, chosen, data, given, {"past": past, "trust_covariates": trust_covariates}, notes)
+    if pool and set(pool) <= set(panel.models):
+        backtested, panel = pooling.pool(backtested, pool), pooling.pool(panel, pool)
 
     with claim(folder) as latest:
         assert latest is not None
@@ -137,7 +144,7 @@ def forecast(
         in_use = _in_use(
             journal, use, judged, lambda: judged if len(backtested) == len(panel) else judge(backtested, held)
         )
-        if in_use not in chosen:
+        if in_use not in names:
             notes.append(f"{in_use} is the model in use, and is left out today.")
             in_use = judged.model
         journal.head["model"] = day.shown(in_use)
@@ -209,7 +216,7 @@ def _extend(
     options |= covariates
     stored = read_series(folder, manifest) if manifest["version"] > 1 else {}
     latest = max(map(end, given.values()))
-    if isinstance(data, pd.DataFrame | pd.Series):
+    if is_wide(data):
         closed = to_periods(data.index).asfreq(next(iter(given.values()))["start"].freq).asi8 < latest
         current = data if closed.all() else data[closed]
     else:

@@ -1,5 +1,6 @@
 """One model's draws for the next window, from the fit that the run's schedule gives that window."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ from gluonts_eval.backtesting import workers
 from gluonts_eval.backtesting.schedule import Schedule
 from gluonts_eval.errors import InputError
 from gluonts_eval.live.window import NextWindow
-from gluonts_eval.models.prediction import lean
+from gluonts_eval.models.prediction import PoolPredictor, lean
 from gluonts_eval.models.randomness import derive_seed
 from gluonts_eval.panel.forecasts import Forecasts, InMemory
+from gluonts_eval.panel.pooling import POOL
 from gluonts_eval.panel.provenance import Record
 from gluonts_eval.present.formats import label
 from gluonts_eval.recalibration import Calibrator
@@ -48,6 +50,13 @@ class Sampler:
             predictors[fit], _ = workers.fit_model(job, fit, model, run.training_data(fit, lead_time))
         cutoffs = [label(run.cutoff(fit, lead_time)) for fit in predictors]
         return cls(job, window, fits, predictors, Record(description=stored["description"], cutoffs=cutoffs))
+
+    @classmethod
+    def pooling(cls, members: Sequence["Sampler"], record: Record) -> "Sampler":
+        first = members[0]
+        predictors = {fit: PoolPredictor([member.predictors[fit] for member in members]) for fit in first.predictors}
+        job = replace(first.job, name=POOL, num_samples=len(members) * first.job.num_samples)
+        return cls(job, first.window, first.fits, predictors, record | Record(cutoffs=first.record["cutoffs"]))
 
     def repaired(self, calibrator: Calibrator) -> "Sampler":
         return replace(self, predictors={fit: calibrator.wrap(lean(own)) for fit, own in self.predictors.items()})

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from gluonts_eval.panel import Panel
 from gluonts_eval.panel.building import checked
 from gluonts_eval.panel.combining import chain
 from gluonts_eval.panel.periods import ticks
+from gluonts_eval.panel.pooling import pool
 from gluonts_eval.portfolio.holding import holdings_of
 from gluonts_eval.recalibration import recalibrate
-from gluonts_eval.store.journal import BOOK, LIVE, Journal
+from gluonts_eval.store.journal import BOOK, LIVE, Journal, Plain
 from gluonts_eval.store.journal_panel import NothingScored, open_journal
 from gluonts_eval.store.loading import load
 from gluonts_eval.store.runs import read_manifest
@@ -55,8 +56,8 @@ def track_record(
             journalled = journalled.take(live) if len(live) else None
         book = Book(journal).panel(model, source == LIVE)
     if source in (None, BACKTEST):
-        raw, repair = (entries[-1]["lineage"], entries[-1]["repair"]) if entries else (model, "")
-        backtested = _backtested(run, model, raw, repair, models[1:])
+        each = [_backtested(run, name, journal.listed(model=name)) for name in models]
+        backtested = None if None in each else Panel.combine(*each) if each[1:] else each[0]
     panel = _joined(_outside(backtested, journalled), journalled)
     if panel is None:
         return None
@@ -71,17 +72,17 @@ def track_record(
     return TrackRecord(panel, _joined(held, book), journalled)
 
 
-def _backtested(run: Path, model: str, raw: str, repair: str, others: Sequence[str]) -> Panel | None:
-    """As the model is used live: its first training, and repaired if it is."""
-    if raw not in read_manifest(run)["models"]:
+def _backtested(run: Path, model: str, entries: Sequence[Plain]) -> Any:
+    """As the journal's last entry was made: by the first training, and pooled or repaired. None if it cannot be."""
+    last: Plain = entries[-1] if entries else {"lineage": model, "repair": "", "record": {}}
+    raw, members = last["lineage"], last["record"].get("members")
+    if not set(members or [raw]) <= set(read_manifest(run)["models"]):
         return None
-    panel = load(run, models=list(dict.fromkeys([raw, *others]))).training(0)
-    if not repair:
-        return panel
-    # There may be too few windows to learn from.
+    panel = load(run, models=members or raw).training(0)
+    panel = pool(panel, members).select(models=raw) if members else panel
+    # There may be too few windows to learn a repair from.
     with suppress(InputError):
-        repaired = recalibrate(panel.select(models=raw), method=repair).rename({raw: model})
-        return Panel.combine(repaired, panel.select(models=others)) if others else repaired
+        return recalibrate(panel, method=last["repair"]).rename({raw: model}) if last["repair"] else panel
     return None
 
 

@@ -113,6 +113,7 @@ class Metric:
         where: The cells that count, if not all do.
         options: Keywords for `function`.
         title: Its name in sentences.
+        signed: Whether zero is best, so that it is a score to read and cannot rank models.
 
     Examples:
         >>> miss = ge.Metric("miss", lambda f: abs(f.mean - f.observed) / f.scale)
@@ -132,10 +133,13 @@ class Metric:
     where: Callable[[Forecast], Array] | None = None
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     title: str = ""
+    signed: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name or not callable(self.function):
-            raise InputError('A metric takes a name, then a function: Metric("bias", lambda f: f.mean - f.observed).')
+            raise InputError(
+                'A metric takes a name, then a function: Metric("miss", lambda f: abs(f.mean - f.observed)).'
+            )
         require_choice("unit", self.unit, POWERS)
         require_choice("needs", self.needs, (None, *NEEDS))
 
@@ -349,6 +353,11 @@ def absolute_error(f: Forecast, fair: bool = False) -> Array:
 @builtin("rmse", unit="target", needs="mean", root=True, title="RMSE")
 def squared_error(f: Forecast, fair: bool = False) -> Array:
     return (f.mean - f.observed) ** 2 - (f.marginals.variance_of_mean if fair else 0)
+
+
+@builtin("bias", unit="target", needs="mean", signed=True)
+def bias(f: Forecast) -> Array:
+    return f.mean - f.observed
 
 
 @builtin("qlike", needs="variance", title="QLIKE")

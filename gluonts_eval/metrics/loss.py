@@ -57,6 +57,8 @@ class Loss:
 def choose_loss(panel: Panel, loss: AnyLoss, scaled: bool | None, min_effect: float = 0, **options: Any) -> Loss:
     """`options` are those of a built-in metric, or None."""
     metric, notes = _metric(panel, loss, options)
+    if metric.signed:
+        raise InputError(f"A lower {metric} is not a better one, so it cannot rank models. Read it from score().")
     require_history(metric, panel)
     for name, form in panel.forms.items():
         if why := lack(metric, form):

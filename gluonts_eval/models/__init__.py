@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from gluonts_eval.models.baselines import Bootstrap, Ewma, RandomWalk, SeasonalNaive
+from gluonts_eval.models.chronos import Chronos
 from gluonts_eval.models.dropout import MonteCarloDropout
 from gluonts_eval.models.ensemble import Ensemble
 from gluonts_eval.models.garch import Garch
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Bootstrap",
+    "Chronos",
     "DeepAR",
     "Ensemble",
     "Ewma",

@@ -13,7 +13,7 @@ from gluonts.model.predictor import Predictor
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.models.prediction import PoolingPredictor, deal, lean
 from gluonts_eval.models.randomness import generator
-from gluonts_eval.models.training import train
+from gluonts_eval.models.training import fit
 from gluonts_eval.panel.entries import Entry
 from gluonts_eval.readers.gluonts.forecast_objects import FORM_KEY, read_forecast
 
@@ -45,7 +45,7 @@ class DropoutEstimator(Estimator):
         self.estimator, self.passes, self.prediction_length = estimator, passes, estimator.prediction_length
 
     def train(self, training_data: Iterable[Entry], validation_data: Any = None, **_: Any) -> "DropoutPredictor":
-        trained, notes = train(self.estimator, list(training_data), int(generator().integers(2**62)), validation_data)
+        trained, notes = fit(self.estimator, list(training_data), int(generator().integers(2**62)), validation_data)
         predictor = DropoutPredictor(trained, self.passes)
         predictor.training_notes = notes
         return predictor

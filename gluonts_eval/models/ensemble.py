@@ -12,7 +12,7 @@ from gluonts.model.predictor import Predictor
 from gluonts_eval.errors import InputError, require_count
 from gluonts_eval.models.prediction import PoolingPredictor, deal, lean
 from gluonts_eval.models.randomness import generator
-from gluonts_eval.models.training import train
+from gluonts_eval.models.training import fit
 from gluonts_eval.panel.entries import Entry
 from gluonts_eval.readers.gluonts.forecast_objects import FORM_KEY
 
@@ -55,7 +55,7 @@ class Ensemble(Estimator):
         """
         entries = list(training_data)
         seeds = generator().integers(2**62, size=self.members)
-        fits = [train(self.estimator, entries, int(seed), validation_data) for seed in seeds]
+        fits = [fit(self.estimator, entries, int(seed), validation_data) for seed in seeds]
         predictor = EnsemblePredictor([member for member, _ in fits])
         predictor.training_notes = [f"Seed {k + 1}: {note}" for k, (_, notes) in enumerate(fits) for note in notes]
         return predictor

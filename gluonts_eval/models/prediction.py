@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from gluonts.model.forecast import SampleForecast
+from gluonts.model.forecast import QuantileForecast, SampleForecast
 from gluonts.model.predictor import Predictor
 
 from gluonts_eval.errors import InputError
@@ -16,7 +16,8 @@ from gluonts_eval.models.fast.batches import read_in_batches
 from gluonts_eval.models.fast.transforms import is_stock, sources_of, steps_of
 from gluonts_eval.models.randomness import set_seed
 from gluonts_eval.panel.entries import COVARIATES, Entry
-from gluonts_eval.readers.gluonts.forecast_objects import marked, read_forecast
+from gluonts_eval.panel.pooling import pooled_form, pooled_values
+from gluonts_eval.readers.gluonts.forecast_objects import FORM_KEY, marked, read_forecast
 from gluonts_eval.recalibration.calibrator import CalibratedPredictor
 
 REAL_FIELDS = ("target", "feat_static_real", "feat_dynamic_real", "past_feat_dynamic_real")
@@ -31,7 +32,7 @@ class PoolingPredictor(Predictor):
         """The predictors to ask, and how many of `total` samples each draws."""
         raise NotImplementedError
 
-    def pool(self, parts: Sequence[Any], counts: Sequence[int]) -> SampleForecast:
+    def pool(self, parts: Sequence[Any], counts: Sequence[int]) -> Any:
         raise NotImplementedError
 
     def predict(self, dataset: Iterable[Entry], num_samples: int | None = None, **_: Any) -> Iterator[SampleForecast]:
@@ -40,9 +41,44 @@ class PoolingPredictor(Predictor):
             yield self.pool([forecast_one(share, entry, count) for share, count in shares], [n for _, n in shares])
 
 
+class PoolPredictor(PoolingPredictor):
+    """What `pool` makes of stored forecasts, for new ones."""
+
+    def __init__(self, members: Sequence[Any]) -> None:
+        super().__init__(members[0].prediction_length, getattr(members[0], "lead_time", 0))
+        self.members = list(members)
+
+    def shares(self, total: int) -> list[tuple[Any, int]]:
+        return [(lean(member), total // len(self.members)) for member in self.members]
+
+    def pool(self, parts: Sequence[Any], counts: Sequence[int]) -> Any:
+        forms, values = zip(*map(read_forecast, parts), strict=True)
+        form, start, item = pooled_form(forms), parts[0].start_date, parts[0].item_id
+        rows = pooled_values(forms, form, *values).T
+        rows = rows[..., 0] if rows.shape[-1] == 1 else rows
+        if form.levels:
+            return QuantileForecast(rows, start, list(map(str, form.levels)), item)
+        return SampleForecast(rows, start, item, {FORM_KEY: {"paths": form.paths, "joint": form.joint}})
+
+
 def deal(total: int, hands: int) -> list[int]:
     """`total` in nearly equal parts, the larger first, and none empty."""
     return [len(range(hand, total, hands)) for hand in range(min(hands, total))]
+
+
+def require_model(subject: str, model: Any, *methods: str) -> None:
+    """Refuses what has none of these methods. Another library's model gets the line that makes it a GluonTS one."""
+    kind = model if isinstance(model, type) else type(model)
+    library = kind.__module__.partition(".")[0]
+    if library == "statsforecast":
+        name = "AutoETS" if kind.__name__ == "StatsForecast" else kind.__name__
+        line = f"gluonts.ext.statsforecast.{name}Predictor(prediction_length, quantile_levels=[0.05, 0.5, 0.95])"
+        raise InputError(f"{subject} is a bare statsforecast model. Give {line}, with its own options as keywords.")
+    if library == "chronos":
+        raise InputError(f"{subject} is a bare Chronos pipeline. Give ge.models.Chronos(prediction_length, pipeline).")
+    if kind is model or not any(hasattr(model, method) for method in methods):
+        wanted = " or ".join({"train": "estimator", "predict": "predictor"}[method] for method in methods)
+        raise InputError(f"{subject} is {model!r}. Give an instance of a GluonTS {wanted}.")
 
 
 def lean(predictor: Any, *, stock_order: bool = False, fast: bool = True) -> Any:

@@ -11,17 +11,26 @@ LONGEST_LAG = 168
 
 
 def DeepAR(
-    prediction_length: int, *, freq: str = "h", output: str = "student-t", epochs: int | None = None, **options: Any
+    prediction_length: int,
+    *,
+    freq: str = "h",
+    output: str = "student-t",
+    epochs: int | None = None,
+    drift: bool | None = None,
+    **options: Any,
 ) -> Any:
     """A small `DeepAREstimator` with short lags, which reads the dynamic covariates of its training data.
 
-    GluonTS's default of 40 lags lets the network chase noise in returns, and makes its sums too narrow.
+    On returns it holds the mean at zero and learns only the size and the tails of the next move, because a drift that
+    is learnt from noise adds up over the horizon. It then has 16 units, one lag and a context of at least 168 steps.
 
     Args:
         prediction_length: Steps in a forecast.
         freq: The length of a step, which sets the calendar features and the seasonal lag.
         output: The distribution of a step: "student-t", "gaussian" or "mixture".
-        epochs: Passes of training. By default one for every 500 values of training data, from 4 to 30.
+        epochs: Passes of training. By default one for every 500 values of training data, from 4 to 30, or to 8 on
+            returns.
+        drift: Whether the network learns a mean. By default it does, unless the training data are returns.
         **options: Keywords of `DeepAREstimator`. With `num_feat_dynamic_real`, covariates are read as GluonTS reads
             them, and 0 reads none.
 
@@ -48,7 +57,13 @@ def DeepAR(
         "lags_seq": [1, 2, 3] + ([cycle] if 3 < cycle <= LONGEST_LAG else []),
         "distr_output": outputs[output](),
     }
-    estimator = SizedDeepAR(freq=offset_of(freq).freqstr, **preset | _shared(prediction_length, epochs, options))
+    on_returns = {"hidden_size": 16, "lags_seq": [1], "context_length": max(168, 2 * prediction_length), "lr": 0.02}
+    on_returns = {name: value for name, value in on_returns.items() if name not in options}
+    settings = preset | _shared(prediction_length, epochs, options)
+    require_choice("drift", drift, (None, True, False))
+    if drift is False and "loc" not in settings["distr_output"].args_dim:
+        raise InputError("drift=False needs an output with a location to hold at zero. Leave it out.")
+    estimator = SizedDeepAR(freq=offset_of(freq).freqstr, drift=drift, on_returns=on_returns, **settings)
     if "num_feat_dynamic_real" in options:
         estimator.finds_covariates = False
     return estimator

@@ -1,6 +1,9 @@
 """The presets' estimators, which size their training and their inputs to the data. Importing this loads torch."""
 
 import copy
+from collections.abc import Mapping
+from functools import wraps
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,15 +16,19 @@ from gluonts.torch.model.simple_feedforward import SimpleFeedForwardLightningMod
 from gluonts.transform import AddObservedValuesIndicator, AsNumpyArray
 
 from gluonts_eval.models.covariates import StackCovariates
+from gluonts_eval.models.training import holds_returns
+from gluonts_eval.models.volatility_training import VolatilityTraining
 
-VALUES_PER_EPOCH, FEWEST_EPOCHS, MOST_EPOCHS = 500, 4, 30
+VALUES_PER_EPOCH, FEWEST_EPOCHS, MOST_EPOCHS, MOST_EPOCHS_ON_RETURNS = 500, 4, 30, 8
+# With these a network can tell the date, and so memorise the volatility of its training data.
+SLOW_FEATURES = ("day_of_month", "day_of_year", "week_of_year", "month_of_year")
 AHEAD = "future_feat_dynamic_real"
 
 
 class _SizedToData:
     prediction_length: int
     trainer_kwargs: dict[str, Any]
-    finds_covariates = True
+    finds_covariates, most_epochs = True, MOST_EPOCHS
     # Set for one training, on a copy of the estimator.
     covariates: StackCovariates | None = None
 
@@ -32,7 +39,7 @@ class _SizedToData:
     def train_model(self, training_data: Any, *arguments: Any, **options: Any) -> Any:
         # A network that sees each value dozens of times memorises it, and its intervals collapse.
         values = sum(np.isfinite(entry["target"]).sum() for entry in training_data)
-        deserved = int(np.clip(round(values / VALUES_PER_EPOCH), FEWEST_EPOCHS, MOST_EPOCHS))
+        deserved = int(np.clip(round(values / VALUES_PER_EPOCH), FEWEST_EPOCHS, self.most_epochs))
         sized: Any = copy.copy(self)
         sized.trainer_kwargs = self.trainer_kwargs | {"max_epochs": self.trainer_kwargs["max_epochs"] or deserved}
         horizon, latest = self.prediction_length, isinstance(self, DeepAREstimator)
@@ -42,9 +49,42 @@ class _SizedToData:
 
 
 class SizedDeepAR(_SizedToData, DeepAREstimator):
+    drift: bool | None = True
+    on_returns: Mapping[str, Any] = MappingProxyType({})
+    """The settings that take the place of the others when it is trained without drift."""
+
+    # Stored runs describe an estimator by GluonTS's signature, and those from before `drift` must still match.
+    @wraps(DeepAREstimator.__init__)  # type: ignore[misc]
+    def __init__(self, *arguments: Any, drift: bool | None = True, on_returns: Any = (), **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if drift is not True:
+            self.drift, self.on_returns = drift, dict(on_returns)
+            self.__init_args__.update(drift=drift, on_returns=self.on_returns)
+
+    def train_model(self, training_data: Any, *arguments: Any, **options: Any) -> Any:
+        own: Any = copy.copy(self)
+        if own.drift is None:
+            own.drift = not holds_returns(training_data)
+        if not own.drift:
+            vars(own).update(self.on_returns, most_epochs=MOST_EPOCHS_ON_RETURNS)
+        return super(SizedDeepAR, own).train_model(training_data, *arguments, **options)
+
     def create_transformation(self) -> Any:
         stock = super().create_transformation()
         return self.covariates + stock if self.covariates else stock
+
+    def create_lightning_module(self) -> Any:
+        stock = super().create_lightning_module()
+        if self.drift is not False:
+            return stock
+        names = [getattr(feature, "__name__", "") for feature in self.time_features]
+        # The age of a series follows its time features.
+        unread = [place for place, name in enumerate(names) if name in SLOW_FEATURES] + [len(names)]
+        return VolatilityTraining(**stock.__init_args__).planned(self.num_batches_per_epoch, unread)
+
+    def create_predictor(self, transformation: Any, module: Any) -> Any:
+        network = module.as_stock() if isinstance(module, VolatilityTraining) else module
+        return super().create_predictor(transformation, network)
 
 
 class SizedFeedForward(_SizedToData, SimpleFeedForwardEstimator):

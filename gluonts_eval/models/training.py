@@ -7,27 +7,83 @@ import os
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from gluonts_eval.errors import InputError
-from gluonts_eval.models.prediction import as_float32
+from gluonts_eval.errors import InputError, require_count
+from gluonts_eval.models.prediction import as_float32, require_model
 from gluonts_eval.models.randomness import isolated, set_seed
 from gluonts_eval.panel.entries import Entry, cut, length
+from gluonts_eval.panel.target import mostly_centred_noise
 from gluonts_eval.present.formats import label
+from gluonts_eval.readers.gluonts.datasets import as_dataset
 
 MOST_CACHED_VALUES = 50_000_000
 UNPICKLE = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 # In a backtest, the series that the fit may see. It reaches a callback however deeply its estimator is wrapped.
 _KNOWN: ContextVar[Sequence[Entry]] = ContextVar("known", default=())
+_IS_RETURN: ContextVar[bool | None] = ContextVar("is_return", default=None)
+_BAR: ContextVar[Any] = ContextVar("bar", default=None)
+DIVERGED = "Training did not converge: the loss became infinite or undefined, so an earlier epoch was kept."
+
+
+def train(estimator: Any, data: Any, validation_data: Any = None, seed: int = 0, *, progress: bool = True) -> Any:
+    """Train any GluonTS estimator as `backtest` does: seeded, quietly, and without leaving files.
+
+    Features are computed once and cached, and an error in training is raised where GluonTS would return a half-trained
+    network. The estimator and the global random generators are left as they were.
+
+    Args:
+        estimator: A GluonTS estimator.
+        data: A GluonTS dataset, or a table as for `backtest`. Its values may be float64.
+        validation_data: Likewise. With it, GluonTS keeps the epoch of the lowest validation loss.
+        seed: The same seed gives the same predictor.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The predictor.
+
+    Raises:
+        InputError: If `estimator` is not one, or the data is not a dataset.
+
+    Examples:
+        >>> returns = ge.log_returns(ge.datasets.crypto_daily())
+        >>> ge.train(ge.models.Har(7), returns, progress=False).prediction_length
+        7
+    """
+    from tqdm.auto import tqdm
+
+    require_model("The estimator", estimator, "train")
+    require_count("seed", seed, 0)
+    validation = None if validation_data is None else as_dataset(validation_data)
+    with tqdm(desc="Training", unit=" epochs", leave=False, disable=not progress) as bar, _holding(_BAR, bar):
+        predictor, notes = fit(estimator, as_dataset(data), seed, validation)
+    if DIVERGED in notes:
+        warnings.warn(DIVERGED, stacklevel=2)
+    return predictor
+
+
+def holds_returns(dataset: Iterable[Entry]) -> bool:
+    """As the backtest was told, or else whether most series are noise around zero, in any unit."""
+    stated = _IS_RETURN.get()
+    return mostly_centred_noise([np.asarray(entry["target"]) for entry in dataset]) if stated is None else stated
+
+
+@contextmanager
+def _holding(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 def train_to_cutoff(
-    estimator: Any, known: Sequence[Entry], seed: int, windows: int, horizon: int
+    estimator: Any, known: Sequence[Entry], seed: int, windows: int, horizon: int, is_return: bool | None
 ) -> tuple[Any, list[str]]:
     """A backtest's fit, from all that is `known`. An estimator that can validate does so on the last `windows`."""
     training, validation = known, None
@@ -39,11 +95,8 @@ def train_to_cutoff(
                 f"No series is long enough before the cut-off to hold out validation_windows={windows} of {horizon} "
                 "steps and still train on two more. Hold out fewer."
             )
-    token = _KNOWN.set(known)
-    try:
-        return train(estimator, training, seed, validation)
-    finally:
-        _KNOWN.reset(token)
+    with _holding(_KNOWN, known), _holding(_IS_RETURN, is_return):
+        return fit(estimator, training, seed, validation)
 
 
 def hold_out(dataset: Sequence[Entry], windows: int, horizon: int, lead_time: int) -> tuple[list[Entry], list[Entry]]:
@@ -80,7 +133,7 @@ def require_known(validation: Sequence[Entry]) -> None:
             )
 
 
-def train(estimator: Any, dataset: Sequence[Entry], seed: int, validation: Any = None) -> tuple[Any, list[str]]:
+def fit(estimator: Any, dataset: Sequence[Entry], seed: int, validation: Any = None) -> tuple[Any, list[str]]:
     """The predictor, and notes on how its training went. The estimator is left as it was."""
     estimator = copy.deepcopy(estimator)
     with isolated():
@@ -166,6 +219,9 @@ class Watch:
         self.error = exception
 
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
+        if (bar := _BAR.get()) is not None:
+            bar.total = bar.n + trainer.max_epochs - trainer.current_epoch
+            bar.update()
         for name, values in (("train_loss", self.losses), ("val_loss", self.scores)):
             if name in trainer.callback_metrics:
                 values.append(float(trainer.callback_metrics[name]))
@@ -179,17 +235,15 @@ class Watch:
     def notes(self) -> list[str]:
         epochs = len(self.losses)
         if not np.isfinite(self.losses).all():
-            return ["Training did not converge: the loss became infinite or undefined, so an earlier epoch was kept."]
+            return [DIVERGED]
         if self.scores and self.stopped_early:
             return []
         if 0 < epochs < 4:
             return [f"Training stopped after {epochs} epoch(s), too few to show that it converged."]
         if _is_falling(self.scores):
             return [f"The validation score was still improving after {epochs} epochs. More epochs may help."]
-        if self.scores or not _is_falling(self.losses):
+        if self.scores or self.sized_to_data or not _is_falling(self.losses):
             return []
-        if self.sized_to_data:
-            return ["The training loss was still falling. On this much data the preset stops early, by design."]
         return [f"The training loss was still falling after {epochs} epochs. Validation can show if more would help."]
 
 

@@ -139,6 +139,20 @@ class Derived:
 
 
 @dataclass(frozen=True, eq=False)
+class Combined:
+    """`function(*values)` of several sources of the same cases."""
+
+    sources: tuple[Source, ...]
+    function: Callable[..., Array]
+
+    def take(self, rows: Array) -> "Combined":
+        return Combined(tuple(source.take(rows) for source in self.sources), self.function)
+
+    def read(self) -> Array:
+        return self.function(*(source.read() for source in self.sources))
+
+
+@dataclass(frozen=True, eq=False)
 class Chained:
     """The cases of two sources: the first's wherever `is_first`, in their order, and the second's elsewhere."""
 

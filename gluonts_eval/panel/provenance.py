@@ -20,6 +20,8 @@ class Record(TypedDict, total=False):
     """Those of the backtest."""
     fields_read: list[str] | None
     """The dynamic covariates in the data that reached the model; None if that cannot be told."""
+    members: list[str]
+    """Of a pool."""
     coupled: int
     """After `couple`: the steps in the sum for which its paths are joint, or 0 if no such sum is."""
 

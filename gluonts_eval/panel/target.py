@@ -25,10 +25,7 @@ def is_return(series: Sequence[Array], freq: Any, stated: bool | None, unit: str
     """
     if stated is not None and not stated:
         return False
-    rows = [row[np.isfinite(row)].astype(float) for values in series for row in np.atleast_2d(values)]
-    rows = [row for row in rows if len(row) > 2 and np.ptp(row) > 0]
-    rows = [row for row in rows if len(row) >= ENOUGH_VALUES] or rows
-    if not rows:
+    if not (rows := _telling(series)):
         return bool(stated)
     sizes = np.array([np.abs(row).mean() for row in rows])
     ceiling = np.clip(YEARLY_VOLATILITY / np.sqrt(steps_a_year(freq)), *STEP_VOLATILITY)
@@ -61,6 +58,18 @@ def is_return(series: Sequence[Array], freq: Any, stated: bool | None, unit: str
             f"(0.01 for 1%), {option('is_return', True)} alone; for other data, {option('is_return', False)}."
         )
     return False
+
+
+def mostly_centred_noise(series: Sequence[Array]) -> bool:
+    rows = _telling(series)
+    return 2 * sum(map(_is_centred_noise, rows)) >= len(rows) > 0
+
+
+def _telling(series: Sequence[Array]) -> list[Array]:
+    """The known values of each series that moves, and of the longer ones if there are any."""
+    rows = [row[np.isfinite(row)].astype(float) for values in series for row in np.atleast_2d(values)]
+    rows = [row for row in rows if len(row) > 2 and np.ptp(row) > 0]
+    return [row for row in rows if len(row) >= ENOUGH_VALUES] or rows
 
 
 def looks_like_prices(values: Array) -> bool:

@@ -12,6 +12,8 @@ MODELS = {
     "SizedFeedForward": "A feed-forward network that forecasts quantiles.",
     "Ensemble": "Several trainings of one network, with their paths pooled.",
     "DropoutEstimator": "A network that keeps its dropout on, to show its doubt about its weights.",
+    "Chronos": "A pretrained model, which has not been trained on this data.",
+    "Pool": "An equal pool of other models' forecasts.",
     "Har": "Volatility from that of the last bar, day, week and month (HAR), with past shocks.",
     "Garch": "GARCH(1,1): volatility that clusters and fades, with heavy-tailed shocks.",
     "Ewma": "Normal returns, whose variance is a fading average of past squares (RiskMetrics).",

@@ -201,6 +201,6 @@ def test_a_dask_cluster_survives_the_death_of_a_worker(tmp_path):
             "--scheduler",
             client.scheduler.address,
         ]
-        assert "Which model is best?" in subprocess.check_output(command, text=True)
+        assert "For accuracy, use" in subprocess.check_output(command, text=True)
     assert not fuse.exists()
     assert_same_forecasts(panel, crashing.backtest(None, True))

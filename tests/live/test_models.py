@@ -94,11 +94,11 @@ def test_a_model_that_fails_costs_the_others_nothing(tmp_path):
 def test_networks_come_back_by_themselves(tmp_path):
     from gluonts.torch import SimpleFeedForwardEstimator
 
-    from gluonts_eval.models.training import train
+    from gluonts_eval.models.training import fit
 
     stock = SimpleFeedForwardEstimator(4, num_batches_per_epoch=2, trainer_kwargs={"max_epochs": 1})
     models = {"deepar": tiny_deepar(output="mixture"), "stock": stock, "ensemble": ge.models.Ensemble(tiny_deepar(), 2)}
-    models["ready"] = train(tiny_deepar(), entries(length=200), 0)[0]
+    models["ready"] = fit(tiny_deepar(), entries(length=200), 0)[0]
     models["dropout"] = ge.models.MonteCarloDropout(tiny_deepar())
     models["quantiles"] = ge.models.QuantileNetwork(4, epochs=1, num_batches_per_epoch=2)
     make_run(tmp_path, models, refit_every=6)

@@ -9,7 +9,7 @@ import gluonts_eval as ge
 from gluonts_eval.models.covariates import StackCovariates
 from gluonts_eval.models.ensemble import EnsemblePredictor
 from gluonts_eval.models.prediction import fields_read, forecast_many
-from gluonts_eval.models.training import train
+from gluonts_eval.models.training import fit
 from tests.helpers import START, entries, tiny_deepar
 from tests.models.helpers import untrained
 
@@ -67,7 +67,7 @@ def test_the_presets_learn_from_a_covariate_in_any_unit(preset, field, rng, tmp_
         ahead *= not field.startswith("past")
         return {"start": START, "target": target[:stop], field: covariate[None, : stop + ahead]}
 
-    predictor, _ = train(PRESETS[preset], [known(900, 0)], seed=0)
+    predictor, _ = fit(PRESETS[preset], [known(900, 0)], seed=0)
     predictor.serialize(tmp_path)
     predictor, stops = Predictor.deserialize(tmp_path), range(900, 1000, 2)
     forecasts = forecast_many(predictor, [known(stop, 2) for stop in stops], stops, 20)
@@ -102,14 +102,14 @@ def test_training_meets_the_latest_values_as_a_forecast_does(rng):
 
 def test_a_count_of_zero_keeps_deepar_from_the_covariates():
     data = [entry | {"feat_dynamic_real": np.arange(400.0)[None]} for entry in entries()]
-    assert fields_read(train(tiny_deepar(num_feat_dynamic_real=0), data, 0)[0]) == set()
+    assert fields_read(fit(tiny_deepar(num_feat_dynamic_real=0), data, 0)[0]) == set()
 
 
 def test_without_covariates_the_quantile_network_is_the_stock_one():
     options = {"context_length": 8, "num_batches_per_epoch": 3, "trainer_kwargs": {"max_epochs": 1}}
     options |= {"hidden_dimensions": [4, 4], "distr_output": QuantileOutput([0.1, 0.5])}
     ours, theirs = (
-        forecast_many(train(make(4, **options), entries(), 0)[0], entries(), [0, 0], 1)[0].forecast_array
+        forecast_many(fit(make(4, **options), entries(), 0)[0], entries(), [0, 0], 1)[0].forecast_array
         for make in (ge.models.QuantileNetwork, stock.SimpleFeedForwardEstimator)
     )
     np.testing.assert_array_equal(ours, theirs)

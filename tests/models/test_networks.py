@@ -10,7 +10,7 @@ from scipy.stats import ks_2samp, norm
 
 import gluonts_eval as ge
 from gluonts_eval.models.prediction import forecast_many
-from gluonts_eval.models.training import Watch, train
+from gluonts_eval.models.training import Watch, fit
 from tests.helpers import entries, returns, tiny_deepar
 from tests.models.helpers import untrained
 
@@ -150,7 +150,7 @@ def test_an_implicit_quantile_feed_forward_gives_the_quantiles_that_it_learnt(rn
     estimator = stock.SimpleFeedForwardEstimator(
         4, distr_output=ImplicitQuantileNetworkOutput(), lr=0.01, trainer_kwargs={"max_epochs": 3}
     )
-    predictor, _ = train(estimator, data, 0)
+    predictor, _ = fit(estimator, data, 0)
     panel = ge.backtest({"m": predictor}, data, **RUN | {"windows": 40, "num_samples": 100})
     assert not panel.forms["m"].paths
     low, high = np.quantile(panel.samples("m"), [0.1, 0.9], axis=1)
@@ -185,5 +185,5 @@ def test_the_presets_train_as_long_as_the_data_deserves(length, epochs, expected
     seen = []
     counter = callbacks.LambdaCallback(on_train_epoch_end=lambda *_: seen.append(1))
     estimator = tiny_deepar(epochs=epochs, num_batches_per_epoch=1, trainer_kwargs={"callbacks": [counter]})
-    train(estimator, entries(length=length), 0)
+    fit(estimator, entries(length=length), 0)
     assert len(seen) == expected

@@ -1,11 +1,11 @@
 """The `benchmark` verb: which model is best over several data sets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,9 @@ from gluonts_eval.analysis.compare.pairs import BETTER, TIE, UNTESTED, in_confid
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.metrics.loss import AnyLoss
 from gluonts_eval.panel import Panel
-from gluonts_eval.present.formats import Style, figure, level_name, p_text, percent, plural, some
+from gluonts_eval.present.formats import Style, figure, level_name, listing, p_text, percent, plural, some
 from gluonts_eval.present.markup import as_latex, as_markdown
-from gluonts_eval.present.result import Figure, MaybeAxes, Result
+from gluonts_eval.present.result import Figure, MaybeAxes, Result, stacked
 from gluonts_eval.present.table import SEED_SPREAD, Cell, Mark, Table, numbers, ranges, with_field, with_spread
 from gluonts_eval.stats.arrays import Array, as_levels
 from gluonts_eval.stats.inference import ALPHA
@@ -102,11 +102,55 @@ class Benchmark(Result):
         )
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class SideBySide(Benchmark):
+    """For several losses. `table` and `pairs` gain a column `metric`, and the columns of `scores` a level."""
+
+    each: Mapping[str, Benchmark]
+
+    @classmethod
+    def of(cls, each: Mapping[str, Benchmark]) -> "SideBySide":
+        boards = list(each.values())
+        merged: dict[str, Any] = vars(boards[0]) | {"headline": tuple(board.headline[0] for board in boards)}
+        merged |= {"loss": listing(board.loss for board in boards)}
+        for name in ("table", "pairs"):
+            merged[name] = stacked(getattr(board, name).assign(metric=metric) for metric, board in each.items())
+        for name in ("notes", "left_out"):
+            merged[name] = tuple(dict.fromkeys(line for board in boards for line in getattr(board, name)))
+        merged["scores"] = pd.concat({metric: board.scores for metric, board in each.items()}, axis=1)
+        return cls(**merged, each=each)
+
+    def plot(self, ax: MaybeAxes = None, *, top: int = 30) -> Figure:
+        """That of the first loss. `each` has the others."""
+        return next(iter(self.each.values())).plot(ax, top=top)
+
+    def brief(self) -> Table:
+        """Each loss's skill, in the order of the first."""
+        models = self.table["model"].unique()
+        columns: dict[str, Any] = {"model": models}
+        notes = [f"Skill against {self.baseline}, over {plural(len(self.scores), 'data set')}."]
+        for board in self.each.values():
+            own, order = board.brief(), pd.Index(board.table["model"]).get_indexer(models)
+            columns |= {
+                f"{board.loss}\n{name}": [own.columns[name][row] for row in order] for name in ("skill", "95% range")
+            }
+            notes += own.notes[1:]
+        return Table.of("Benchmark (higher skill is better)", columns, dict.fromkeys(notes))
+
+    def _by_dataset(self) -> Table:
+        tables = [board._by_dataset() for board in self.each.values()]
+        columns: dict[str, Any] = {"data set": [cell for table in tables for cell in table.columns[table.caption]]}
+        columns["metric"] = [table.caption for table in tables for _ in range(len(table))]
+        for model in self.table["model"].unique():
+            columns[model] = [cell for table in tables for cell in table.columns[model]]
+        return Table.of(self.loss, columns, dict.fromkeys(note for table in tables for note in table.notes))
+
+
 def benchmark(
     results: Mapping[str, Panel] | pd.DataFrame,
     *,
     baseline: str,
-    loss: AnyLoss | None = None,
+    loss: AnyLoss | Sequence[AnyLoss] | None = None,
     groups: Mapping[str, str] | None = None,
     missing: Literal["error", "drop", "impute"] = "error",
     clip: float | None = None,
@@ -124,6 +168,7 @@ def benchmark(
             optionally group (the data set's source) and seed.
         baseline: The model whose skill is zero.
         loss: For panels, any that `compare` takes, by default "crps". For a table, its column. Lower is better.
+            Several, such as `["mase", "wql"]`, are shown side by side.
         groups: Each data set's source, in place of a group column. By default each is its own.
         missing: What to do about missing results: raise an "error", "drop" those data sets for all models, or
             "impute" the baseline's loss.
@@ -147,6 +192,16 @@ def benchmark(
         0    good        1.0               True
         1  narrow        2.0              False
     """
+    if isinstance(loss, Sequence) and not isinstance(loss, str):
+        if not loss:
+            raise InputError('loss is empty. Name at least one, such as "mase".')
+        shared: dict[str, Any] = {"baseline": baseline, "groups": groups, "missing": missing, "clip": clip}
+        shared |= {"across": across, "adjust": adjust, "confidence": confidence, "executor": executor}
+        boards = [benchmark(results, loss=own, **shared) for own in loss]
+        names = [own if isinstance(own, str) else board.loss for own, board in zip(loss, boards, strict=True)]
+        if len(set(names)) < len(names):
+            raise InputError(f"Two of the losses {listing(names)} have one name. Give each Metric its own title.")
+        return SideBySide.of(dict(zip(names, boards, strict=True)))
     require_choice("missing", missing, ("error", "drop", "impute"))
     require_choice("across", across, ("auto", "groups", "cases"))
     as_levels(confidence, "confidence")
