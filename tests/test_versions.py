@@ -30,8 +30,8 @@ def test_every_package_that_the_source_imports_is_declared():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
                 imported |= {name.split(".")[0] for name in names}
-    # "distributed" comes with the dask extra.
-    foreign = imported - sys.stdlib_module_names - {"gluonts_eval", "distributed"}
+    # "distributed" and "chronos" are named otherwise in their extras.
+    foreign = imported - sys.stdlib_module_names - {"gluonts_eval", "distributed", "chronos"}
     assert {name.replace("_", "-") for name in foreign} - declared == set()
 
 

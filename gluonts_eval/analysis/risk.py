@@ -197,7 +197,7 @@ def risk(
         return run(panel, plan_risk(Scope(panel, across), levels, tail, by, tolerance), executor)
     held = as_weights(weights, panel.items)
     require_joint(panel, held)
-    holding = hold(panel, held, tail_shares(levels), tail == "upper")
+    [holding] = hold(panel, held, tail_shares(levels), upper=tail == "upper", executor=executor)
     result = run(holding.panel, plan_risk(Scope(holding.panel, across), levels, tail, by, tolerance), executor)
     return with_holding(result, holding)
 

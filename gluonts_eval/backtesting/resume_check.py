@@ -46,7 +46,9 @@ def recognise(state: RunState, owner: Progress) -> str:
     if folder is None or "description" not in stored:
         stored["environment"] = state.environment
         return ""
-    setting = identity.change_from(stored["description"])
+    # A DeepAR preset with drift does not list it, and on returns the preset has none unless it is told to.
+    implied = {"drift": "True"} if owner.job.is_return else {}
+    setting = identity.change_from(implied | stored["description"])
     # Another version of a library may give its objects other attributes.
     elsewhere = _is_elsewhere(state, owner, folder)
     restated = not elsewhere and stored.get("state", identity.state) != identity.state

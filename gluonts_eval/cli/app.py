@@ -4,9 +4,11 @@ import io
 import sys
 import warnings
 from concurrent.futures import BrokenExecutor
+from typing import Annotated
 
 import typer
 
+from gluonts_eval import __version__
 from gluonts_eval.cli import backtest, forecast, monitor, report
 from gluonts_eval.cli.conclusion import BAD_INPUT, MODEL_FAILED, STALE_DATA
 from gluonts_eval.cli.options import as_flag
@@ -26,6 +28,21 @@ app.command("backtest")(backtest.backtest_command)
 app.command("report")(report.report_command)
 app.command("forecast")(forecast.forecast_command)
 app.command("monitor")(monitor.monitor_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"gluonts-eval {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ from gluonts_eval.readers.prices.returns import log_returns
 from gluonts_eval.store.manifest import Manifest
 from gluonts_eval.store.runs import write_manifest
 
-SAMPLES = 500
+SAMPLES, FORECASTS_FOR_WORKERS = 500, 1000
 
 Out = Annotated[Path, Option(help="Folder for the run and its report. The same command resumes or extends it.")]
 WindowCount = Annotated[
@@ -58,7 +58,7 @@ def demo_command(
     samples: Samples = None,
     epochs: Epochs = None,
     seed: Seed = None,
-    jobs: options.Jobs = 1,
+    jobs: options.Jobs = None,
 ) -> None:
     """Backtest DeepAR and the baselines on the bundled hourly Bitcoin prices."""
     prices = datasets.btc_hourly()
@@ -100,7 +100,7 @@ def backtest_command(
     epochs: Epochs = None,
     seed: Seed = None,
     seeds: Annotated[int | None, Option(min=1, help="Train each network this many times, as one model.")] = None,
-    jobs: options.Jobs = 1,
+    jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     **_: Any,
 ) -> None:
@@ -121,7 +121,7 @@ def backtest_command(
     _backtest(download, run, judging, jobs, scheduler)
 
 
-def _backtest(download: Download, run: Run, judging: Judging, jobs: int, scheduler: str | None = None) -> None:
+def _backtest(download: Download, run: Run, judging: Judging, jobs: int | None, scheduler: str | None = None) -> None:
     data, is_return, stored = download.data, download.prices is not None, stored_run(run.out)
     given = run.windows._asdict() | run.settings
     if stored:
@@ -142,7 +142,9 @@ def _backtest(download: Download, run: Run, judging: Judging, jobs: int, schedul
     typer.echo(
         f"Backtesting {listing(models)} on {data.shape[1]} series: {windows} windows of {horizon} steps.", err=True
     )
-    with executor_for(jobs, scheduler) as executor:
+    # A short run ends before workers have started, and a user's own model may not survive being sent to one.
+    is_long = windows * data.shape[1] * len(models) >= FORECASTS_FOR_WORKERS
+    with executor_for(jobs, scheduler, is_long and not run.own_models) as executor:
         panel = backtest(models, data, out=run.out, executor=executor, past=download.past, **settings)
         made = Provenance(command=options.command_line(), read_with=download.read_with)
         if judging.weights:

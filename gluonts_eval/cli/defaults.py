@@ -38,7 +38,7 @@ def choose_windows(length: int, series: int, freq: pd.DateOffset, is_return: boo
         return max(RETURNS_TO_LEARN_FROM if is_return else LEVELS_TO_LEARN_FROM, 5 * steps)
 
     cycle = cycle_length(freq)
-    candidates = range(cycle if cycle > 1 else 4, 1, -1)
+    candidates = [steps for steps in range(cycle if cycle > 1 else 4, 1, -1) if cycle % steps == 0 or steps < 24]
     fitting = (steps for steps in candidates if span(steps) <= min(length / 2, length - history(steps)))
     horizon = given.prediction_length or next(fitting, 1)
     if (least := history(horizon) + span(horizon)) > length:

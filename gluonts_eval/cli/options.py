@@ -34,7 +34,7 @@ Files = Annotated[
     list[str], Argument(metavar="FILE...", help="CSV (also .zip, .gz), Parquet, Feather, freqtrade JSON or xlsx.")
 ]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder of a backtest.")]
-Jobs = Annotated[int, Option(min=1, help="Worker processes on this machine.")]
+Jobs = Annotated[int | None, Option(min=1, help="Worker processes. [default: for a long backtest, one a core]")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers share this file system.")
 ]

@@ -46,7 +46,7 @@ def report_command(
         Path | None, Option(help="A .html file, or a folder for report.html. [default: RUN, or TABLE-report beside it]")
     ] = None,
     models: Annotated[str | None, Option(help="Comma-separated. [default: all]")] = None,
-    jobs: options.Jobs = 1,
+    jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     item: Annotated[list[str] | None, _column("item", "series names. Repeatable")] = None,
     time: Annotated[str | None, _column("time", "the times forecast")] = None,
@@ -95,7 +95,8 @@ def report_command(
     judging = judging.checked(panel.models, panel.items, panel.about.is_return)
     commands = [panel.about.provenance.get("command"), options.command_line()]
     panel = panel.described(command="\n".join(filter(None, commands)))
-    with executor_for(jobs, scheduler) as executor:
+    # Scoring already sorts on all cores, so workers add little.
+    with executor_for(jobs, scheduler, pays=False) as executor:
         conclude(panel, page if page.suffix.lower() in (".html", ".htm") else page / "report.html", judging, executor)
 
 

@@ -6,16 +6,26 @@ import signal
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
+import psutil
+
 from gluonts_eval.errors import InputError
+from gluonts_eval.stats.kernel import usable_cores
+
+# A process that has loaded torch, with room for its work.
+BYTES_PER_PROCESS = 1_200_000_000
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @contextmanager
-def executor_for(jobs: int, scheduler: str | None) -> Iterator[Executor | None]:
-    if scheduler and jobs > 1:
+def executor_for(jobs: int | None, scheduler: str | None, pays: bool) -> Iterator[Executor | None]:
+    """Unless told, it starts workers only if that `pays`."""
+    if scheduler and (jobs or 1) > 1:
         raise InputError("--jobs starts workers here, and --scheduler uses a cluster's. Give one of them.")
+    jobs = jobs or (_affordable() if pays else 1)
     if scheduler:
         try:
             from distributed import Client
@@ -32,6 +42,15 @@ def executor_for(jobs: int, scheduler: str | None) -> Iterator[Executor | None]:
             yield pool
     else:
         yield None
+
+
+def _affordable() -> int:
+    """The cores, as far as the memory goes."""
+    free = psutil.virtual_memory().available
+    # In a container, psutil sees the host's memory.
+    with suppress(OSError, ValueError):
+        free = min(free, int(CONTAINER_LIMIT.read_text()))
+    return max(1, min(usable_cores(), free // BYTES_PER_PROCESS - 1))
 
 
 class _Pool(ProcessPoolExecutor):

@@ -221,7 +221,7 @@ def _ignores_batches(metric: Any) -> bool:
     if type(metric) is not DirectMetric or type(metric.aggregate) not in (Mean, Sum):
         return False
     function = getattr(metric.stat, "func", metric.stat)
-    return getattr(function, "__module__", None) in ("gluonts.ev.stats", "gluonts_eval.dropin.ev")
+    return getattr(function, "__module__", None) in ("gluonts.ev.stats", "gluonts_eval.ev")
 
 
 def _axes(axis: Axis, multivariate: bool) -> tuple[int, ...]:

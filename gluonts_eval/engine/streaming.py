@@ -175,7 +175,7 @@ def run_all(
     light = panel.changed(recent={})
     tasks = ((light.take(rows), [(c.measure, c.task(rows), total) for c, total in jobs]) for rows in chunks)
     # Adding in chunk order keeps the result the same for any number of workers.
-    for rows, answers in zip(chunks, _in_order(_measure_chunk, tasks, executor), strict=True):
+    for rows, answers in zip(chunks, in_order(_measure_chunk, tasks, executor), strict=True):
         for (collector, _), answer in zip(jobs, answers, strict=True):
             collector.add(rows, answer)
     return list(as_one([*plans, *total_plans]).finish(*(collector.finish() for collector in collectors)))
@@ -225,7 +225,7 @@ def _measure_chunk(chunk: Panel, jobs: list[tuple[Callable[[Cells], Arrays], Any
     return answers
 
 
-def _in_order(work: Callable[..., R], tasks: Iterable[tuple[Any, ...]], executor: Executor | None) -> Iterator[R]:
+def in_order(work: Callable[..., R], tasks: Iterable[tuple[Any, ...]], executor: Executor | None) -> Iterator[R]:
     if executor is None:
         yield from (work(*task) for task in tasks)
         return

@@ -19,7 +19,7 @@ from gluonts_eval.stats.marginals.samples import SortedSamples
 
 PORTFOLIO = "portfolio"
 COLUMNS = ["model", "holding", "amount", "steps", "level", "var", "var_error", "es", "es_error", "paths"]
-# Two standard errors are to stay within 3% of each figure.
+# Two standard errors are to stay within 3% of each figure for the whole window.
 STANDARD_ERROR, FEWEST_BATCHES, MOST_BATCHES = 0.015, 20, 320
 
 
@@ -75,9 +75,9 @@ class Holdings:
             losses = self._losses(returns)
             figures = tail_figures(np.concatenate(list(losses), axis=-1), self.levels)
             errors = tail_figures(losses, self.levels).std(axis=0, ddof=1) / np.sqrt(len(batches))
-            share = float(np.max(errors / np.where(figures == 0, np.inf, np.abs(figures))))
+            share = float(np.max((errors / np.where(figures == 0, np.inf, np.abs(figures)))[:, -1]))
             if share > STANDARD_ERROR:
-                wanted = min(int(len(batches) * min(1.3 * (share / STANDARD_ERROR) ** 2, 4)), MOST_BATCHES)
+                wanted = min(int(len(batches) * min(1.3 * (share / STANDARD_ERROR) ** 2, 2)), MOST_BATCHES)
         paths, notes = len(batches) * returns.shape[-1], []
         if share > STANDARD_ERROR:
             notes.append(

@@ -11,7 +11,7 @@ from gluonts_eval.panel import Panel
 from gluonts_eval.panel.forecasts import Derived, Forecasts
 from gluonts_eval.present.formats import plural
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.copula import FEWEST_PAST, MOST_PAST, Copula, fit_copula, is_enough, order_by_rank
+from gluonts_eval.stats.copula import FEWEST_PAST, MOST_PAST, Copula, fit_copula, is_enough, order_by_rank, require_few
 
 # With a long past, the dependence is learnt again only once this many more steps are known.
 REFIT_STEPS = 24
@@ -37,7 +37,7 @@ def couple(panel: Panel) -> Panel:
         A panel of the same cases. Forecasts are read and reordered only when a verb needs them.
 
     Raises:
-        InputError: If no model gives samples, or no origin has enough of a past.
+        InputError: If no model gives samples, no origin has enough of a past, or one has over 500 series.
 
     Examples:
         >>> joint = ge.couple(panel)
@@ -50,6 +50,7 @@ def couple(panel: Panel) -> Panel:
     apart = [name for name, form in panel.forms.items() if form.kind == "samples" and not is_joint(panel, name)]
     if not apart:
         return panel
+    require_few(panel.column("origin").value_counts().max())
     panel, steps = with_past(panel), panel.about.steps
     dependence, origins = Dependence(panel), panel.column("origin").array.asi8
     windows = pd.Series(origins).groupby(origins).indices
@@ -125,9 +126,10 @@ class Dependence:
     def __init__(self, panel: Panel) -> None:
         histories = {item: panel.history(item).dropna() for item in panel.items}
         table = pd.DataFrame({item: own.set_axis(own.index.asi8) for item, own in histories.items()}).sort_index()
-        self._times, self._values, self._items = table.index.to_numpy(), table.to_numpy(float), table.columns
+        self._times, self._values = table.index.to_numpy(), table.to_numpy(float)
         self._delay = panel.about.lead_time * panel.freq.n
         self._lags = [] if panel.about.is_return else sorted({1, panel.season, panel.season + 1})
+        self._columns = {item: column for column, item in enumerate(table.columns)}
         self._fits: dict[tuple[int, tuple[str, ...], int], Copula] = {}
 
     def past(self, origin: int, items: tuple[str, ...]) -> Array:
@@ -152,7 +154,7 @@ class Dependence:
         return end - end % REFIT_STEPS if is_long else end
 
     def _before(self, end: int, items: tuple[str, ...]) -> Array:
-        return self._values[max(end - MOST_PAST, 0) : end, self._items.get_indexer(items)]
+        return self._values[max(end - MOST_PAST, 0) : end, [self._columns[item] for item in items]]
 
 
 def _surprises(values: Array, lags: list[int]) -> Array:

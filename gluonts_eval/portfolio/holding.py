@@ -1,28 +1,31 @@
 """A weighted holding of items as one series, and each holding's share of its shortfall."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gluonts_eval.engine.streaming import path_totals
+from gluonts_eval.engine.streaming import in_order, path_totals
 from gluonts_eval.errors import InputError, as_amounts, name_some, option
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, About, Contents, case_table
 from gluonts_eval.panel.closures import as_marks, marked_cells
 from gluonts_eval.panel.forecasts import InMemory, joined, trainings
-from gluonts_eval.panel.subsets import CHUNK_VALUES_PER_MODEL, LEAST_WIDTH
+from gluonts_eval.panel.subsets import CHUNK_VALUES, LEAST_WIDTH
 from gluonts_eval.portfolio.coupling import TOO_LITTLE_PAST, Dependence, coupled_steps, is_joint, with_past
 from gluonts_eval.present.formats import some, whole_in
 from gluonts_eval.stats.arrays import Array
-from gluonts_eval.stats.copula import MOST_SPAN, in_ranks
+from gluonts_eval.stats.copula import MOST_SPAN, in_ranks, require_few
 
 # A larger log return would overflow, and a long and a short holding would then add up to NaN.
 MOST_LOG_RETURN = 200
 # The mean of exp() of a heavy tail is infinite, so a short's shortfall would never settle without a ceiling on paths.
 LARGEST_RISE = np.log(10)
+Shares = Mapping[float, float]
 
 
 class Holding(NamedTuple):
@@ -47,7 +50,7 @@ def as_weights(weights: Mapping[Any, float], items: tuple[str, ...]) -> dict[str
 def simple_returns(log_returns: Array, unit: str, most: float = LARGEST_RISE) -> Array:
     """Log returns add up over time, but only simple returns add up over holdings."""
     whole = whole_in(unit)
-    return whole * np.expm1(np.minimum(log_returns.astype(float) / whole, most))
+    return whole * np.expm1(np.minimum(log_returns / whole, float(most)))
 
 
 def shortfall_parts(gains: Array, shares: Sequence[float]) -> Array:
@@ -57,7 +60,9 @@ def shortfall_parts(gains: Array, shares: Sequence[float]) -> Array:
     """
     size = gains.shape[-1]
     count = min(size, int(max(shares) * (size + 1)) + 1)
-    worst = gains.sum(axis=-2, keepdims=True).argsort(axis=-1)[..., :count]
+    total = gains.sum(axis=-2, keepdims=True)
+    worst = total.argpartition(count - 1)[..., :count]
+    worst = np.take_along_axis(worst, np.take_along_axis(total, worst, axis=-1).argsort(), axis=-1)
     weights = np.clip(np.array(shares)[:, None] * (size + 1) - np.arange(1, count + 1), 0, 1)
     weights[weights[:, 0] == 0, 0] = 1
     parts = np.take_along_axis(gains, worst, axis=-1) @ weights.T / weights.sum(axis=1)
@@ -79,63 +84,118 @@ def require_joint(panel: Panel, weights: Mapping[str, float]) -> None:
 
 
 def holdings_of(
-    panel: Panel, weights: dict[str, float], shares: Mapping[float, float], each_step: bool = True
+    panel: Panel, weights: dict[str, float], shares: Shares, each_step: bool = True, executor: Executor | None = None
 ) -> list[Holding]:
     """The portfolio under each model that gives samples: step by step and, with paths, over the whole horizon."""
     sampled = [name for name, form in panel.forms.items() if form.kind == "samples"]
     if not sampled:
         raise InputError(f"A portfolio needs samples, and no model here gives any. Leave out {option('weights')}.")
-    own = with_past(panel.select(models=sampled, items=weights))
+    own = panel.select(models=sampled, items=weights)
     has_total = own.summable and any(form.paths for form in own.forms.values())
-    views = [own] * (each_step or not has_total) + ([path_totals(own)] if has_total else [])
-    return [hold(view, weights, shares) for view in views]
+    totals = [False] * (each_step or not has_total) + [True] * has_total
+    return hold(own, weights, shares, totals, executor=executor)
 
 
-def hold(panel: Panel, weights: dict[str, float], shares: Mapping[float, float], upper: bool = False) -> Holding:
+def hold(
+    panel: Panel,
+    weights: dict[str, float],
+    shares: Shares,
+    totals: Sequence[bool] = (False,),
+    upper: bool = False,
+    executor: Executor | None = None,
+) -> list[Holding]:
     """The portfolio of a panel of samples. Those that were drawn apart are coupled, each step or sum on its own.
 
+    There is one for each of the `totals`, which say whether it is of the horizon's sum or of the panel as it is.
     `shares` are the tails, by VaR level, whose shortfall at the last sum, or over all single steps, is shared out.
     """
     items, amounts = tuple(weights), np.array(list(weights.values()))
-    panel = with_past(panel.select(items=items))
+    panel = panel.select(items=items)
     apart = [name for name in panel.models if len(items) > 1 and not is_joint(panel, name)]
+    require_few(len(items) if apart else 0)
+    panel = with_past(panel)
     dependence = Dependence(panel) if apart else None
     panel = _whole_windows(panel, items, dependence)
-    about, origins, steps = panel.about, panel.origins, np.array(panel.about.steps)
+    valuation = _Valuation(items, amounts, list(shares.values()), -1 if upper else 1, apart, dependence)
+    light = panel.changed(recent={})
+    blocks = list(in_order(valuation.of_block, ((light.take(rows), totals) for rows in _blocks(panel)), executor))
 
-    # From here on, arrays are (origin, holding, step, ...). A holding whose market is closed does not move.
-    trading = panel.expected.reshape(len(origins), len(items), -1)
-    outcomes = _gains(panel.observed.reshape(*trading.shape, 1), trading, amounts, about, MOST_LOG_RETURN)
-    observed = outcomes.sum(axis=1)[..., 0]
-    lengths = panel.column("length").to_numpy().reshape(len(origins), -1).min(axis=1)
-    observed[~trading.any(axis=1) | (steps > lengths[:, None])] = np.nan
-    judged = np.isfinite(observed) & ((steps == steps[-1]) | (not about.cumulative))
-    sign = -1 if upper else 1
+    holdings = []
+    for number, total in enumerate(totals):
+        view, pieces = path_totals(panel) if total else panel, [block[number] for block in blocks]
+        observed, judged, lengths = valuation.outcomes(view)
+        forecasts, rows = {}, []
+        for name, model in view.forecasts.items():
+            sums, parts = zip(*(piece.pop(name) for piece in pieces), strict=True)
+            for (level, share), own in zip(shares.items(), np.sum(parts, 0) / max(judged.sum(), 1), strict=True):
+                known = own if judged.any() and not model.form.lacks(share) else np.full(len(items), np.nan)
+                columns = {"item": items, "weight": amounts, "es": known, "share": known / (known.sum() or np.nan)}
+                rows.append(pd.DataFrame({"model": name, "level": level, **columns}))
+            # Simple returns do not add up over steps, and steps that were coupled one by one are no path.
+            paths = model.form.paths and name not in apart and not view.about.is_return
+            form = replace(model.form, joint=False, paths=paths, members=1 if name in apart else model.form.members)
+            source = joined([InMemory(own) for own in np.concatenate(sums, axis=1)])
+            forecasts[name] = replace(model, form=form, source=source)
+        contents = Contents(_cases(view, amounts, lengths), observed, forecasts, replace(view.about, recent={}))
+        notes = (_note(weights, view.about),)
+        holdings.append(Holding(Panel(contents), weights, pd.concat(rows, ignore_index=True), notes))
+    return holdings
 
-    forecasts, rows = {}, []
-    for name, model in panel.forecasts.items():
-        sums = np.empty((model.seeds, *observed.shape, model.form.width))
-        parts = np.zeros((len(shares), len(items)))
-        for seed, block, values in _blocks(panel, name, len(items)):
-            if dependence is not None and name in apart:
-                values = _coupled(values, origins.asi8[block], items, about, coupled_steps(model), dependence)
-            gains = _gains(values, trading[block], amounts, about)
-            sums[seed, block] = gains.sum(axis=1)
-            cells = gains.swapaxes(1, 2)[judged[block]]
-            parts += sign * shortfall_parts(sign * cells, list(shares.values())).sum(axis=1)
-        for (level, share), own in zip(shares.items(), parts / (model.seeds * max(judged.sum(), 1)), strict=True):
-            known = own if judged.any() and not model.form.lacks(share) else np.full(len(items), np.nan)
-            columns = {"item": items, "weight": amounts, "es": known, "share": known / (known.sum() or np.nan)}
-            rows.append(pd.DataFrame({"model": name, "level": level, **columns}))
-        # Simple returns do not add up over steps, and steps that were coupled one by one are no path.
-        paths = model.form.paths and name not in apart and not about.is_return
-        forecasts[name] = replace(
-            model,
-            form=replace(model.form, joint=False, paths=paths, members=1 if name in apart else model.form.members),
-            source=joined([InMemory(own) for own in sums]),
-        )
-    contents = Contents(_cases(panel, amounts, lengths), observed, forecasts, replace(about, recent={}))
-    return Holding(Panel(contents), weights, pd.concat(rows, ignore_index=True), (_note(weights, about),))
+
+@dataclass(frozen=True)
+class _Valuation:
+    """For panels that are ordered by origin and then by item. Its arrays are (origin, holding, step, ...)."""
+
+    items: tuple[str, ...]
+    amounts: Array
+    shares: list[float]
+    sign: int
+    apart: list[str]
+    dependence: Dependence | None
+
+    def outcomes(self, panel: Panel) -> tuple[Array, Array, Array]:
+        """The portfolio's gains (origin, step), those whose shortfall is shared out, and each window's length."""
+        steps, trading = np.array(panel.about.steps), self._by_origin(panel.expected)
+        observed = self._gains(panel, self._by_origin(panel.observed[..., None]), MOST_LOG_RETURN).sum(axis=1)[..., 0]
+        lengths = self._by_origin(panel.column("length").to_numpy()).min(axis=1)
+        observed[~trading.any(axis=1) | (steps > lengths[:, None])] = np.nan
+        return observed, np.isfinite(observed) & ((steps == steps[-1]) | (not panel.about.cumulative)), lengths
+
+    def of_block(self, block: Panel, totals: Sequence[bool]) -> list[dict[str, tuple[Array, Array]]]:
+        block = block.in_memory()
+        return [self._of_models(path_totals(block) if total else block) for total in totals]
+
+    def _of_models(self, panel: Panel) -> dict[str, tuple[Array, Array]]:
+        """Each model's draws (seed, origin, step, sample), and the sum of its shortfall's parts (share, holding)."""
+        judged, origins, found = self.outcomes(panel)[1], panel.origins.asi8.tolist(), {}
+
+        @cache
+        def ranks(span: int, samples: int) -> list[Array]:
+            assert self.dependence is not None
+            return [self.dependence.copula(origin, self.items, span).ranks(samples, origin) for origin in origins]
+
+        for name, model in panel.forecasts.items():
+            sums, parts = [], []
+            for source in trainings(model.source):
+                values = source.read()
+                if name in self.apart:
+                    values = _coupled(values, panel.about, coupled_steps(model), ranks)
+                gains = self._gains(panel, self._by_origin(values))
+                sums.append(gains.sum(axis=1))
+                cells = self.sign * gains.swapaxes(1, 2)[judged]
+                parts.append(self.sign * shortfall_parts(cells, self.shares).sum(axis=1))
+            found[name] = np.stack(sums), np.mean(parts, axis=0)
+        return found
+
+    def _by_origin(self, values: Array) -> Array:
+        return values.reshape(-1, len(self.items), *values.shape[1:])
+
+    def _gains(self, panel: Panel, values: Array, most: float = LARGEST_RISE) -> Array:
+        moves = simple_returns(values, panel.about.unit, most) if panel.about.is_return else values.astype(float)
+        moves *= self.amounts.astype(moves.dtype)[:, None, None]
+        # A holding whose market is closed does not move.
+        moves[~self._by_origin(panel.expected)] = 0
+        return moves
 
 
 def _whole_windows(panel: Panel, items: tuple[str, ...], dependence: Dependence | None) -> Panel:
@@ -157,36 +217,24 @@ def _whole_windows(panel: Panel, items: tuple[str, ...], dependence: Dependence 
     return kept.changed(excluded=excluded | reasons)
 
 
-def _blocks(panel: Panel, model: str, holdings: int) -> Iterator[tuple[int, Array, Array]]:
-    """Each training's number, some origins' positions, and their samples (origin, holding, step, sample)."""
-    forecasts, count = panel.forecasts[model], len(panel) // holdings
-    size = holdings * len(panel.about.steps) * max(forecasts.form.width, LEAST_WIDTH)
-    for block in np.array_split(np.arange(count), min(count, 1 + count * size // CHUNK_VALUES_PER_MODEL)):
-        rows = np.arange(block[0] * holdings, (block[-1] + 1) * holdings)
-        for seed, source in enumerate(trainings(forecasts.source)):
-            values = source.take(rows).read()
-            yield seed, block, values.reshape(len(block), holdings, *values.shape[1:])
+def _blocks(panel: Panel) -> list[Array]:
+    """The rows of a few origins at a time."""
+    widths = sum(max(model.form.width, LEAST_WIDTH) * model.seeds for model in panel.forecasts.values())
+    rows = np.arange(len(panel)).reshape(len(panel.origins), -1)
+    count = min(len(rows), 1 + panel.observed.size * widths // CHUNK_VALUES)
+    return [block.ravel() for block in np.array_split(rows, count)]
 
 
-def _coupled(
-    values: Array, origins: Array, items: tuple[str, ...], about: About, done: int | None, dependence: Dependence
-) -> Array:
-    """Each step or sum in the order that joins it. The sum of `done` steps has that order already."""
+def _coupled(values: Array, about: About, done: int | None, ranks: Callable[[int, int], list[Array]]) -> Array:
+    """Each step or sum of `values` (case, step, sample) in the order that joins it. That of `done` steps has it."""
     steps = np.array(about.steps)
     columns = np.flatnonzero((steps != done) | ((steps > 1) & (not about.cumulative)))
     spans = np.minimum(steps[columns], MOST_SPAN) if about.cumulative else np.ones(len(columns), int)
     values = values.copy()
-    for own, origin in zip(values, origins.tolist(), strict=True):
-        for span in np.unique(spans).tolist():
-            ranks = dependence.copula(origin, items, span).ranks(own.shape[-1], origin)
-            chosen = columns[spans == span]
-            own[:, chosen] = in_ranks(own[:, chosen], ranks[:, None])
+    for span in np.unique(spans).tolist():
+        chosen = columns[spans == span]
+        values[:, chosen] = in_ranks(values[:, chosen], np.concatenate(ranks(span, values.shape[-1])))
     return values
-
-
-def _gains(values: Array, trading: Array, amounts: Array, about: About, most: float = LARGEST_RISE) -> Array:
-    moves = simple_returns(values, about.unit, most) if about.is_return else values.astype(float)
-    return np.where(trading[..., None], moves * amounts[:, None, None], 0)
 
 
 def _cases(panel: Panel, amounts: Array, lengths: Array) -> pd.DataFrame:

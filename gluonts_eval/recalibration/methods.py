@@ -119,19 +119,23 @@ class Repair:
     def apply(self, values: Array, scale: Array, is_open: Array, parameters: Array) -> Array:
         """Repaired values, from `parameters` (case, column, size)."""
         if not self.repairs_sum:
-            return self._each_step(values, scale, parameters).astype(values.dtype)
+            return self._each_step(values, scale, parameters).astype(values.dtype, copy=False)
         steps = self._each_step(values, scale, parameters[:, :-1])
         total = self._each_step(_open_sum(values, is_open), scale, parameters[:, -1:])
-        return _with_total(steps, total, is_open).astype(values.dtype)
+        return _with_total(steps, total, is_open).astype(values.dtype, copy=False)
 
     def _each_step(self, values: Array, scale: Array, parameters: Array) -> Array:
+        if self.method == "temperature" and self.form.kind == "samples":
+            middle = [(self.form.width - 1) // 2, self.form.width // 2]
+            centre = np.sort(values)[..., middle].mean(axis=-1, keepdims=True)
+            return centre + parameters.astype(values.dtype) * (values - centre)
         forecast = self.form.marginals(np.zeros(values.shape[:2]), values)
         normal = NormalScores(forecast, self.form, scale, self.edge)
         if self.conformal:
             return normal.read(parameters)
         if self.method == "temperature":
             centre = forecast.median[..., None]
-            return centre + parameters * ((values if self.form.kind == "samples" else normal.values) - centre)
+            return centre + parameters * (normal.values - centre)
         # Beyond the outermost knots the map continues straight.
         position = (ndtri(own_levels(self.form)) - ISOTONIC_KNOTS[0]) / (ISOTONIC_KNOTS[1] - ISOTONIC_KNOTS[0])
         knot = np.clip(np.floor(position).astype(int), 0, len(ISOTONIC_KNOTS) - 2)
@@ -195,19 +199,19 @@ def _with_total(paths: Array, total: Array, is_open: Array) -> Array:
     own mean are rescaled until the steps' 90% intervals are as wide as they were. Widths are matched and not
     variances, which a few extreme draws would decide.
     """
-    count = np.maximum(is_open.sum(axis=1), 1)
+    count = np.maximum(is_open.sum(axis=1), 1).astype(paths.dtype)
 
     def squared_width(values: Array) -> Array:
         ordered, inset = np.sort(values), values.shape[-1] // 20
         widths = ordered[..., -1 - inset] - ordered[..., inset]
-        return ((widths * is_open).sum(axis=1) / count) ** 2
+        return ((widths * is_open).sum(axis=1, dtype=float) / count) ** 2
 
     level = total / count[:, None, None]
     swings = paths - _open_sum(paths, is_open) / count[:, None, None]
     offsets, floor = swings.mean(axis=2, keepdims=True), squared_width(level)
     wanted, given = squared_width(paths) - floor, squared_width(level + swings) - floor
     factor = np.sqrt(np.clip(np.divide(wanted, given, out=np.ones(len(given)), where=given > 0), 0, 4))
-    repaired = level + offsets + factor[:, None, None] * (swings - offsets)
+    repaired = level + offsets + factor.astype(paths.dtype)[:, None, None] * (swings - offsets)
     repaired[~is_open] = paths[~is_open]
     return repaired
 

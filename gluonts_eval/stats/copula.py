@@ -10,7 +10,7 @@ from scipy.special import gammaln, stdtrit
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array, as_floats
 
-FEWEST_PAST, MOST_PAST = 20, 720
+FEWEST_PAST, MOST_PAST, MOST_ASSETS = 20, 720, 500
 # The last is as good as normal: large moves then come together no more often than the correlation implies.
 FREEDOMS = np.array([3, 4, 6, 10, 20, 200])
 # One asset may follow another with a delay, so sums are coupled by past sums, as long as enough of those fit.
@@ -45,7 +45,8 @@ def couple_paths(paths: ArrayLike, past: ArrayLike, *, seed: int = 0) -> Array:
         The same paths in another order, so that sample i of every asset belongs to one draw.
 
     Raises:
-        InputError: If the shapes do not agree, a path holds NaN, or two assets share fewer than 20 past returns.
+        InputError: If the shapes do not agree, a path holds NaN, two assets share fewer than 20 past returns,
+            or there are over 500 assets.
 
     Examples:
         >>> rng = np.random.default_rng(0)
@@ -66,7 +67,16 @@ def couple_paths(paths: ArrayLike, past: ArrayLike, *, seed: int = 0) -> Array:
     return values[np.arange(len(values))[:, None], order]
 
 
+def require_few(assets: int) -> None:
+    if assets > MOST_ASSETS:
+        raise InputError(
+            f"{assets:,} series are too many to join: the last {MOST_PAST} steps show how at most {MOST_ASSETS} move "
+            "together. Select those that you hold, or add them up into groups before forecasting."
+        )
+
+
 def latest_copula(past: Array, steps: int) -> Copula:
+    require_few(past.shape[1])
     known = past[np.isfinite(past).any(axis=1)][-MOST_PAST:]
     if past.shape[1] > 1 and not is_enough(known):
         raise InputError(
@@ -82,8 +92,8 @@ def order_by_rank(keys: Array, ranks: Array) -> Array:
 
 
 def in_ranks(values: Array, ranks: Array) -> Array:
-    """The samples (the last axis) in the order in which they have these `ranks`."""
-    return np.take_along_axis(np.sort(values), ranks, axis=-1)
+    """Each asset's samples (asset, ..., sample) in the order in which they have its `ranks` (asset, sample)."""
+    return np.stack([np.sort(own).take(order, axis=-1) for own, order in zip(values, ranks, strict=True)])
 
 
 def is_enough(past: Array) -> bool:

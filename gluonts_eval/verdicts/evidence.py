@@ -132,9 +132,9 @@ class _OnSpan(NamedTuple):
 
 def _on_portfolio(panel: Panel, weights: dict[str, float], options: Options) -> tuple[dict[Span, _OnSpan], Holding]:
     """With the holding over the longest span."""
-    spans = {}
-    for number, holding in enumerate(holdings_of(panel, weights, tail_shares(options.var_levels or VAR_LEVELS))):
-        span = Span(is_total=number > 0, is_portfolio=True)
+    spans, shares = {}, tail_shares(options.var_levels or VAR_LEVELS)
+    for holding in holdings_of(panel, weights, shares, executor=options.executor):
+        span = Span(is_total=holding.panel.about.cumulative != panel.about.cumulative, is_portfolio=True)
         found = run(holding.panel, _plan_span(Scope(holding.panel), span, options), options.executor)
         risk = found.results.risk and with_holding(found.results.risk, holding)
         spans[span] = found._replace(results=found.results._replace(risk=risk))

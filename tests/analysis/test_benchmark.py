@@ -11,7 +11,7 @@ import gluonts_eval as ge
 from benchmarks import papers as study
 from gluonts_eval.panel.combining import as_seeds
 from gluonts_eval.present.charts.critical_difference import tied_runs
-from tests.helpers import close, panel_of
+from tests.helpers import close, gaussian_panel, panel_of
 
 LOSSES = [[1, 2, 3], [2, 2, 1], [4, 1, 8], [0.5, 0.6, 0.4], [3, 2, 2], [10, 9, 30]]
 
@@ -191,3 +191,14 @@ def test_false_alarms_and_power(name):
     ours, bootstrap = study.pair_rates(study.DESIGNS[name], 0, 24)
     assert ours <= 0.075 < bootstrap
     assert study.pair_rates(study.DESIGNS[name], study.GAP, 6)[0] > 0.35
+
+
+def test_several_losses_stand_side_by_side_as_each_does_alone(rng):
+    history = {"history": rng.normal(size=(2, 30))}
+    panels = {name: gaussian_panel(rng, (2, 12, 3), 40, history, a=(0, 1), b=(1, 1)) for name in "xyz"}
+    both = ge.benchmark(panels, baseline="b", loss=["mase", "wql"])
+    for loss in ("mase", "wql"):
+        alone, own = ge.benchmark(panels, baseline="b", loss=loss), both.table[both.table["metric"] == loss]
+        pd.testing.assert_frame_equal(own.drop(columns="metric").reset_index(drop=True), alone.table)
+        pd.testing.assert_frame_equal(both.scores[loss], alone.scores)
+    assert all(name in both.to_latex() for name in ("MASE", "WQL"))

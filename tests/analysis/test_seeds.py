@@ -47,6 +47,7 @@ def test_the_interval_adds_the_variance_between_seeds_as_welch_does(panel):
     assert row["statistic"] == close(row["difference"] / np.sqrt(over_time + between))
 
 
+@pytest.mark.slow
 def test_methods_that_differ_only_by_their_seeds_are_rarely_told_apart():
     assert study.rates(3, 0, 150)[0] <= 0.09 < 0.4 < study.rates(1, 0, 60)[0]
     assert study.rates(3, 1, 30)[0] > 0.5

@@ -57,6 +57,7 @@ def test_the_mean_correlation_is_numpys_and_sampling_noise_does_not_dilute_it(rn
 @pytest.mark.parametrize(
     ("series", "windows", "correlation", "levels"), [(8, 1, 0.7, True), (30, 2, 0.3, False), (5, 3, 0.7, False)]
 )
+@pytest.mark.slow
 def test_false_alarms_and_power_on_short_runs(series, windows, correlation, levels):
     rates = short_runs.study(series, windows, correlation, levels, 20, 200)
     assert max(alarms for alarms, _ in rates.values()) <= 0.1
@@ -68,6 +69,7 @@ def test_assuming_that_series_are_unrelated_fails_on_the_same_runs():
 
 
 @pytest.mark.parametrize("design", uneven.DESIGNS.values(), ids=lambda design: design.__name__)
+@pytest.mark.slow
 def test_a_calibrated_model_rarely_gets_a_fault_on_uneven_panels(design):
     assert uneven.false_faults(design, 30, 15)[0] <= 0.15
 

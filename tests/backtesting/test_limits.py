@@ -134,7 +134,7 @@ def spawn_and_interrupt(*arguments, spawn=multiprocessing.util.spawnv_passfds):
 
 multiprocessing.util.spawnv_passfds = spawn_and_interrupt
 try:
-    with executor_for(2, None) as pool:
+    with executor_for(2, None, True) as pool:
         futures = [pool.submit(time.sleep, 600), *(pool.submit(len, bytes(10**6)) for _ in range(9))]
         futures[-1].cancel()
         os.killpg(0, signal.SIGINT)

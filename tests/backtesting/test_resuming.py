@@ -32,6 +32,7 @@ MODELS = {"garch": ge.models.Garch(4), "ewma": ge.models.Ewma(4)}
         (13, True, [1, 24]),
     ],
 )
+@pytest.mark.slow
 def test_a_killed_run_does_only_what_is_left_and_ends_the_same(moment, network, left, tmp_path, work):
     command = [sys.executable, "-m", "tests.backtesting.crashing", tmp_path, str(moment), *["network"] * network]
     assert subprocess.run(command, cwd=ROOT, timeout=200).returncode == -signal.SIGKILL
@@ -167,6 +168,7 @@ def test_a_folder_in_use_or_holding_something_else_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["threads", "processes"])
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_workers(kind, tmp_path):
     pool = ThreadPoolExecutor(3) if kind == "threads" else ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))
     alone = crashing.backtest(None, True)

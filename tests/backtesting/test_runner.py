@@ -210,7 +210,7 @@ def test_a_multivariate_forecast_gives_joint_items():
         (EWMA, clock([100]), {"prediction_length": 5}, "forecasts 4 steps"),
         (EWMA, clock([100]), {"windows": 0}, "windows must be"),
         (EWMA, clock([100]) * 2, {}, 'Two series are named "s0"'),
-        (EWMA, returns().reset_index(drop=True), {}, "Expected a time"),
+        (EWMA, returns().reset_index(drop=True), {}, "Give a time index"),
         ({"m": Echo(lambda _: np.nan)}, clock([100]), {}, "NaN or infinite forecast for s0 at"),
     ],
 )

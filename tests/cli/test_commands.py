@@ -12,6 +12,7 @@ from gluonts_eval.cli.defaults import Windows, choose_windows
 from tests.helpers import assert_same_forecasts, gaussian_panel, returns
 
 
+@pytest.mark.slow
 def test_from_a_file_to_a_report_and_again_without_torch(command, tmp_path):
     status, said = command(
         "backtest prices.csv --out run --epochs 1 --samples 100 --horizon 3 --windows 25", report=True
@@ -97,7 +98,8 @@ def test_help_names_the_options(command):
         (1876, 3, "D", (7, 156, 8, 39)),
         (365, 1, "D", (7, 23, 8, 12)),
         (130, 1, "D", (1, 30, 1, 0)),
-        (20_000, 500, "min", (24, 21, 29, 0)),
+        (70_000, 1, "15min", (96, 481, 97, 121)),
+        (20_000, 500, "min", (360, 21, 361, 0)),
     ],
 )
 def test_defaults_fit_the_data(length, series, freq, expected):
@@ -157,3 +159,13 @@ def test_six_assets_four_models_a_repair_and_a_portfolio_fit_30_lines(tmp_path):
     command = [sys.executable, "-m", "gluonts_eval", *line.split()]
     done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=True)
     assert done.stdout.count(b"\n") <= 30
+
+
+def test_a_pool_needs_no_new_forecasts(command, tmp_path):
+    assert command("backtest prices.csv --out run --models har,ewma --windows 25 --samples 40 --pool har,ewma")[0] == 0
+    status, text = command("report run --pool har,ewma --baseline pool")
+    assert (status, "pool" in text, ge.load(tmp_path / "run").models) == (0, True, ("har", "ewma"))
+
+
+def test_the_version_is_shown(command):
+    assert command("--version") == (0, f"gluonts-eval {ge.__version__}")

@@ -1,13 +1,16 @@
 import json
 import re
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import gluonts_eval as ge
+from gluonts_eval.cli import workers as cli_workers
 from gluonts_eval.cli.options import command_line, named_amounts
 from tests.helpers import ROOT, returns
 
@@ -116,3 +119,15 @@ def test_advice_on_a_table_can_be_typed(command):
     line = "report table.csv --dayfirst --models ETS,Theta"
     assert "--horizon" in command(line)[1]
     assert "4 windows" in command(f"{line} --horizon 2")[1]
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "pays", "workers"), [(64, True, 4), (3.7, True, 2), (2, True, 0), (64, False, 0)]
+)
+def test_workers_are_as_many_as_the_cores_and_the_memory_allow(gigabytes, pays, workers, monkeypatch):
+    monkeypatch.setattr(cli_workers, "usable_cores", lambda: 4)
+    monkeypatch.setattr(cli_workers.psutil, "virtual_memory", lambda: SimpleNamespace(available=int(gigabytes * 1e9)))
+    monkeypatch.setattr(cli_workers, "CONTAINER_LIMIT", Path("absent"))
+    monkeypatch.setattr(cli_workers, "_pool", nullcontext)
+    with cli_workers.executor_for(None, None, pays) as started:
+        assert (started or 0) == workers

@@ -104,7 +104,7 @@ def test_costly_joint_scores_wait_to_be_asked_for(rng, monkeypatch):
     assert "Left out as slow on a panel of this size: variogram" in " ".join(result.summary)
 
 
-@pytest.mark.parametrize("name", sorted(set(REGISTRY) - {"log_score", "crps"}))
+@pytest.mark.parametrize("name", sorted(set(REGISTRY) - {"log_score", "crps", "bias"}))
 def test_every_metric_is_compared_on_what_score_gives(name, rng):
     panel = gaussian_panel(
         rng, (2, 12, 3), 40, {"joint": True, "history": rng.normal(size=(2, 30))}, a=(0, 1), b=(1, 1)
@@ -162,3 +162,13 @@ def test_a_nan_from_a_users_metric_cannot_improve_a_score(rng):
 def test_bad_metrics_are_refused(metric, message, rng):
     with pytest.raises(ge.InputError, match=message):
         ge.score(gaussian_panel(rng), metrics=metric())
+
+
+def test_bias_is_the_mean_error_and_ranks_nothing(rng):
+    observed, paths = rng.normal(size=(2, 30, 3)), rng.normal(size=(2, 30, 50, 3))
+    panel = panel_of(observed, {"high": paths + 1, "low": paths - 2})
+    scores, error = ge.score(panel, metrics="bias"), paths.mean() - observed.mean()
+    assert scores.table["bias"].tolist() == close([error + 1, error - 2])
+    assert "textbf" not in scores.to_latex("bias")
+    with pytest.raises(ge.InputError, match="cannot rank"):
+        ge.compare(panel, loss="bias")

@@ -171,7 +171,7 @@ def test_training_that_did_not_settle_is_noted(slope, last, said, rng):
 def test_a_falling_training_loss_is_read_in_the_light_of_validation(rng):
     watch, noise = Watch(sized_to_data=True), rng.normal(0, 0.02, 30)
     watch.losses = list(noise - 0.05 * np.arange(30))
-    assert "by design" in watch.notes()[0]
+    assert watch.notes() == []
     watch.scores = watch.losses
     assert "still improving" in watch.notes()[0]
     watch.scores = list(noise)
@@ -179,11 +179,20 @@ def test_a_falling_training_loss_is_read_in_the_light_of_validation(rng):
 
 
 @pytest.mark.parametrize(
-    ("length", "epochs", "expected"), [(300, None, 4), (2500, None, 10), (20_000, None, 30), (300, 2, 2)]
+    ("length", "epochs", "drift", "expected"),
+    [
+        (300, None, True, 4),
+        (2500, None, True, 10),
+        (20_000, None, True, 30),
+        (20_000, None, None, 8),
+        (300, 2, None, 2),
+    ],
 )
-def test_the_presets_train_as_long_as_the_data_deserves(length, epochs, expected):
+def test_the_presets_train_as_long_as_the_data_deserves(length, epochs, drift, expected):
     seen = []
     counter = callbacks.LambdaCallback(on_train_epoch_end=lambda *_: seen.append(1))
-    estimator = tiny_deepar(epochs=epochs, num_batches_per_epoch=1, trainer_kwargs={"callbacks": [counter]})
+    estimator = tiny_deepar(
+        epochs=epochs, drift=drift, num_batches_per_epoch=1, trainer_kwargs={"callbacks": [counter]}
+    )
     fit(estimator, entries(length=length), 0)
     assert len(seen) == expected

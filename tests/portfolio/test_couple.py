@@ -11,7 +11,7 @@ from scipy import stats
 import gluonts_eval as ge
 from gluonts_eval.panel.combining import as_seeds
 from gluonts_eval.stats.copula import fit_copula
-from tests.helpers import close, gaussian_quantiles, panel_of
+from tests.helpers import close, gaussian_panel, gaussian_quantiles, panel_of
 
 EVEN, HEDGED = {"a": 0.5, "b": 0.3, "c": 0.2}, {"a": 1, "b": -1}
 
@@ -189,3 +189,10 @@ def test_what_cannot_be_coupled_is_refused(rng):
     ]:
         with pytest.raises(ge.InputError, match=message):
             work()
+
+
+def test_too_many_series_are_refused(rng):
+    panel = gaussian_panel(rng, (501, 1, 1), 3, {"is_return": True}, m=(0, 1))
+    for join in (ge.couple, lambda own: ge.evaluate(own, weights=dict.fromkeys(own.items, 1))):
+        with pytest.raises(ge.InputError, match="at most 500"):
+            join(panel)

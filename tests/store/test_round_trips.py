@@ -106,6 +106,7 @@ class Learner:
 @settings(max_examples=2)
 @given(st.integers(0, 10**6), st.sampled_from([None, 2]))
 @example(0, 2)
+@pytest.mark.slow
 def test_a_stored_backtest_evaluates_as_the_one_returned(tmp_path_factory, seed, seeds):
     rng, out = np.random.default_rng(seed), tmp_path_factory.mktemp("run")
     target = 0.01 * (np.sqrt(0.2) * rng.normal(size=(2, 500)) + np.sqrt(0.8) * rng.normal(size=500))
