@@ -17,7 +17,7 @@ ON_EVERY_GLUONTS := -m "" tests/test_versions.py tests/dropin tests/models/fast/
 GLUONTS_TESTS := build/gluonts-0.17.0/test
 
 .PHONY: demo test lint test-full test-slow test-gluonts test-versions test-oldest test-gluonts-0.15.1 test-gluonts-0.16.2
-.PHONY: docs notebooks bench
+.PHONY: docs manual notebooks bench
 
 demo: $(VENV)/base.installed
 	$(BIN)/python -m gluonts_eval demo --out runs/demo
@@ -69,10 +69,13 @@ build/gluonts-0.16.2: | $(VENV)/dev.installed
 docs: $(VENV)/docs.installed
 	$(BIN)/python -m mkdocs build --strict
 
+manual: $(VENV)/dev.installed $(VENV)/notebooks.installed
+	$(BIN)/python tools/manual.py $(PAGES)
+
 notebooks: $(VENV)/notebooks.installed
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute --inplace notebooks/*.ipynb
 
-# All of them take about an hour; name some with BENCH="kernel evaluator".
+# All of them take some hours; name some with BENCH="kernel evaluator".
 bench: $(VENV)/dev.installed
 	$(BIN)/python -m benchmarks $(BENCH)
 

@@ -28,8 +28,6 @@ nav:
       - An existing script: tutorial-script.md
       - An experiment: tutorial-experiment.md
       - A crypto desk: tutorial-desk.md
-      - glossary.md
-  - Getting forecasts: [gluonts.md, files.md, panels.md, backtests.md, models.md, training.md, runs.md]
-  - Judging them: [results.md, metrics.md, which-test.md, where-it-fails.md, report.md, papers.md]
-  - Using them: [command.md, recalibration.md, portfolios.md, daily.md, monitoring.md]
-  - Reference: [api.md, reference.md, methods.md, benchmarks.md, architecture.md]
+  - Judging forecasts: [calibration.md, results.md, comparing.md, risk.md, daily.md]
+  - Getting forecasts: [backtests.md, models.md, gluonts.md, panels.md, files.md]
+  - Reference: [command.md, reference.md, methods.md, formats.md, benchmarks.md, architecture.md]

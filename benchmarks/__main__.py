@@ -10,6 +10,9 @@ NAMES = [
     "kernel",
     "evaluator",
     "operations",
+    "commands",
+    "growth",
+    "training",
     "backtests",
     "prediction",
     "out_of_core",
@@ -22,6 +25,7 @@ NAMES = [
     "papers",
     "repairs",
     "monitoring",
+    "preset",
     "market",
 ]
 DOCS = Path(__file__).parent.parent / "docs"

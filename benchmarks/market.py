@@ -66,20 +66,9 @@ def run():
         print("market: skipped, because MARKET_DATA is not set")
         return
     yield "baselines", markdown(list(baselines()))
-    models = {
-        "ewma": ge.models.Ewma(STEPS),
-        "bootstrap": ge.models.Bootstrap(STEPS),
-        "garch": ge.models.Garch(STEPS),
-        "garch-seasonal": ge.models.Garch(STEPS, seasonal=True),
-        "har": ge.models.Har(STEPS),
-        "deepar": ge.models.DeepAR(STEPS),
-        "deepar-long": ge.models.DeepAR(STEPS, context_length=168, hidden_size=64, lags_seq=None, epochs=10),
-    }
+    model = ge.models.DeepAR(STEPS, drift=True, context_length=168, hidden_size=64, lags_seq=None, epochs=10)
     returns = ge.log_returns(ge.read_prices(os.environ["MARKET_DATA"], quiet=True))
-    panel = ge.backtest(
-        models, returns, prediction_length=STEPS, windows=120, stride=24, num_samples=300, progress=False
-    )
-    yield "market", markdown(list(rows(panel, "garch")))
-    raw = panel.select(models="deepar-long")
+    schedule = {"prediction_length": STEPS, "windows": 120, "stride": 24, "num_samples": 300}
+    raw = ge.backtest({"deepar-long": model}, returns, **schedule, progress=False)
     repaired = {method: ge.recalibrate(raw, method=method) for method in ("temperature", "isotonic")}
     yield "market-repair", markdown(list(rows(ge.Panel.combine(raw=raw, **repaired), "raw")))

@@ -1,7 +1,5 @@
 """Single operations, each beside the plainest peer that does part of its work."""
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -42,18 +40,8 @@ def reading(folder, rng):
 
 
 def run():
-    def importing(module):
-        return lambda: subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
-
     rng, design = np.random.default_rng(0), designs.Design(1000, 24)
-    rows = [
-        row(
-            "`import gluonts_eval`",
-            importing("gluonts_eval"),
-            "`import gluonts.evaluation`",
-            importing("gluonts.evaluation"),
-        )
-    ]
+    rows = []
     models = {str(n): rng.standard_normal((1, 1000, 100, 24), np.float32) for n in range(20)}
     panel = designs.panel_of(design, rng.standard_normal((1, 1000, 24)), models)
     rows.append(

@@ -1,4 +1,4 @@
-"""The DeepAR preset beside har and the preset with drift, over three seeds; and `train` beside GluonTS's own."""
+"""The DeepAR preset on returns, beside har and their pool, over three seeds."""
 
 import os
 
@@ -18,32 +18,35 @@ def markets():
     yield "Bundled, daily", ge.datasets.crypto_daily(), 7, 156, 39
 
 
-def figures(panel, model):
-    own = panel.select(models=model)
+def figures(own):
     risk = ge.risk(own.total(), levels=[0.99]).table.iloc[0]
-    coverage = ge.coverage(own.total(), levels=[0.9], by=None).table["coverage"][0]
-    return 1e4 * ge.score(own).table["crps_fair"][0], 100 * coverage, risk["breaches"], risk["expected"]
+    held = [100 * ge.coverage(span, levels=[0.9], by=None).table["coverage"][0] for span in (own, own.total())]
+    return 1e4 * ge.score(own).table["crps_fair"][0], *held, risk["breaches"], risk["expected"]
+
+
+def joined(values, decimals):
+    return ", ".join(f"{value:.{decimals}f}" for value in values)
 
 
 def on_returns():
     for market, prices, steps, windows, refit in markets():
-        freq = "h" if steps == 24 else "D"
-        models = {"har": ge.models.Har(steps), "deepar": ge.models.DeepAR(steps, freq=freq)}
-        models["deepar, drift=True"] = ge.models.DeepAR(steps, freq=freq, drift=True)
-        schedule = {"prediction_length": steps, "windows": windows, "refit_every": refit, "progress": False}
+        models = {"har": ge.models.Har(steps), "deepar": ge.models.DeepAR(steps, freq="h" if steps == 24 else "D")}
+        schedule = {"prediction_length": steps, "windows": windows, "refit_every": refit, "num_samples": 500}
         found = {}
         for seed in SEEDS:
-            panel = ge.pool(ge.backtest(models, ge.log_returns(prices), seed=seed, **schedule), ["har", "deepar"])
+            panel = ge.backtest(models, ge.log_returns(prices), seed=seed, **schedule, progress=False)
+            panel = ge.pool(panel, list(models))
             for name in panel.models:
-                found.setdefault(name, []).append(figures(panel, name))
+                found.setdefault(name, []).append(figures(panel.select(models=name)))
         for name, rows in found.items():
-            crps, coverage, breaches, expected = np.transpose(rows)
+            crps, of_step, of_sum, breaches, expected = np.transpose(rows)
             yield {
                 "Data": market,
                 "Model": name,
-                "Fair CRPS of a step (bps)": ", ".join(f"{each:.2f}" for each in crps),
-                "90% coverage of the sum": ", ".join(f"{each:.1f}" for each in coverage),
-                "99% VaR of the sum: breaches / expected": f"{', '.join(f'{n:.0f}' for n in breaches)} / {expected[0]:.1f}",
+                "Fair CRPS of a step (bps)": joined(crps, 2),
+                "90% coverage of a step": joined(of_step, 1),
+                "Of the sum": joined(of_sum, 1),
+                "99% VaR of the sum: breaches / expected": f"{joined(breaches, 0)} / {expected[0]:.1f}",
             }
 
 

@@ -21,7 +21,7 @@ RESULTS = (
     ge.Evaluation,
     ge.Benchmark,
 )
-# These serve the verbs, and docs/api.md does not list them.
+# These serve the verbs, and docs/reference.md does not list them.
 INTERNAL = {"Panel.chunks", "Panel.take", "Panel.column", "Panel.each_training"}
 INTERNAL |= {"Panel.rows_by", "Panel.changed", "Panel.without", "Panel.fan", "Panel.described"}
 

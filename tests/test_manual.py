@@ -1,46 +1,31 @@
 """The README, the docs and the notebooks: their code runs, and their links lead somewhere."""
 
-import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import gluonts_eval as ge
 from tests.helpers import ROOT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ENVIRONMENT = os.environ | {
-    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-    "NOTEBOOK_EPOCHS": "1",
-}
+from tools.manual import ENVIRONMENT, EXAMPLE, PAGES
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-def commands(page):
-    return [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("gluonts-eval")]
+def wording(text):
+    """Without the figures and the spacing, which may differ from machine to machine."""
+    return re.sub(r"[-+]?[\d.,]*\d|─+", "#", text).split()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_the_code_on_a_page_runs(page, tmp_path):
-    prices = ge.datasets.btc_hourly()["2019-08":"2019-09"].set_axis(["close"], axis=1)
-    for month in ("2019-08", "2019-09"):
-        prices.loc[month].to_csv(tmp_path / f"BTCUSDT-1h-{month}.csv")
-    for name in ("ETH", "load"):
-        prices.to_csv(tmp_path / f"{name}.csv")
-    ge.datasets.example_panel().rename({"good": "naive"}).to_frame().to_csv(
-        tmp_path / "cross_validation.csv", index=False
-    )
-    for command in commands(page):
-        quick = f"{command} --epochs 1" if command.split()[1] in ("backtest", "demo") else command
-        subprocess.run(quick, shell=True, cwd=tmp_path, env=ENVIRONMENT, check=True)
-    subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=tmp_path, check=True)
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda p: p.name)
+def test_the_examples_on_a_page_run_and_print_what_it_shows(page, tmp_path):
+    copy, text = tmp_path / page.name, page.read_text()
+    copy.write_text(re.sub(r"figures/", "", text))
+    subprocess.run([sys.executable, ROOT / "tools" / "manual.py", copy], check=True)
+    assert "```output\n```" not in text
+    # On another processor a network may train to other verdicts.
+    if not re.search("DeepAR|Chronos", "".join(example[1] for example in EXAMPLE.findall(text))):
+        assert wording(copy.read_text()) == wording(re.sub(r"figures/", "", text))
 
 
 @pytest.mark.slow
@@ -51,7 +36,7 @@ def test_a_notebook_runs_and_leaves_no_files(notebook, tmp_path):
 
     stored = nbformat.read(notebook, 4)
     assert all(cell.execution_count for cell in stored.cells if cell.cell_type == "code")
-    NotebookClient(stored, timeout=900).execute(cwd=tmp_path, env=ENVIRONMENT)
+    NotebookClient(stored, timeout=900).execute(cwd=tmp_path, env=ENVIRONMENT | {"NOTEBOOK_EPOCHS": "1"})
     assert list(tmp_path.iterdir()) == []
 
 
@@ -65,7 +50,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_the_api_page_names_everything_public():
-    text = (ROOT / "docs" / "api.md").read_text()
+def test_the_reference_names_everything_public():
+    text = (ROOT / "docs" / "reference.md").read_text()
     names = [name for module in (ge, ge.stats, ge.models, ge.ev, ge.datasets) for name in module.__all__]
     assert [name for name in names if not re.search(rf"`(ge\.)?{name}`", text)] == []

@@ -32,7 +32,7 @@ from gluonts_eval.stats.arrays import INTERVAL_LEVELS, as_levels, central
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Coverage(Result):
-    """The result of `coverage`. docs/results.md describes the columns of its `table`."""
+    """The result of `coverage`. docs/calibration.md describes the columns of its `table`."""
 
     overall: pd.DataFrame
     """The same columns as `table`, pooled over all cells."""

@@ -42,7 +42,7 @@ WIDE_CENTRE = "wide in the centre"
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Pit(Result):
-    """The result of `pit`. docs/results.md describes the columns of its `table`."""
+    """The result of `pit`. docs/calibration.md describes the columns of its `table`."""
 
     histogram: pd.DataFrame
     """Each bin's share and density, and the band in which a calibrated density would lie."""

@@ -37,7 +37,7 @@ TEXTBOOK_FIGURES = ["breaches", "expected", "kupiec_p", "independence_p", "condi
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Risk(Result):
-    """The result of `risk`. docs/results.md describes the columns of its `table`."""
+    """The result of `risk`. docs/risk.md describes the columns of its `table`."""
 
     panel: Panel
     upper: bool

@@ -45,7 +45,7 @@ CRPS_PARTS = ("too_high", "too_low", "spread")
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Scores(Result):
-    """The result of `score`. docs/metrics.md describes the columns of its `table`."""
+    """The result of `score`. docs/comparing.md describes the columns of its `table`."""
 
     metrics: Mapping[str, Metric]
     """The metric behind each column."""

@@ -36,7 +36,7 @@ CLEAR_GAP = 0.18
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Worst(Result):
-    """The result of `worst`. docs/where-it-fails.md describes the columns of its `table`."""
+    """The result of `worst`. docs/results.md describes the columns of its `table`."""
 
     loss: str
     panel: Panel

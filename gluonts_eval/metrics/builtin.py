@@ -148,7 +148,7 @@ class Metric:
         """A built-in metric, with its options.
 
         Args:
-            name: One of those in docs/metrics.md.
+            name: One of those in docs/comparing.md.
             **options: Such as `below=` for "tail", `level=` for "msis" or `levels=` for "wql". With
                 `fair=True`, "mae", "mse", "rmse", "pinball" and "interval" lose the penalty for drawing few samples.
 

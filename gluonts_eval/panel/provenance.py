@@ -1,4 +1,4 @@
-"""The records of how a panel was made. Plain dictionaries, as in the JSON that docs/runs.md describes."""
+"""The records of how a panel was made. Plain dictionaries, as in the JSON that docs/formats.md describes."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict

@@ -1,1 +1,1 @@
-"""What is kept on disk. docs/runs.md describes the formats."""
+"""What is kept on disk. docs/formats.md describes the formats."""

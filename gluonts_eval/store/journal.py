@@ -1,4 +1,4 @@
-"""A run's journal: forecasts that are only ever added to, and the outcomes so far. docs/runs.md has the format."""
+"""A run's journal: forecasts that are only ever added to, and the outcomes so far. docs/formats.md has the format."""
 
 import json
 from collections.abc import Iterable

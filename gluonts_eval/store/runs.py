@@ -1,4 +1,4 @@
-"""The run folder: a JSON manifest and Parquet files. docs/runs.md describes the format."""
+"""The run folder: a JSON manifest and Parquet files. docs/formats.md describes the format."""
 
 import json
 import shutil

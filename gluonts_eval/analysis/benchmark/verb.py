@@ -30,7 +30,7 @@ SCOPES = {"groups": "on data sets like these", "cases": "on these data sets only
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Benchmark(Result):
-    """The result of `benchmark`. docs/papers.md describes the columns of its `table`."""
+    """The result of `benchmark`. docs/comparing.md describes the columns of its `table`."""
 
     loss: str
     baseline: str

@@ -79,7 +79,7 @@ GUARANTEE = (
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Monitor(Result):
-    """The result of `monitor`. docs/monitoring.md describes the columns of its `table`."""
+    """The result of `monitor`. docs/daily.md describes the columns of its `table`."""
 
     history: pd.DataFrame
     """Every alarm that was raised, of which `table` has only each check's latest."""
