@@ -214,7 +214,7 @@ class Panel:
         Examples:
             >>> table = pd.DataFrame({"ds": ["2024-01-02", "2024-01-03"], "y": [4.0, 7.0], "yhat": 5.0})
             >>> Panel.from_frame(table.assign(yhat_lower=3.0, yhat_upper=8.0), interval=0.8)
-            Panel of 1 cases: 1 item, 1 origins from 2024-01-02 to 2024-01-02, 2 steps of D
+            Panel of 1 case: 1 item, 1 origin from 2024-01-02 to 2024-01-02, 2 steps of D
               yhat: 3 quantiles from 0.1 to 0.9
             Columns: time "ds", observed "y". Model yhat: yhat_lower, yhat, yhat_upper.
         """
@@ -772,8 +772,8 @@ class Panel:
         origins, items, steps = self.origins, len(self.items), len(self.about.steps)
         length = "" if is_counted(origins.freq) else f" of {origins.freqstr}"
         lines = [
-            f"Panel of {len(self):,} cases: {items:,} item{'s' if items > 1 else ''}, {len(origins):,} origins from "
-            f"{label(origins[0])} to {label(origins[-1])}, {steps} step{'s' if steps > 1 else ''}{length}"
+            f"Panel of {plural(len(self), 'case')}: {plural(items, 'item')}, {plural(len(origins), 'origin')} from "
+            f"{label(origins[0])} to {label(origins[-1])}, {plural(steps, 'step')}{length}"
             + (", summed" if self.about.cumulative else "")
         ]
         for name, model in self._contents.forecasts.items():

@@ -85,9 +85,8 @@ def _most_accurate(found: Evidence, board: pd.DataFrame, faults: pd.DataFrame) -
 def _safest(use: Use, found: Evidence, leader: str, faults: pd.DataFrame) -> tuple[str, str]:
     """Of the models with the least sign of understating the risk, that with the lowest quantile loss."""
     failures = use.failures(found.verdicts)
-    same_span = verdict_table([answer for answer in found.answers if answer.span == use.main.span])
     faults.insert(2, "has_fault", faults.index.isin(failures["model"][failures["status"] == FAULT]))
-    faults["is_too_narrow"] = faults.index.isin(same_span["model"][understates_risk(same_span)])
+    faults["understates_elsewhere"] = faults.index.isin(found.verdicts["model"][understates_risk(found.verdicts)])
     faults["loss"] = _quantile_losses(use, faults.index)
     model = faults.sort_values(list(faults), kind="stable").index[0]
     if faults["fails"][model]:
