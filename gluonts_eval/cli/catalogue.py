@@ -93,6 +93,8 @@ def metric(text: str) -> Metric:
 
 def _imported(flag: str, name: str) -> Any:
     module, _, attribute = name.partition(":")
+    if flag == "--model" and name in BUILT_IN:
+        raise InputError(f"--model is for a model of your own. Give --models {name}, or in a forecast --use {name}.")
     sys.path.append(str(Path.cwd()))
     try:
         return getattr(importlib.import_module(module), attribute)

@@ -9,7 +9,6 @@ import numpy as np
 
 from gluonts_eval.analysis.monitor.verb import Monitor, monitor, together, watch_portfolio
 from gluonts_eval.checks.tails import VAR_LEVELS, tail_shares
-from gluonts_eval.engine.streaming import path_totals
 from gluonts_eval.errors import InputError
 from gluonts_eval.live.book import Book
 from gluonts_eval.panel import Panel
@@ -17,7 +16,7 @@ from gluonts_eval.panel.building import checked
 from gluonts_eval.panel.combining import chain
 from gluonts_eval.panel.periods import ticks
 from gluonts_eval.panel.pooling import pool
-from gluonts_eval.portfolio.holding import holdings_of
+from gluonts_eval.portfolio.holding import as_weights, holdings_of
 from gluonts_eval.recalibration import recalibrate
 from gluonts_eval.store.journal import BOOK, LIVE, Journal, Plain
 from gluonts_eval.store.journal_panel import NothingScored, open_journal
@@ -116,8 +115,7 @@ def judge(panel: Panel, weights: Mapping[str, float] | None) -> Judged:
     found = None
     if weights:
         with suppress(InputError):
-            held = panel.select(items=weights)
-            found = gather(path_totals(held) if held.summable else held, Options(weights=dict(sorted(weights.items()))))
+            found = gather(panel, Options(weights=as_weights(weights, panel.items)), each_step=False)
     found = found or gather(panel, Options())
     use = uses_of(found.answers)[0]
     return Judged(choose(use, found)[0], use, weights)

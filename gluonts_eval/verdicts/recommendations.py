@@ -85,8 +85,10 @@ def _most_accurate(found: Evidence, board: pd.DataFrame, faults: pd.DataFrame) -
 def _safest(use: Use, found: Evidence, leader: str, faults: pd.DataFrame) -> tuple[str, str]:
     """Of the models with the least sign of understating the risk, that with the lowest quantile loss."""
     failures = use.failures(found.verdicts)
+    # With few breaches the quantile loss favours the smallest VaR, so what the other checks found counts first.
+    others = verdict_table([own for own in found.answers if own.span == use.main.span or not own.span.is_portfolio])
     faults.insert(2, "has_fault", faults.index.isin(failures["model"][failures["status"] == FAULT]))
-    faults["understates_elsewhere"] = faults.index.isin(found.verdicts["model"][understates_risk(found.verdicts)])
+    faults["others"] = understates_risk(others).groupby(others["model"]).sum()
     faults["loss"] = _quantile_losses(use, faults.index)
     model = faults.sort_values(list(faults), kind="stable").index[0]
     if faults["fails"][model]:

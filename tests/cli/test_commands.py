@@ -169,3 +169,9 @@ def test_a_pool_needs_no_new_forecasts(command, tmp_path):
 
 def test_the_version_is_shown(command):
     assert command("--version") == (0, f"gluonts-eval {ge.__version__}")
+
+
+def test_a_built_in_name_given_as_an_own_model_is_pointed_to_its_option(command):
+    command("backtest prices.csv --out run --models ewma --windows 3 --samples 20")
+    status, text = command("forecast run prices.csv --model ewma")
+    assert (status, "--use ewma" in text) == (2, True)

@@ -183,3 +183,13 @@ def test_each_training_is_compared_with_its_own_repair():
     panel = ge.Panel(as_seeds(trainings, {"m": 2}))
     repairs = ge.evaluate(ge.Panel.combine(x=panel.training(0), y=panel.training(1)), recalibrate="temperature").repairs
     assert repairs[["model", "repaired"]].to_numpy().tolist() == [["x", "x (temperature)"], ["y", "y (temperature)"]]
+
+
+def test_a_short_calm_record_does_not_make_a_thin_tailed_model_the_choice_for_risk(tmp_path):
+    data, held = ge.log_returns(ge.datasets.crypto_daily()), {"BTC-USD": 0.6, "ETH-USD": 0.4}
+    models = {"har": ge.models.Har(7), "ewma": ge.models.Ewma(7)}
+    panel = ge.backtest(models, data, prediction_length=7, windows=156, refit_every=39, out=tmp_path, progress=False)
+    result = ge.evaluate(panel, weights=held)
+    losses = result.portfolio.total.risk.table.query("level == 0.99").set_index("model")["quantile_loss"]
+    assert (losses.idxmin(), result.verdict("ewma").fault) == ("ewma", "tails too thin")
+    assert result.recommendation.model == ge.forecast(tmp_path, data, hold=held).standing.model == "har"

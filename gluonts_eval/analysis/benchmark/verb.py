@@ -14,6 +14,7 @@ from gluonts_eval.analysis.benchmark import ratios
 from gluonts_eval.analysis.benchmark.inputs import Tasks, read_tasks
 from gluonts_eval.analysis.benchmark.ratios import Ratios
 from gluonts_eval.analysis.compare.pairs import BETTER, TIE, UNTESTED, in_confidence_set, marks_of
+from gluonts_eval.analysis.compare.verb import compare
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.metrics.loss import AnyLoss
 from gluonts_eval.panel import Panel
@@ -43,7 +44,7 @@ class Benchmark(Result):
     scores: pd.DataFrame
     """The loss of each model (column) on each data set (row), as a mean over seeds; NaN where it was imputed."""
     _seed_sd: pd.DataFrame
-    _set_on: Callable[[str], pd.Series]
+    _outcomes_on: Callable[[str], pd.Series]
 
     def plot(self, ax: MaybeAxes = None, *, top: int = 30) -> Figure:
         """The critical-difference diagram of the `top` models by mean rank, on `ax` if given."""
@@ -90,11 +91,11 @@ class Benchmark(Result):
     def _by_dataset(self) -> Table:
         rows, untested = [], []
         for dataset, losses in self.scores.iterrows():
-            in_set = self._set_on(dataset)[losses.index].where(losses.notna())
-            if in_set[losses.notna()].isna().any():
+            outcomes = self._outcomes_on(dataset).reindex(losses.index, fill_value=UNTESTED).where(losses.notna(), "")
+            if (outcomes == UNTESTED).any():
                 untested.append(dataset)
             cells = map(with_spread, numbers(losses, figure), self._seed_sd.loc[dataset, losses.index])
-            rows.append([Cell(dataset), *with_field(cells, mark=_marks(losses, in_set))])
+            rows.append([Cell(dataset), *with_field(cells, mark=marks_of(losses, outcomes))])
         notes = [f"Ties are untested for {some(untested)}."] if untested else []
         notes += [SEED_SPREAD] if self._seed_sd.notna().any(axis=None) else []
         return Table.of(
@@ -226,7 +227,8 @@ def benchmark(
     summary = (*_summary(table, pairs, tasks, baseline, tested_across, confidence), *evidence[: not tested_across])
     seed_sd = tasks.trainings.groupby(["dataset", "model"]).std().unstack().where(tasks.scores.notna())
     about = tasks.loss, baseline, confidence, clip, tested_across
-    details = pairs, tasks.scores[table["model"]], seed_sd, partial(_set_on, tasks, logs, baseline, adjust, confidence)
+    panels = {} if isinstance(results, pd.DataFrame) else {str(name): panel for name, panel in results.items()}
+    details = pairs, tasks.scores[table["model"]], seed_sd, partial(_outcomes_on, panels, loss or "crps", adjust)
     return Benchmark(table, summary, Style("", 1, tuple(models)), notes, *about, *details, left_out=tasks.notes)
 
 
@@ -275,9 +277,11 @@ def _marks(losses: pd.Series, in_set: pd.Series) -> list[Mark]:
     return marks_of(losses, np.where(in_set.fillna(False), TIE, ""))
 
 
-def _set_on(tasks: Tasks, logs: pd.DataFrame, baseline: str, adjust: str, confidence: float, dataset: str) -> pd.Series:
-    found = ratios.ratio_tests(tasks, logs.loc[[dataset]], baseline, "cases" if tasks.chance else "")
-    return pd.Series(_confidence_set(found, adjust, confidence), logs.columns)
+def _outcomes_on(panels: Mapping[str, Panel], loss: AnyLoss, adjust: Any, dataset: str) -> pd.Series:
+    """Each model's against the best on one data set, as `compare` finds it. A table of scores has none."""
+    if dataset not in panels or len(panels[dataset].models) < 2:
+        return pd.Series(dtype=object)
+    return compare(panels[dataset], loss=loss, adjust=adjust).leaderboard.set_index("model")["outcome"]
 
 
 def _pairs(found: Ratios, scores: pd.DataFrame, order: Array, adjust: str) -> pd.DataFrame:
