@@ -23,7 +23,7 @@ money = "{:,.0f}".format
 
 
 @dataclass(frozen=True)
-class Breaches:
+class RecentBreaches:
     """Of the last 250 windows that do not overlap: the book's, and the backtest's where the book has none."""
 
     level: float
@@ -43,7 +43,7 @@ class Standing:
     """Of its VaR for the holdings, or without holdings of its intervals."""
     finding: str
     alarms: tuple[str, ...]
-    recent: Breaches | None
+    recent: RecentBreaches | None
 
     @classmethod
     def of(
@@ -65,7 +65,7 @@ class Standing:
         return cls(model, favoured, status, finding, tuple(alarms), recent)
 
 
-def _recent_breaches(portfolio: Panel, book: pd.DataFrame, level: float) -> Breaches | None:
+def _recent_breaches(portfolio: Panel, book: pd.DataFrame, level: float) -> RecentBreaches | None:
     [(model, form)], given = portfolio.forms.items(), book.dropna().set_index("origin")["breached"]
     gains, samples = portfolio.observed[:, -1], portfolio.forecasts[model].source.read()[:, -1]
     limits = form.marginals(gains, samples).quantile(np.array([1 - level]))[:, 0]
@@ -78,7 +78,7 @@ def _recent_breaches(portfolio: Panel, book: pd.DataFrame, level: float) -> Brea
     lengths = np.full(len(breached), portfolio.about.steps[-1])
     last = breached[apart(0 * lengths, ticks(breached.index), lengths)].tail(BASEL_WINDOW)
     count, in_book = int(last.sum()), int(last.index.isin(given.index).sum())
-    return Breaches(float(level), len(last), in_book, count, traffic_light(count, len(last), 1 - level))
+    return RecentBreaches(float(level), len(last), in_book, count, traffic_light(count, len(last), 1 - level))
 
 
 def sheet(
