@@ -61,9 +61,9 @@ def recognise(state: RunState, owner: Progress) -> str:
         stored.update({"parts": [], "environment": state.environment})
         return ""
 
-    subject, remedy = f'Model "{name}" in {folder}', "Give the changed model a new name, or use a new folder."
+    subject, remedy = f'Model "{name}" in {folder}', "Give a changed model a new name, or use a new folder."
     if setting and identity.readable:
-        raise InputError(f"{subject} was made with {setting}. {remedy}")
+        raise InputError(f"{subject} was made with {setting}. Pass that setting again to go on with it. {remedy}")
     if workers.is_estimator(owner.model) and not suspect:
         # Each fit that is looked at must be trained again.
         latest = max(state.parts_of, key=lambda fit: max(set(state.parts_of[fit]) & set(parts), default=-1))

@@ -19,6 +19,7 @@ def test_auc_and_brier_match_their_definitions(rng):
     assert list(result.comparison["verdict"]) == ["better", "better"]
 
 
+@pytest.mark.slow
 def test_copies_of_a_series_fool_delong_but_not_direction(rng):
     ours, pooled = [], []
     for _ in range(120):

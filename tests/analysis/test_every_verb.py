@@ -43,6 +43,7 @@ def test_tables_are_flat_and_have_the_promised_columns(verb, by, panel):
 
 @every_verb
 @pytest.mark.parametrize("by", [None, "horizon", "item"])
+@pytest.mark.slow
 def test_results_are_frozen_and_show_names_as_text(verb, by, panel):
     result = verb(panel, by=by)
     assert HOSTILE in repr(result)

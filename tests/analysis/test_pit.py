@@ -13,6 +13,7 @@ from tests.helpers import close, drawn, example, gaussian_panel, gaussian_quanti
 
 
 @example("pit_when")
+@pytest.mark.slow
 def test_bins_match_the_population(inputs, expected):
     outcomes = series(ndtri((np.arange(20_000) + 0.5) / 20_000))
     law = torch.distributions.Normal(torch.full((20_000,), float(inputs["forecast_mean"])), inputs["forecast_sd"])

@@ -84,6 +84,7 @@ def test_one_bad_series_in_twenty_is_named_and_costs_the_pass(rng):
 
 
 @pytest.mark.parametrize("still", [0, 1e-5], ids=["constant", "pegged"])
+@pytest.mark.slow
 def test_flat_series_are_named_and_change_no_verdict(still, rng):
     y, x = 0.01 * rng.standard_t(3, (3, 100, 8)), 0.01 * rng.normal(size=(3, 100, 200, 8))
     y[1:], x[1:] = still * rng.poisson(0.5, (2, 100, 8)), still * rng.poisson(0.5, (2, 100, 200, 8))

@@ -37,6 +37,7 @@ def data():
 
 
 def backtest(frame, out, names=("deepar", "garch", "own", "learner")):
-    models = {"deepar": tiny_deepar(), "garch": ge.models.Garch(4), "own": Own(), "learner": Learner()}
+    # The preset of that version had a drift.
+    models = {"deepar": tiny_deepar(drift=True), "garch": ge.models.Garch(4), "own": Own(), "learner": Learner()}
     chosen = {name: models[name] for name in names}
     return ge.backtest(chosen, frame, prediction_length=4, windows=8, num_samples=10, out=out, progress=False)

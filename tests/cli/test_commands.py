@@ -54,6 +54,7 @@ def test_new_data_extends_a_run_whose_defaults_stay_put(command, tmp_path):
     assert_same_forecasts(ge.load("run").select(end=first.origins[-1]), first)
 
 
+@pytest.mark.slow
 def test_series_that_are_not_prices_with_recalibration_and_workers(command):
     returns(700).to_csv("load.csv")
     status, said = command(

@@ -16,7 +16,7 @@ from tests.helpers import returns
 from tests.live.helpers import DATA, files_of, make_run
 from tests.store import released
 
-pytestmark = pytest.mark.usefixtures("few_paths")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_paths")]
 HOLD = {"a": 1e6, "b": -3e5}
 BACKTEST = "backtest prices.csv --out run --horizon 4 --stride 4 --samples 100 --refit-every 0"
 CRON = "forecast run prices.csv --hold a=1000000,b=-300000 --json today.json"
@@ -245,7 +245,6 @@ def test_only_the_models_that_are_used_are_loaded(command, tmp_path):  # noqa: F
     assert (Path("ran").exists(), "can run code" in command("forecast --help")[1]) == (True, True)
 
 
-@pytest.mark.slow
 def test_the_sheet_of_six_assets_and_four_models_is_at_most_25_lines(desk, capsys):
     values = returns(420, items="abcdef")
     values.iloc[401, 0] = -0.15
@@ -257,7 +256,6 @@ def test_the_sheet_of_six_assets_and_four_models_is_at_most_25_lines(desk, capsy
     assert len(repr(outlook).splitlines()) <= 25
 
 
-@pytest.mark.slow
 def test_a_released_run_goes_on_with_the_released_cron_line(desk):
     shutil.copytree(released.FOLDER, "run")
     entries = files_of(Path("run/journal/forecasts"))
@@ -268,7 +266,6 @@ def test_a_released_run_goes_on_with_the_released_cron_line(desk):
     assert entries.items() <= files_of(Path("run/journal/forecasts")).items()
 
 
-@pytest.mark.slow
 def test_sixty_days_of_imperfect_downloads(desk, monkeypatch):
     rng, values = np.random.default_rng(0), returns(400 + 24 * 60, items="abc")
     values.iloc[400 + 24 * 20 + 5, 0] = -0.25
@@ -317,7 +314,6 @@ def test_the_traffic_light_has_basels_zones():
     assert (lights, traffic_light(0, 1, 0.01)) == (["green", "green", "yellow", "yellow", "red"], "green")
 
 
-@pytest.mark.slow
 def test_a_calibrated_model_with_a_book_raises_a_false_alarm_in_at_most_5_percent_of_years():
     rng, alarms = np.random.default_rng(0), []
     for _ in range(200):

@@ -21,6 +21,7 @@ def spread(values, steps):
 
 
 @pytest.mark.parametrize(("amount", "factor", "unit"), [(5e5, 1, ""), (-5e5, 100, "%")])
+@pytest.mark.slow
 def test_bands_and_money_equal_the_lognormal_formulas(amount, factor, unit, tmp_path):
     data, prices = 5 * DATA, 100 * np.exp(5 * DATA.cumsum())
     make_run(tmp_path, data=factor * data[:300], is_return=True, unit=unit)
@@ -85,6 +86,7 @@ class TooNarrow(ge.models.Ewma):
         return 0.3 * super().paths(*arguments)[0], ""
 
 
+@pytest.mark.slow
 def test_a_repair_widens_the_bands_and_sees_nothing_after_the_origin(tmp_path, few_paths):
     models = {"narrow": TooNarrow(4)}
     make_run(tmp_path, models, windows=40)

@@ -57,6 +57,7 @@ def same(one, other):
 
 
 @pytest.mark.parametrize(("kind", "best"), [("samples", 0), ("quantiles", 1), *(("distribution", n) for n in range(3))])
+@pytest.mark.slow
 def test_the_predictor_has_the_best_epoch_s_weights(kind, best):
     weights, check = [], ge.ValidationScore(WHOLE, [scripted(*(np.arange(3) != best) + 1.0), "crps"], num_samples=5)
     returned = fit([check, recorder(weights)], kind).prediction_net.state_dict()

@@ -38,6 +38,7 @@ def odd_series(kind, rng):
     st.integers(-8, 8),
     st.integers(0, 1000),
 )
+@pytest.mark.slow
 def test_adding_odd_series_barely_moves_the_repair_of_another(method, kind, sound, odd, late, power, seed):
     rng = np.random.default_rng(seed)
     y, x = rng.normal(size=(sound, WINDOWS, STEPS)), rng.normal(0, 0.7, (sound, WINDOWS, SAMPLES, STEPS))

@@ -70,6 +70,7 @@ def test_the_same_numbers_are_written_beside_it(page):
 
 
 @pytest.mark.parametrize("name", ["a;=2+2", "a\t@SUM(1)", 'a;"=2+2', "a\n-2+2", " +2"])
+@pytest.mark.slow
 def test_names_stay_text_however_a_spreadsheet_splits_the_lines(name, rng, tmp_path):
     panel = gaussian_panel(rng, (1, 1, 1), options={"items": [name]}, **{name: (0, 1), "b": (0, 1)})
     ge.report(panel, tmp_path, metrics=ge.Metric(name, lambda f: abs(f.mean)))
@@ -106,6 +107,7 @@ def awkward_panels():
 
 
 @pytest.mark.parametrize("panel", [pytest.param(panel, id=name) for name, panel in awkward_panels()])
+@pytest.mark.slow
 def test_awkward_panels_give_a_small_page_without_nan(panel, tmp_path):
     page = ge.report(panel, tmp_path)
     assert not re.search(r"\b(nan|NaN|inf|None)\b", visible(page))

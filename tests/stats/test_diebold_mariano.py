@@ -112,6 +112,7 @@ def test_missing_rows_are_counted_and_bad_input_is_refused(rng):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_false_alarms_and_power_under_overlap(method, rng, monkeypatch):
     # The package exports a function under the name of this module.
     monkeypatch.setattr(sys.modules[dm.__module__], "BOOTSTRAP_DRAWS", 99)

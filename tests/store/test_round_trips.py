@@ -75,6 +75,7 @@ def check_saving(kind, change, seed, folder):
 @settings(max_examples=6)
 @given(st.sampled_from(KINDS), st.sampled_from(list(DERIVED)), st.integers(0, 10**6))
 @example("paths", "repaired", 0)
+@pytest.mark.slow
 def test_a_saved_panel_evaluates_as_the_one_in_hand(tmp_path_factory, kind, change, seed):
     check_saving(kind, change, seed, tmp_path_factory.mktemp("run"))
 

@@ -103,6 +103,7 @@ def test_importing_loads_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_var_is_not_safe_while_a_level_is_unchecked_and_shortfall_has_its_own_verdict(rng):
     y, x = rng.normal(size=(10, 1500, 1)), rng.standard_normal((10, 1500, 500, 1), np.float32)
 

@@ -47,6 +47,7 @@ def test_faults_that_no_repair_can_be_tried_on_are_not_to_be_relied_on(rng):
 
 
 @pytest.mark.parametrize("method", ["temperature", "conformal"])
+@pytest.mark.slow
 def test_adding_a_repair_changes_no_verdict_on_the_raw_models(method, rng):
     panel = gaussian_panel(rng, options=RETURNS, a=(0, 1), b=(0, 0.7), c=(0.2, 1))
     repaired = ge.recalibrate(panel, method=method)
@@ -185,6 +186,7 @@ def test_each_training_is_compared_with_its_own_repair():
     assert repairs[["model", "repaired"]].to_numpy().tolist() == [["x", "x (temperature)"], ["y", "y (temperature)"]]
 
 
+@pytest.mark.slow
 def test_a_short_calm_record_does_not_make_a_thin_tailed_model_the_choice_for_risk(tmp_path):
     data, held = ge.log_returns(ge.datasets.crypto_daily()), {"BTC-USD": 0.6, "ETH-USD": 0.4}
     models = {"har": ge.models.Har(7), "ewma": ge.models.Ewma(7)}
