@@ -217,7 +217,6 @@ def rare_wins(rng, kind):
 
 @pytest.mark.parametrize("kind", ["pinball", "tail", "interval", "counts", "points"])
 @pytest.mark.parametrize("years", [10, pytest.param(200, marks=pytest.mark.slow)])
-@pytest.mark.slow
 def test_a_better_model_that_wins_only_on_rare_days_raises_no_alarm(kind, years, rng):
     alarms = 0
     for _ in range(years):

@@ -46,7 +46,6 @@ def direct_crps(run, truth):
 
 
 @pytest.mark.parametrize(("days", "models"), [(3, "ewma"), pytest.param(5, "garch,ewma", marks=pytest.mark.slow)])
-@pytest.mark.slow
 def test_days_of_downloads_are_journalled_once_and_scored(days, models, command, monkeypatch):
     monkeypatch.setattr("gluonts_eval.live.outlook.MOST_BATCHES", 1)
     prices, first = 100 * np.exp(returns(400 + 24 * days).cumsum()), 400
