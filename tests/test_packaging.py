@@ -32,4 +32,4 @@ def test_the_wheel_is_whole_and_runs_the_demo_outside_the_checkout(tmp_path):
     ]
     assert "For accuracy, use" in subprocess.check_output(command, cwd=site, text=True)
     page = (tmp_path / "run" / "report.html").read_text("utf-8")
-    assert all(part in page for part in ("What should I do?", "@media print", "Plotly.react", "packed-plotly"))
+    assert all(part in page for part in ("For accuracy, use", "@media print", "Plotly.react", "packed-plotly"))

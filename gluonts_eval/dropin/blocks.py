@@ -100,8 +100,11 @@ class Block:
             means[self._rows_from(first)] = np.nan if own is None else np.transpose(own)
         return means, has_mean
 
-    def quantiles(self, levels: Array) -> Array:
-        """As GluonTS's metrics see them, (level, row, step)."""
+    def quantiles(self, levels: Array, closed_form: bool = False) -> Array:
+        """As GluonTS's metrics see them, (level, row, step).
+
+        A distribution's `closed_form` is faster, and lacks the rounding of GluonTS's levels to float32.
+        """
         if self.form.kind == "samples":
             found = _sample_quantiles(cast(SortedSamples, self.marginals), levels)
         elif self.form.kind == "distribution":
@@ -111,7 +114,7 @@ class Block:
         for rows, read in self._quantile_readers:
             found[:, rows] = [read(level) for level in levels.tolist()]
         for first, forecast in self._own_class.items():
-            if not (self.form.kind == "distribution" and _reads_its_distribution(type(forecast))):
+            if not (closed_form and self.form.kind == "distribution" and _reads_its_distribution(type(forecast))):
                 # Plain torch distributions often lack an inverse CDF.
                 with suppress(NotImplementedError):
                     own = [np.transpose(forecast.quantile(level)) for level in levels.tolist()]
@@ -151,7 +154,7 @@ class Batch:
                 values = self.gather(lambda block: block.means()[0])
             else:
                 level = Quantile.parse(0.5 if name == "median" else name).value
-                values = self.gather(lambda block: block.quantiles(np.array([level]))[0])
+                values = self.gather(lambda block: block.quantiles(np.array([level]), closed_form=True)[0])
             self._answers[name] = self._checked(values, name)
         # A metric may change what it is given.
         return self._answers[name].copy()

@@ -53,6 +53,10 @@ def make_data(seed, freq, kinds, gaps, dimensions=(), positive=False):
     return actuals, forecasts
 
 
+def test_the_reference_is_gluonts_own():
+    assert stock.Evaluator.__module__.startswith("gluonts.")
+
+
 def assert_agree(ours, theirs):
     (our_totals, our_items), (their_totals, their_items) = ours, theirs
     assert list(our_totals)[: len(their_totals)] == list(their_totals)
