@@ -87,7 +87,7 @@ def sheet(
     """`risk` is of all holdings over the window, and `earlier` is the book as it was before this call."""
     model, origin = standing.model, window.cases["origin"].max()
     lines = [*_outcomes(rows_with(book, model=model), rows_with(earlier, model=model)), *standing.alarms]
-    is_intraday = origin.end_time - origin.start_time < pd.Timedelta(hours=23)
+    is_intraday = origin.end_time - origin.start_time < pd.Timedelta(23, "h")
     end = (
         f"until {label(origin + window.horizon)}" if is_intraday else f"through {label(origin + (window.horizon - 1))}"
     )

@@ -13,7 +13,7 @@ FEWEST_REPEATS, LONGEST_HOLIDAY_DAYS = 3, 12
 # A market that never rests, or less than about a day a week, keeps no holidays either.
 LEAST_CLOSED_SHARE = 0.1
 # Currency markets, Sydney and Wellington start their day up to this long before midnight in UTC.
-EARLIEST_OPENING = pd.Timedelta(hours=3)
+EARLIEST_OPENING = pd.Timedelta(3, "h")
 # The calendars of the New York and Frankfurt exchanges, and of the euro's payment system.
 MARKETS = ("XNYS", "XETR", "XECB")
 

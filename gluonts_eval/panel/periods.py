@@ -12,7 +12,7 @@ from gluonts_eval.errors import InputError, option
 from gluonts_eval.present.formats import is_counted
 from gluonts_eval.stats.arrays import Array
 
-DAY = pd.Timedelta(days=1).as_unit("s")  # in nanoseconds, it could not be added to a date past 2262
+DAY = pd.Timedelta(1, "D").as_unit("s")  # in nanoseconds, it could not be added to a date past 2262
 # Times that only count steps are kept as periods of this length, which no real series has.
 COUNTED = "ns"
 MOST_GRID_CELLS = 50_000_000
@@ -196,4 +196,4 @@ def length_name(freq: pd.DateOffset, steps: int) -> str:
 
 def steps_a_year(freq: pd.DateOffset) -> float:
     first = pd.Period("2001-01-01", freq)
-    return 1 if is_counted(freq) else pd.Timedelta(days=365) / ((first + 1).start_time - first.start_time)
+    return 1 if is_counted(freq) else pd.Timedelta(365, "D") / ((first + 1).start_time - first.start_time)

@@ -299,7 +299,7 @@ class CalibratedPredictor(Predictor):
 
 def open_ahead(history: Array, freq: pd.DateOffset, ahead: Array) -> Array:
     """Which steps `ahead` of the history count towards its sum: all but those absent in both of the last two weeks."""
-    week = pd.Timedelta(weeks=1).value / freq.nanos if isinstance(freq, pd.offsets.Tick | pd.offsets.Day) else 0
+    week = pd.Timedelta(7, "D").value / freq.nanos if isinstance(freq, pd.offsets.Tick | pd.offsets.Day) else 0
     seen = ~np.isnan(history)
     if week < 2 or week % 1 or len(history) - seen.argmax() < 2 * week:
         return np.ones(len(ahead), bool)
