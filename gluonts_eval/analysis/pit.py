@@ -121,7 +121,9 @@ def pit(
     return run(panel, plan_pit(Scope(panel, across), bins, by, tolerance), executor)
 
 
-def plan_pit(scope: Scope, bins: int = BINS, by: By = None, tolerance: float = TOLERANCE) -> Plan[Pit]:
+def plan_pit(
+    scope: Scope, bins: int = BINS, by: By = None, tolerance: float = TOLERANCE, alpha: float = ALPHA
+) -> Plan[Pit]:
     require_count("bins", bins, 2)
     as_levels(tolerance, "tolerance")
     if bins > MOST_BINS:
@@ -134,9 +136,7 @@ def plan_pit(scope: Scope, bins: int = BINS, by: By = None, tolerance: float = T
 
     def tabulate(tally: Tally) -> pd.DataFrame:
         figures = stacked(_figures(tally, models, form, edges) for form, models in _alike(panel))
-        return _diagnosed(
-            rows_of(tally, panel.forms, main, shape, (ALPHA, ALPHA / len(shape))), figures, list(tally.groups)
-        )
+        return _diagnosed(rows_of(tally, panel.forms, main, shape, alpha), figures, list(tally.groups))
 
     def finish(tallies: list[Tally], first_steps: Arrays) -> Pit:
         table = tabulate(tallies[0])

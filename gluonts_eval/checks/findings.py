@@ -37,9 +37,13 @@ def rows_of(
     forms: Mapping[str, Form],
     main: Callable[[Form], Sequence[Check]],
     further: Sequence[Check],
-    alphas: tuple[float, float],
+    alpha: float,
 ) -> pd.DataFrame:
-    """The rows of each form's `main` checks, and of the `further` ones. `alphas` are for the two kinds."""
+    """The rows of each form's `main` checks, and of the `further` ones.
+
+    The worst of several checks looks worse than it is, so those of each kind share the risk `alpha`.
+    """
+    alphas = alpha / len(main(next(iter(forms.values())))), alpha / max(len(further), 1)
     own: dict[Check, dict[str, Form]] = {}
     for model, form in forms.items():
         for check in main(form):

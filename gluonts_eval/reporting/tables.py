@@ -20,7 +20,7 @@ from gluonts_eval.verdicts.judging import Answer, confidence_name, place_of
 
 # Over all models. A page with more rows is slow to open.
 MOST_SERIES_ROWS = 6_000
-WIDENED = "A range above 95% is widened for the number of series, steps, levels or checks among which it stood out."
+WIDENED = "A range above 95% is widened for the number of series, steps, levels or other checks that were tried."
 
 
 def _checks(rows: pd.DataFrame) -> dict[str, Any]:

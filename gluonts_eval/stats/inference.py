@@ -74,28 +74,37 @@ def clustered_mean(sums: Array, counts: Array, terms: int) -> Mean:
 class Rate(NamedTuple):
     """The rate of a rare event, with a Clopper-Pearson interval on an effective sample size.
 
-    A run with few events underestimates how they cluster, so the upper end has a size of its own.
+    A run with few events underestimates how they cluster, so the upper end has a size of its own. The lower end is
+    never above that for independent `cells`, which needs no estimate and so no Student's tail.
     """
 
     estimate: Array
     size_for_low: Array
     size_for_high: Array
+    cells: Array
     df: Array
     across_series: Array | bool = False
 
     def interval(self, alpha: float = ALPHA) -> tuple[Array, Array]:
-        rate, n, m, df, _ = self
+        rate, n, m, cells, df, _ = self
         # The size is itself an estimate, so normal tail areas are replaced by Student's.
         tail = ndtr(_t_quantile(df, alpha / 2))
-        low = np.where(rate > 0, betaincinv(rate * n, (1 - rate) * n + 1, tail), 0 * tail)
+        lows = [betaincinv(rate * size, (1 - rate) * size + 1, area) for size, area in ((n, tail), (cells, alpha / 2))]
+        low = np.where(rate > 0, np.minimum(*lows), 0 * tail)
         high = np.where(rate < 1, betaincinv(rate * m + 1, (1 - rate) * m, 1 - tail), 1 + 0 * tail)
         return low, high
 
     def p_value(self, null: Array | float) -> Array:
-        rate, n, m, df, _ = self
-        too_many = np.where(rate > 0, betainc(rate * n, (1 - rate) * n + 1, null), 1)
+        rate, n, m, cells, df, _ = self
+
+        def as_student(area: Array) -> Array:
+            return stdtr(df, ndtri(np.clip(area, 1e-300, 0.5)))
+
+        def too_many(size: Array) -> Array:
+            return np.where(rate > 0, betainc(rate * size, (1 - rate) * size + 1, null), 1)
+
         too_few = np.where(rate < 1, betainc((1 - rate) * m, rate * m + 1, 1 - null), 1)
-        return np.minimum(2 * stdtr(df, ndtri(np.clip(np.minimum(too_many, too_few), 1e-300, 0.5))), 1)
+        return 2 * np.minimum(np.maximum(as_student(too_many(n)), too_many(cells)), as_student(too_few))
 
 
 def clustered_rate(events: Mean, cells: Array, windows: Array, commoner: Mean | None = None) -> Rate:
@@ -104,15 +113,18 @@ def clustered_rate(events: Mean, cells: Array, windows: Array, commoner: Mean | 
     `commoner` is the same kind of event at a milder threshold. It is seen often enough to show the
     clustering that a handful of rare events can hide.
     """
-    size = _effective_size(events, cells, windows)
-    cautious = size if commoner is None else np.minimum(size, _effective_size(commoner, cells, windows))
-    return Rate(np.clip(events.estimate, 0, 1), size, cautious, events.df, events.across_series)
+    size = _effective_size(events, windows)
+    cautious = size if commoner is None else np.minimum(size, _effective_size(commoner, windows))
+    return Rate(
+        np.clip(events.estimate, 0, 1), size, np.minimum(cautious, cells), cells, events.df, events.across_series
+    )
 
 
-def _effective_size(events: Mean, cells: Array, windows: Array) -> Array:
+def _effective_size(events: Mean, windows: Array) -> Array:
     spread = events.estimate * (1 - events.estimate)
     with np.errstate(divide="ignore", invalid="ignore"):
-        size = np.minimum(spread / events.error**2, cells)
+        # SciPy's beta function fails on far larger ones.
+        size = np.minimum(spread / events.error**2, 1e12)
     return np.where((spread > 1e-12) & (events.error > 1e-12), size, windows)
 
 

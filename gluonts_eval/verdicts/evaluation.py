@@ -104,7 +104,7 @@ class Evaluation(Result):
 
     @property
     def pit(self) -> Pit:
-        """As `pit` gives it."""
+        """As `pit` gives it, with the intervals of the verdicts."""
         return self.evidence.results[STEPS].pit
 
     @property

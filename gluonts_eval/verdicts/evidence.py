@@ -32,7 +32,8 @@ from gluonts_eval.panel.periods import cycle_length, ticks
 from gluonts_eval.portfolio.holding import Holding, holdings_of
 from gluonts_eval.present.formats import listing, some
 from gluonts_eval.stats.arrays import INTERVAL_LEVELS, central
-from gluonts_eval.verdicts.judging import Answer, closer_looks, plan_answer, verdict_table
+from gluonts_eval.stats.inference import ALPHA
+from gluonts_eval.verdicts.judging import Answer, plan_answer, verdict_table
 from gluonts_eval.verdicts.questions import QUESTIONS
 
 # The level between these two is only shown. Judging it too would add false alarms, and find little more.
@@ -151,6 +152,8 @@ def _plan_span(scope: Scope, span: Span, options: Options) -> Plan[_OnSpan]:
     panel, levels = scope.panel, sorted(options.var_levels or JUDGED_LEVELS, reverse=True)
     has_risk = panel.about.is_return or options.var_levels is not None
     questions = [question for question in QUESTIONS if has_risk or not question.of_risk]
+    # Returns are judged twice, by step and summed, so the two share the risk of a false alarm.
+    alpha = ALPHA / 2 if panel.about.is_return and panel.about.steps[-1] > 1 else ALPHA
     # Of running sums, only the last is judged for risk, in a pass of its own.
     is_running = panel.about.cumulative and len(panel.about.steps) > 1
     last = Scope(panel.select(horizon=panel.about.steps[-1]), scope.across) if is_running else scope
@@ -171,13 +174,12 @@ def _plan_span(scope: Scope, span: Span, options: Options) -> Plan[_OnSpan]:
             sorted({*INTERVAL_LEVELS, *own_levels}),
             "horizon" if is_running or not panel.about.cumulative else None,
         ),
-        plan_pit(scope),
+        plan_pit(scope, alpha=alpha),
         on_last(plan_risk(last, options.var_levels or VAR_LEVELS)) if has_risk else NOTHING,
         Plan([PerCase(_each_case)], dict),
     ]
-    looks = closer_looks(panel, questions, levels)
     for question in questions:
-        plan = plan_answer(last if question.of_risk else scope, span, question, levels, looks)
+        plan = plan_answer(last if question.of_risk else scope, span, question, levels, alpha)
         plans.append(on_last(plan) if question.of_risk else plan)
     return as_one(plans, lambda found: _OnSpan(Results(*found[:4]), found[4], found[5:]))
 

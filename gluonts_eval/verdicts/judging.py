@@ -19,7 +19,6 @@ from gluonts_eval.panel import Panel
 from gluonts_eval.present.formats import capital, level_name, some
 from gluonts_eval.present.result import stacked
 from gluonts_eval.present.table import Cell
-from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.verdicts.questions import Question
 
 FIGURES = ["check", "estimate", "ci_low", "ci_high", "promised", "tolerance_low", "tolerance_high", "confidence"]
@@ -132,18 +131,7 @@ def place_of(item: str, horizon: int) -> str:
     return f" for {item}" if item else f" at step {horizon}" if horizon else ""
 
 
-def closer_looks(panel: Panel, questions: Sequence[Question], levels: Sequence[float]) -> int:
-    """How many checks a model meets on single series and single steps. Their intervals are widened for that number."""
-    series, steps = len(panel.items) - len(panel.set_aside), len(panel.about.steps)
-    form, count = next(iter(panel.forms.values())), 0
-    for question in questions:
-        main = len(question.main(form, levels))
-        count += (main + len(question.further)) * series * (len(panel.items) > 1)
-        count += main * steps * (question.by_step and steps > 1)
-    return max(count, 1)
-
-
-def plan_answer(scope: Scope, span: Span, question: Question, levels: Sequence[float], looks: int) -> Plan[Answer]:
+def plan_answer(scope: Scope, span: Span, question: Question, levels: Sequence[float], alpha: float) -> Plan[Answer]:
     panel, further = scope.panel, question.further
 
     def main(form: Any) -> Sequence[Check]:
@@ -156,12 +144,12 @@ def plan_answer(scope: Scope, span: Span, question: Question, levels: Sequence[f
 
     def finish(tallies: list[Tally]) -> Answer:
         pooled, *closer = tallies
-        # The worst of several checks looks worse than it is, so each interval is widened for their number.
-        alphas = ALPHA / len(main(panel.forms[panel.models[0]])), ALPHA / max(len(further), 1)
-        tables = [rows_of(pooled, panel.forms, main, further, alphas)]
+        tables = [rows_of(pooled, panel.forms, main, further, alpha)]
+        # The single series and steps share one risk of a false alarm.
+        places = sum(len(tally.groups) for tally in closer) - len(panel.set_aside)
         for tally in closer:
             has_further = "item" in tally.groups and tally.terms.any()
-            tables.append(rows_of(tally, panel.forms, main, further if has_further else (), (ALPHA / looks,) * 2))
+            tables.append(rows_of(tally, panel.forms, main, further if has_further else (), alpha / places))
         rows = stacked(table.assign(item=table.get("item", ""), horizon=table.get("horizon", 0)) for table in tables)
         if question.diagnose:
             rows["likeliest"] = question.diagnose(rows, ["model", "item", "horizon"])

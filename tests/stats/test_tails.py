@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import binomtest, norm
 
 import gluonts_eval as ge
@@ -44,8 +46,17 @@ def test_false_alarms_and_power(rng):
 
 @pytest.mark.parametrize("events", [0, 3, 50])
 def test_the_rate_interval_is_clopper_pearson_for_a_known_size(events):
-    rate = Rate(*np.array([events / 50, 50, 50, np.inf]))
+    rate = Rate(*np.array([events / 50, 50, 50, 50, np.inf]))
     assert np.array(rate.interval()) == close(binomtest(events, 50).proportion_ci())
+
+
+@given(st.integers(1, 199), st.floats(5, 1e5), st.sampled_from([3, 7, 30]), st.sampled_from([0.05, 0.001]))
+def test_a_rate_is_never_surer_than_for_independent_cells_and_its_test_agrees(events, size, df, alpha):
+    rate = Rate(*np.array([events / 200, size, min(size, 200), 200, df]))
+    low, high = rate.interval(alpha)
+    assert low <= binomtest(events, 200).proportion_ci(1 - alpha).low + 1e-9
+    assert rate.p_value(low) == pytest.approx(alpha, rel=1e-3) or low < 1e-12
+    assert rate.p_value(high) == pytest.approx(alpha, rel=1e-3) or high > 1 - 1e-9
 
 
 def test_a_var_given_as_the_size_of_a_loss_is_asked_about():

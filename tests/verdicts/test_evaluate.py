@@ -166,6 +166,17 @@ def test_among_many_series_a_few_that_look_off_by_chance_are_no_finding(rng):
     assert (result.verdict("good").status, set(result.items["fault"])) == ("pass", {""})
 
 
+@pytest.mark.parametrize(("is_return", "risk"), [(False, 0.05), (True, 0.025)])
+def test_each_family_of_checks_shares_one_risk(is_return, risk, rng):
+    result = ge.evaluate(gaussian_panel(rng, (3, 30, 4), options={"is_return": is_return}))
+    rows = result.evidence.answers[0].rows
+    is_pooled = (rows["item"] == "") & (rows["horizon"] == 0)
+    spent = (1 - rows["confidence"]).groupby([is_pooled, rows["is_main"]]).sum()
+    # The shape is not checked at single steps.
+    assert spent.tolist() == pytest.approx([risk * 3 / 7, risk, risk, risk])
+    assert result.pit.table["confidence"][0] == result.verdicts["confidence"][0]
+
+
 def test_a_new_question_is_one_definition(rng, monkeypatch, tmp_path):
     bias = Question("bias", "median", "Is the median biased?", lambda form, levels: [ShareBelow(0.5)], prefix="bias_")
     monkeypatch.setattr("gluonts_eval.verdicts.evidence.QUESTIONS", [*QUESTIONS, bias])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import calibration
+from benchmarks import calibration, uneven
 from benchmarks.designs import Design
 
 
@@ -18,6 +18,12 @@ def test_a_calibrated_forecaster_is_rarely_flagged(design):
 @pytest.mark.parametrize("fault", calibration.KNOWN_FAULTS)
 def test_faults_are_named_rightly(fault):
     assert calibration.named_rightly(fault, 5) == 1
+
+
+@pytest.mark.slow
+def test_one_bad_series_in_twenty_can_be_named_in_thirty_windows():
+    named, blamed = uneven.naming(30, 20)
+    assert (named >= 0.15, blamed) == (True, 0)
 
 
 def test_each_kind_of_fault_is_found():

@@ -32,7 +32,7 @@ def test_a_point_forecast_is_not_safe_for_having_no_intervals(rng):
 
 
 def test_a_repair_is_tried_and_what_it_did_is_said(rng):
-    result = ge.evaluate(gaussian_panel(rng, (3, 120, 4), narrow=(0, 0.6)))
+    result = ge.evaluate(gaussian_panel(rng, (3, 150, 4), narrow=(0, 0.6)))
     [row] = result.repairs.itertuples()
     assert (row.method, row.helped, row.coverage) == ("temperature", True, pytest.approx(0.9, abs=0.02))
     assert 'recalibrate="temperature"' in result.recommendation.next_step
