@@ -37,6 +37,7 @@ class Day:
     holdings: Holdings | None
     prices: pd.DataFrame | None
     repair: str | None
+    in_use: str
     is_live: bool = True
     made: str = ""
     bands: list[pd.DataFrame] = field(default_factory=list)
@@ -112,7 +113,7 @@ class Day:
         if not first.form.paths or first.form.width == 1:
             self.notes.append(f"{name} gives {first.form}, and VaR in money needs sample paths.")
             return
-        table, gains, remarks = holdings.risk(name, sampler, backtested.joint)
+        table, gains, remarks = holdings.risk(name, sampler, backtested.joint, name == self.shown(self.in_use))
         self.risks.append(table)
         self.notes += remarks
         forecast = replace(first, form=Form("samples", len(gains)), source=InMemory(gains[None, None]))

@@ -63,10 +63,11 @@ class Holdings:
         backwards = pd.DataFrame({item: pd.Series(self.window.history[item][::-1]) for item in self.amounts.index})
         return [latest_copula(backwards.to_numpy()[::-1], span) for span in self.spans]
 
-    def risk(self, name: str, sampler: Sampler, joint: bool) -> tuple[pd.DataFrame, Array, list[str]]:
+    def risk(self, name: str, sampler: Sampler, joint: bool, is_in_use: bool) -> tuple[pd.DataFrame, Array, list[str]]:
         """With one batch of all holdings' gain over the window.
 
-        Batches are drawn, repaired and coupled apart, so their scatter gives the error of all three steps.
+        Batches are drawn, repaired and coupled apart, so their scatter gives the error of all three steps. A model that
+        is not in use is only there to compare with, so it gets no more than the fewest.
         """
         batches, wanted = list[Array](), FEWEST_BATCHES
         while len(batches) < wanted:
@@ -76,10 +77,10 @@ class Holdings:
             figures = tail_figures(np.concatenate(list(losses), axis=-1), self.levels)
             errors = tail_figures(losses, self.levels).std(axis=0, ddof=1) / np.sqrt(len(batches))
             share = float(np.max((errors / np.where(figures == 0, np.inf, np.abs(figures)))[:, -1]))
-            if share > STANDARD_ERROR:
+            if is_rough := is_in_use and share > STANDARD_ERROR:
                 wanted = min(int(len(batches) * min(1.3 * (share / STANDARD_ERROR) ** 2, 2)), MOST_BATCHES)
         paths, notes = len(batches) * returns.shape[-1], []
-        if share > STANDARD_ERROR:
+        if is_rough:
             notes.append(
                 f"The tails of {name} are so heavy that {paths:,} paths leave a standard error of {percent(share)}."
             )

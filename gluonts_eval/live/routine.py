@@ -137,8 +137,6 @@ def forecast(
             notes.append(f"There is no forecast for {some(skipped)}, of which the run has no earlier value.")
         holdings = Holdings.of(hold, window, tails, per_unit) if hold else None
         price_table = None if prices is None else _price_table(prices, window)
-        day = Day(folder, latest, journal, window, stored, level, holdings, price_table, recalibrate)
-        failures = day.forecast(chosen, panel)
 
         judged = judge(panel, held)
         in_use = _in_use(
@@ -147,6 +145,8 @@ def forecast(
         if in_use not in names:
             notes.append(f"{in_use} is the model in use, and is left out today.")
             in_use = judged.model
+        day = Day(folder, latest, journal, window, stored, level, holdings, price_table, recalibrate, in_use)
+        failures = day.forecast(chosen, panel)
         journal.head["model"] = day.shown(in_use)
         earlier = Book(journal).table
         day.commit()

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 import gluonts_eval as ge
+from gluonts_eval.live import holdings
 from gluonts_eval.live.holdings import tail_figures
 from tests.live.helpers import DATA, make_run
 
@@ -42,6 +43,14 @@ def test_bands_and_money_equal_the_lognormal_formulas(amount, factor, unit, tmp_
     assert as_json["risk"][0]["var"] == pytest.approx(outlook.risk["var"][0])
     assert (len(as_json["bands"]), as_json["origin"]) == (8, "2024-01-13 22:00")
     assert "expected shortfall" in repr(outlook)
+
+
+def test_only_the_model_in_use_gets_further_paths(tmp_path, few_paths, monkeypatch):
+    for name, value in {"FEWEST_BATCHES": 2, "MOST_BATCHES": 4, "STANDARD_ERROR": 1e-6}.items():
+        monkeypatch.setattr(holdings, name, value)
+    make_run(tmp_path, {"a": ge.models.Ewma(4), "b": ge.models.Ewma(4, 0.9)})
+    paths = ge.forecast(tmp_path, DATA, hold={"a": 1e5}, use="b").risk.groupby("model")["paths"].first()
+    assert paths["b"] == 2 * paths["a"]
 
 
 def test_holdings_that_move_together_add_up_or_hedge(tmp_path, few_paths):
