@@ -1,12 +1,13 @@
 """Telling a model's failure from the machine's, and refusing a run that the machine cannot hold."""
 
 import errno
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from gluonts_eval.errors import InputError, option
 from gluonts_eval.store.files import WriteError
@@ -67,12 +68,13 @@ def require_room(cases: Sequence[int], values: Sequence[int], largest_part: int,
 
 
 def memory_limit() -> float:
-    """The least of the machine's memory, its container's and this process's; infinite where none is known."""
-    limits = [float("inf")]
-    with suppress(AttributeError, ImportError, ValueError):
+    """The least of the machine's memory, its container's and this process's."""
+    limits = [psutil.virtual_memory().total]
+    # Windows has no such limit.
+    with suppress(ImportError):
         import resource
 
-        limits += [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), resource.getrlimit(resource.RLIMIT_AS)[0]]
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     with suppress(OSError, ValueError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limit for limit in limits if limit > 0)

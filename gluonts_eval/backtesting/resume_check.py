@@ -17,7 +17,7 @@ from gluonts_eval.panel.cases import name_case
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.stats.arrays import Array
 from gluonts_eval.stats.marginals import FAMILIES
-from gluonts_eval.store.files import read_bytes, read_table
+from gluonts_eval.store.files import is_sound, read_table
 from gluonts_eval.store.manifest import Part
 from gluonts_eval.store.migrations import ONCE_AS_IT_WAS
 
@@ -94,15 +94,9 @@ def _is_elsewhere(state: RunState, owner: Progress, folder: Path) -> bool:
 def _whole_parts(state: RunState, owner: Progress) -> dict[int, Part]:
     """Those with a receipt, and those that only the manifest still vouches for."""
     assert state.folder is not None
-    parts: dict[int, Part] = dict(owner.parts)
-    for number, part in enumerate(state.entry(owner.job.name)["parts"]):
-        if number not in parts:
-            try:
-                read_bytes(state.folder, part)
-            except InputError:
-                continue
-            parts[number] = part
-    return parts
+    listed = enumerate(state.entry(owner.job.name)["parts"])
+    vouched = {number: part for number, part in listed if number not in owner.parts and is_sound(state.folder, part)}
+    return {**owner.parts, **vouched}
 
 
 def _choose(state: RunState, parts: Mapping[int, Part], suspect: bool, trusted: bool) -> dict[int, bool]:

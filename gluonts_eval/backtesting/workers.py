@@ -16,7 +16,7 @@ import pandas as pd
 from gluonts_eval.backtesting.failures import add_note, is_systemic, unless_systemic
 from gluonts_eval.errors import InputError
 from gluonts_eval.models.fast.batches import BatchRow
-from gluonts_eval.models.prediction import context_length, fields_read, forecast_many
+from gluonts_eval.models.prediction import context_length, fields_read, forecast_many, is_blank
 from gluonts_eval.models.randomness import derive_seed, isolated
 from gluonts_eval.models.saved import load_predictor
 from gluonts_eval.models.training import train_to_cutoff
@@ -125,7 +125,7 @@ def forecast_cases(
         answers = answers or [forecaster.alone(window) for window in windows]
     order = np.array([row for window in windows for row in rows_of[window]])
     form, values = stack_forecasts(job.name, [piece for _, piece in answers], cases.iloc[order], job.horizon)
-    notes = [*notes_of(forecast for forecast, _ in answers), *forecaster.notes]
+    notes = [*notes_of(forecast for forecast, _ in answers), *dict.fromkeys(forecaster.notes)]
     return checked_forecasts(job.name, form, values[np.argsort(order)], cases, notes), batched
 
 
@@ -135,7 +135,7 @@ class _Forecaster:
     def __init__(self, job: Job, predictor: Any, entries: Mapping[str, Entry]) -> None:
         self.job, self.predictor, self.entries = job, predictor, entries
         self.lead, self.context = getattr(predictor, "lead_time", 0), context_length(predictor)
-        self.notes: dict[str, None] = {}
+        self.notes: list[str] = []
 
     def together(self, windows: Sequence[tuple[str, int]]) -> list[tuple[Any, Any]]:
         """Nothing if the batch fails: one at a time then finds the case, or serves a model that takes no more."""
@@ -148,13 +148,13 @@ class _Forecaster:
             return self._ask([window], [self._known(window)])[0]
         except Exception as error:
             known = self._known(window, copy=True)
-            if is_systemic(error) or not self._is_blank(known):
+            if is_systemic(error) or not is_blank(known, self.context):
                 add_note(error, f"It was forecasting {self._name(window)}.")
                 raise
         for target in np.atleast_2d(known["target"]):
             target[-1] = target[np.isfinite(target)][-1]
-        self.notes[f"Where that left it without a forecast, it was given the last observed value of {window[0]}."] = (
-            None
+        self.notes.append(
+            f"Where that left it without a forecast, it was given the last observed value of {window[0]}."
         )
         return self._ask([window], [known])[0]
 
@@ -163,23 +163,20 @@ class _Forecaster:
         entry = self.entries[window[0]]
         return cut(entry, position(entry, window[1]) - self.lead, self.job.horizon + self.lead, copy)
 
-    def _is_blank(self, known: Entry) -> bool:
-        return bool(self.context and np.isnan(known["target"][..., -self.context :]).all())
-
     def _name(self, window: tuple[str, int]) -> str:
         return f"{window[0]} from {label(pd.Period(ordinal=window[1], freq=self.entries[window[0]]['start'].freq))}"
 
     def _ask(self, windows: Sequence[tuple[str, int]], known: Sequence[Entry]) -> list[tuple[Any, Any]]:
         job, answers = self.job, []
-        blank = [self._is_blank(entry) for entry in known]
-        for (name, _), is_blank in zip(windows, blank, strict=True):
-            if is_blank:
-                self.notes[
+        blank = [is_blank(entry, self.context) for entry in known]
+        for (name, _), was_blank in zip(windows, blank, strict=True):
+            if was_blank:
+                self.notes.append(
                     f"In some windows of {name}, its context of {self.context} steps held no observed value."
-                ] = None
+                )
         seeds = [derive_seed(job.seed, job.name, *window) for window in windows]
         forecasts = forecast_many(self.predictor, known, seeds, job.num_samples)
-        for window, forecast, is_blank in zip(windows, forecasts, blank, strict=True):
+        for window, forecast, was_blank in zip(windows, forecasts, blank, strict=True):
             entry, start = self.entries[window[0]], forecast.start_date
             form, values = forecast.reading if type(forecast) is BatchRow else read_forecast(forecast)
             shape = (entry["target"].size // length(entry), job.horizon)
@@ -190,7 +187,7 @@ class _Forecaster:
                 )
             if len(windows) > 1 and forecast.item_id in self.entries and forecast.item_id != window[0]:
                 raise InputError(f'Model "{job.name}" gave its forecasts in another order than it was asked.')
-            if is_blank and not np.isfinite(values).all():
+            if was_blank and not np.isfinite(values).all():
                 raise InputError(f'Model "{job.name}" has a NaN or infinite forecast for {self._name(window)}.')
             answers.append((forecast, (form, values)))
         return answers
@@ -245,13 +242,11 @@ def _store_fit(folder: Path, predictor: Any, record: FitRecord, entry: Entry, jo
     draft = draft_of(folder)
     try:
         write_atomically(draft / FIT_RECORD, b"")
-        try:
+        is_same = False
+        with unless_systemic():
             predictor.serialize(draft)
-            if not np.array_equal(probe(load_predictor(draft)), probe(predictor)):
-                return
-        except Exception as error:
-            if is_systemic(error):
-                raise
+            is_same = np.array_equal(probe(load_predictor(draft)), probe(predictor))
+        if not is_same:
             return
         write_atomically(draft / FIT_RECORD, json.dumps({**record, "files": _checksums(draft)}).encode())
         shutil.rmtree(folder, ignore_errors=True)

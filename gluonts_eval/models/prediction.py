@@ -108,7 +108,7 @@ def forecast_many(predictor: Any, entries: Sequence[Entry], seeds: Sequence[int]
     """
     predictor, context = lean(predictor), context_length(predictor)
     # In a batch, GluonTS lends a window with an empty context the scale of the others, later ones among them.
-    blank = [bool(context and np.isnan(np.asarray(entry["target"])[..., -context:]).all()) for entry in entries]
+    blank = [is_blank(entry, context) for entry in entries]
     rows = range(len(entries))
     batches = [[row for row in rows if not blank[row]], *([row] for row in rows if blank[row])]
     forecasts: dict[int, Any] = {}
@@ -226,6 +226,11 @@ def fields_read(predictor: Any) -> set[str] | None:
 def context_length(predictor: Any) -> int | None:
     """How many recent steps a network takes its scale from; None for other predictors."""
     return getattr(getattr(_network(predictor), "model", None), "context_length", None)
+
+
+def is_blank(entry: Entry, context: int | None) -> bool:
+    """Whether a network's context holds no observed value."""
+    return bool(context and np.isnan(np.asarray(entry["target"])[..., -context:]).all())
 
 
 def as_float32(entry: Entry) -> Entry:
