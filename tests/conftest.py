@@ -1,7 +1,11 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import settings
 
+# Draws are compared digit for digit, and a GPU rounds otherwise.
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -41,6 +41,8 @@ def isolated(threads: int | None = None) -> Iterator[None]:
         # GluonTS 0.17 sets this off at every call of a network, and users can do nothing about it.
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Using a non-tuple sequence")
+        # On a GPU, cuDNN says this of every copied network. These are so small that it costs nothing.
+        warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         if torch := sys.modules.get("torch"):
