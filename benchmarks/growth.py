@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 import gluonts_eval as ge
 from benchmarks import designs
@@ -27,7 +28,7 @@ def panel_of(series, windows, models):
 def stored(panel):
     with tempfile.TemporaryDirectory() as folder:
         panel.save(Path(folder) / "run")
-        ge.load(Path(folder) / "run").in_memory()
+        return ge.load(Path(folder) / "run").in_memory()
 
 
 def reported(panel):
@@ -47,7 +48,8 @@ VERBS = {f"`{verb.__name__}`": verb for verb in (ge.score, ge.coverage, ge.pit, 
     "`compare`": partial(ge.compare, baseline="m0"),
     "`worst`": partial(ge.worst, model="m0"),
     "`pool`": lambda panel: ge.pool(panel, panel.models).in_memory(),
-    "`recalibrate`": lambda panel: ge.recalibrate(panel, method="temperature").in_memory(),
+    # The usual warm-up would take a third of the small panel, and ten times the windows would be 14.5 times the job.
+    "`recalibrate`": lambda panel: ge.recalibrate(panel, method="temperature", warm_up=2).in_memory(),
     "`couple`": lambda panel: ge.couple(panel).in_memory(),
     "`save` and `load`": stored,
     "`evaluate` and `report`": reported,
@@ -58,8 +60,10 @@ VERBS = {f"`{verb.__name__}`": verb for verb in (ge.score, ge.coverage, ge.pit, 
 def cost(verb, panel):
     seconds = fastest({"": partial(verb, panel)}, 2)[""]
     tracemalloc.start()
-    verb(panel)
-    peak = tracemalloc.get_traced_memory()[1]
+    # Arrow has an allocator of its own, which holds what was read until the result is dropped.
+    before, result = pa.total_allocated_bytes(), verb(panel)
+    peak = tracemalloc.get_traced_memory()[1] + pa.total_allocated_bytes() - before
+    del result
     tracemalloc.stop()
     return np.array([seconds, peak])
 

@@ -1,5 +1,7 @@
 """The list of commands, and how an error becomes a message and an exit status."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -50,6 +52,10 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     warnings.filterwarnings("ignore", "Model .* failed and is left out")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    # torch's import makes a million objects that stay, and Python would search them for cycles again and again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     spelling = SPELLING.set(as_flag)
     try:
         app(prog_name="gluonts-eval")

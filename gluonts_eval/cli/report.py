@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from gluonts_eval.cli import options
 from gluonts_eval.cli.conclusion import Judging, conclude
-from gluonts_eval.cli.workers import executor_for
+from gluonts_eval.cli.workers import scoring_executor
 from gluonts_eval.errors import SPELLING, InputError
 from gluonts_eval.panel import Panel
 from gluonts_eval.present.formats import shown_path
@@ -95,8 +95,7 @@ def report_command(
     judging = judging.checked(panel.models, panel.items, panel.about.is_return)
     commands = [panel.about.provenance.get("command"), options.command_line()]
     panel = panel.described(command="\n".join(filter(None, commands)))
-    # Scoring already sorts on all cores, so workers add little.
-    with executor_for(jobs, scheduler, pays=False) as executor:
+    with scoring_executor(jobs, scheduler) as executor:
         conclude(panel, page if page.suffix.lower() in (".html", ".htm") else page / "report.html", judging, executor)
 
 

@@ -5,19 +5,18 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import psutil
 
+from gluonts_eval.backtesting.failures import memory_limit
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.kernel import usable_cores
 
 # A process that has loaded torch, with room for its work.
 BYTES_PER_PROCESS = 1_200_000_000
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @contextmanager
@@ -44,12 +43,15 @@ def executor_for(jobs: int | None, scheduler: str | None, pays: bool) -> Iterato
         yield None
 
 
+def scoring_executor(jobs: int | None, scheduler: str | None) -> AbstractContextManager[Executor | None]:
+    """NumPy frees the interpreter for most of the scoring, so threads share it without a wait for workers to start."""
+    return executor_for(jobs, scheduler, pays=True) if jobs or scheduler else ThreadPoolExecutor(_affordable())
+
+
 def _affordable() -> int:
     """The cores, as far as the memory goes."""
-    free = psutil.virtual_memory().available
     # In a container, psutil sees the host's memory.
-    with suppress(OSError, ValueError):
-        free = min(free, int(CONTAINER_LIMIT.read_text()))
+    free = int(min(psutil.virtual_memory().available, memory_limit()))
     return max(1, min(usable_cores(), free // BYTES_PER_PROCESS - 1))
 
 

@@ -20,15 +20,6 @@ from gluonts_eval.stats.marginals import Marginals, SortedSamples
 BLOCK_VALUES, BLOCK_ROWS = 2**21, 512
 
 
-class _Presorted(SortedSamples):
-    """Samples that are ours and already sorted, so that the kernel need not keep a copy."""
-
-    def order_statistics(self, positions: Array) -> Array:
-        # Laid out position by position, because NumPy is slow along a short last axis.
-        picked = np.moveaxis(self.ensemble.take(positions, axis=-1), -1, 0)
-        return np.moveaxis(picked.astype(np.float64, order="C"), 0, -1)
-
-
 class Block:
     """Forecasts of one form and length, with a row for each dimension. Fill it, `sort` it, read it, then `clear` it."""
 
@@ -84,7 +75,7 @@ class Block:
     def marginals(self) -> Marginals:
         values = self._values[: len(self.rows)]
         if self.form.kind == "samples":
-            return _Presorted(self.observed, values, self.threads, presorted=True)
+            return SortedSamples(self.observed, values, self.threads, presorted=True)
         return self.form.marginals(self.observed, values)
 
     def means(self) -> tuple[Array, Array]:

@@ -68,12 +68,10 @@ class BlockRows:
             self._key = None
 
     def frame(self) -> pd.DataFrame:
-        for block in self._open.values():
-            block.sort()
+        for key in list(self._open):
+            self._hand_over(key)
         while self._sorting:
             self._score_oldest()
-        for block in self._open.values():
-            self._score(block)
         if self._pool:
             self._pool.shutdown()
         table = np.empty((len(self._columns), len(self.ids)))

@@ -91,4 +91,4 @@ def pooled_values(forms: Sequence[Form], pooled: Form, *values: Array) -> Array:
         return np.mean(values, axis=0)
     # The members take turns, so that the first few samples are a fair mixture too.
     each = [own[..., : pooled.width // len(values)] for own in values]
-    return np.stack(each, axis=-1).reshape(*values[0].shape[:2], -1)
+    return np.stack(each, axis=-2).swapaxes(-1, -2).reshape(*values[0].shape[:2], -1)

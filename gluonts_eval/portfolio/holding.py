@@ -50,7 +50,10 @@ def as_weights(weights: Mapping[Any, float], items: tuple[str, ...]) -> dict[str
 def simple_returns(log_returns: Array, unit: str, most: float = LARGEST_RISE) -> Array:
     """Log returns add up over time, but only simple returns add up over holdings."""
     whole = whole_in(unit)
-    return whole * np.expm1(np.minimum(log_returns / whole, float(most)))
+    moves = log_returns / whole
+    np.expm1(np.minimum(moves, float(most), out=moves), out=moves)
+    moves *= whole
+    return moves
 
 
 def shortfall_parts(gains: Array, shares: Sequence[float]) -> Array:

@@ -126,8 +126,7 @@ class Repair:
 
     def _each_step(self, values: Array, scale: Array, parameters: Array) -> Array:
         if self.method == "temperature" and self.form.kind == "samples":
-            middle = [(self.form.width - 1) // 2, self.form.width // 2]
-            centre = np.sort(values)[..., middle].mean(axis=-1, keepdims=True)
+            centre = _median(values)
             return centre + parameters.astype(values.dtype) * (values - centre)
         forecast = self.form.marginals(np.zeros(values.shape[:2]), values)
         normal = NormalScores(forecast, self.form, scale, self.edge)
@@ -150,6 +149,14 @@ class Repair:
         repaired = np.empty(moved.shape)
         np.put_along_axis(repaired, ranked, moved, axis=-1)
         return repaired
+
+
+def _median(values: Array) -> Array:
+    """Along the last axis, which is kept. NumPy's is several times slower, since it partitions at three places."""
+    middle = values.shape[-1] // 2
+    parted = np.partition(values, middle)
+    below = parted[..., : middle + values.shape[-1] % 2].max(axis=-1, keepdims=True)
+    return (below + parted[..., [middle]]) / 2
 
 
 def _count_below(ordered: Array, limit: float) -> Array:

@@ -132,13 +132,14 @@ def fit_copula(past: Array, steps: int = 1) -> Copula:
 
 def _shocks(past: Array, seen: Array) -> Array:
     """Returns over their volatility at the time, which is the forecasts' own business. Zero where missing."""
-    from scipy.signal import lfilter
-
     counts = np.maximum(seen.sum(axis=0), 1)
     moves = np.where(seen, past, 0)
     usual = np.abs(moves).sum(axis=0) / counts
     sizes = np.where(seen, np.abs(moves), usual)
-    volatility = usual + lfilter([0, 1 - VOLATILITY_DECAY], [1, -VOLATILITY_DECAY], sizes - usual, axis=0)
+    # An exponentially weighted mean of the earlier sizes. The past is too short for the weights to overflow.
+    weights = VOLATILITY_DECAY ** -np.arange(len(past))[:, None]
+    weighted = weights * (sizes - usual)
+    volatility = usual + (1 / VOLATILITY_DECAY - 1) * (weighted.cumsum(axis=0) - weighted) / weights
     # The floor keeps the first move after a still spell from outweighing all others.
     shocks = moves / np.maximum(volatility, usual / 4 + 1e-300)
     varies = np.where(seen, past, -np.inf).max(axis=0) > np.where(seen, past, np.inf).min(axis=0)

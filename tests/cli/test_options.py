@@ -127,7 +127,7 @@ def test_advice_on_a_table_can_be_typed(command):
 def test_workers_are_as_many_as_the_cores_and_the_memory_allow(gigabytes, pays, workers, monkeypatch):
     monkeypatch.setattr(cli_workers, "usable_cores", lambda: 4)
     monkeypatch.setattr(cli_workers.psutil, "virtual_memory", lambda: SimpleNamespace(available=int(gigabytes * 1e9)))
-    monkeypatch.setattr(cli_workers, "CONTAINER_LIMIT", Path("absent"))
+    monkeypatch.setattr(cli_workers, "memory_limit", lambda: 10**12)
     monkeypatch.setattr(cli_workers, "_pool", nullcontext)
     with cli_workers.executor_for(None, None, pays) as started:
         assert (started or 0) == workers

@@ -67,7 +67,8 @@ class SortedSamples(Marginals):
         return self.below / (self.size + 1), (self.below + self.ties + 1) / (self.size + 1)
 
     def order_statistics(self, positions: Array) -> Array:
-        return self.ensemble.take(positions, axis=-1).astype(np.float64)
+        # Unlike `take`, this lays them out position by position. NumPy is slow along a short last axis.
+        return self.ensemble[..., positions].astype(np.float64)
 
     def quantile(self, levels: Array) -> Array:
         """At position level * (S + 1), where a calibrated forecast covers exactly its level."""
