@@ -14,6 +14,7 @@ NAMES = [
     "growth",
     "training",
     "backtests",
+    "gpu",
     "prediction",
     "out_of_core",
     "comparison",

@@ -141,8 +141,8 @@ class Outlook(Result):
         widths = widths[prefix + "high"] - widths[prefix + "low"]
         for model in (model for model in self.style.palette if model != self.standing.model):
             said = [risk_in_words(row) for row in rows_with(risk, model=model).itertuples()]
-            ratio = (widths[model] / widths.get(self.standing.model, np.nan)).median()
-            said += [f"bands {ratio:.2f} times as wide"] if np.isfinite(ratio) else []
+            ratios = (widths[model] / widths.get(self.standing.model, np.nan)).dropna()
+            said += [f"bands {ratios.median():.2f} times as wide"] if np.isfinite(ratios.median()) else []
             others.append(f"{model}: {'; '.join(said) or 'it has a forecast too'}.")
         return [*self.headline, "", self.brief().head(), "", *others, *self.notes]
 
