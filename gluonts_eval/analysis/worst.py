@@ -20,7 +20,7 @@ from gluonts_eval.metrics.loss import AnyLoss, Loss, choose_loss
 from gluonts_eval.panel import Panel
 from gluonts_eval.present.chart import figure_from
 from gluonts_eval.present.charts.forecast import fan_chart
-from gluonts_eval.present.formats import Style, capital, labels, listing, percent, plural, shown, some
+from gluonts_eval.present.formats import Style, labels, percent, plural, shown, some
 from gluonts_eval.present.result import Figure, MaybeAxes, Result
 from gluonts_eval.present.table import Table, amounts, numbers
 from gluonts_eval.stats.arrays import Array
@@ -223,5 +223,4 @@ def _summary(table: pd.DataFrame, ranked: pd.DataFrame, models: list[str], group
     if table["share"].notna().all():
         whole = "its loss" if len(models) == 1 else "what it gives away there"
         sentences.append(f"What is listed makes up {percent(table['share'].sum(), 0)} of {whole}.")
-    reasons = [f"{reason} in {count:,}" for reason, count in table["reason"].value_counts().items()]
-    return [*sentences, f"{capital(listing(reasons))}."]
+    return sentences

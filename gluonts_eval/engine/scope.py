@@ -62,7 +62,7 @@ class Scope:
                 how = f"over the windows or, where that is as safe and stronger, {how}"
             return f"Tested {how}. With {plural(windows, 'window')} each, that says little about other dates."
         if "origins" in across:
-            return f"Tested over {windows} windows, so only large gaps can be shown." if windows < LONG_RUN else ""
+            return f"Tested over {windows} windows, so small gaps may go unnoticed." if windows < LONG_RUN else ""
         if panel.windows == 1 and panel.about.provenance.get("one_window"):
             return (
                 "Untested: the table has no origin or cutoff, so each series counts as one window. If it holds several "

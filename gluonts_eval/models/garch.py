@@ -107,7 +107,7 @@ def _fit(entry: Entry, seasonal: bool) -> Fit:
     # arch does not converge on raw returns, whose variance is near 1e-5.
     fit["scale"] = max(float(np.sqrt(np.mean(returns**2))), 1e-150)
     if len(returns) < FEWEST_RETURNS or not returns.any():
-        note = f"GARCH could not be fitted to the short or flat history of {name}; typical parameters stood in."
+        note = f"GARCH could not be fitted while the history of {name} was short or flat; typical parameters stood in."
         return fit | TYPICAL | {"note": note}
     note = f"The GARCH fit for {name} collapsed, far too narrow for its moves; its recent returns stood in."
     collapsed = fit | TYPICAL | {"collapsed": True, "note": note}

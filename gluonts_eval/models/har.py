@@ -92,7 +92,9 @@ class HarPredictor(PathPredictor):
         else:
             # With four degrees of freedom, the mean size is 1.
             shocks = rng.standard_t(TYPICAL_DEGREES, MOST_SHOCKS)
-            note = f"HAR could not be fitted to the short history of {name}; typical weights and shocks stood in."
+            note = (
+                f"HAR could not be fitted while the history of {name} was short; typical weights and shocks stood in."
+            )
         return _simulate(np.abs(past), fit, rng.choice(shocks, shape)) * usual[len(seen) :], note
 
 

@@ -366,8 +366,8 @@ class Panel:
 
     @property
     def left_out(self) -> tuple[str, ...]:
-        """In sentences, the windows that the panel lacks and the series that it sets aside."""
-        notes = [f"{plural(count, 'window')} left out: {why}." for why, count in self.about.excluded.items()]
+        """In sentences, the forecasts that the panel lacks and the series that it sets aside."""
+        notes = [f"{plural(count, 'forecast')} left out: {why}." for why, count in self.about.excluded.items()]
         notes += [
             f"{plural(count, 'step')} of other windows left out: {why}." for why, count in self.about.trimmed.items()
         ]

@@ -14,26 +14,23 @@ from gluonts_eval.present.formats import Style, capital, labels, level_name, per
 from gluonts_eval.present.result import rows_with, stacked
 from gluonts_eval.present.table import Cell, Table, amounts, counts, numbers, with_field
 from gluonts_eval.reporting.views import MOST_LISTED, View
-from gluonts_eval.stats.inference import ALPHA
 from gluonts_eval.verdicts.evaluation import Evaluation
 from gluonts_eval.verdicts.judging import Answer, confidence_name, place_of
 
 # Over all models. A page with more rows is slow to open.
 MOST_SERIES_ROWS = 6_000
-WIDENED = "A range above 95% is widened for the number of series, steps, levels or other checks that were tried."
+WIDENED = "The confidence of a range is above 95% where it is widened for the number of checks that were tried."
 
 
 def _checks(rows: pd.DataFrame) -> dict[str, Any]:
     """The columns from which a reader can tell the status. The rows have the name of their `span`."""
     names = [f"{row.span} {row.check}{place_of(row.item, row.horizon)}".strip() for row in rows.itertuples()]
-    levels = [
-        f"({confidence_name(level)})" if level > 1 - ALPHA else ""
-        for level in rows["confidence"].where(rows["ci_low"].notna())
-    ]
+    known = rows["confidence"].where(rows["ci_low"].notna())
+    levels = ["" if pd.isna(level) else f"({confidence_name(level)})" for level in known]
     return {
         "check": names,
         "estimate": estimate_cells(rows),
-        "95% range": with_field(range_cells(rows), note=levels),
+        "range": with_field(range_cells(rows), note=levels),
         "tolerance": range_cells(rows.assign(ci_low=rows["tolerance_low"], ci_high=rows["tolerance_high"])),
     }
 

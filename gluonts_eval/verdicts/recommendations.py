@@ -121,7 +121,7 @@ def recommend(
     use: Use, model: str, reason: str, found: Evidence, repairs: pd.DataFrame, are_shown: bool
 ) -> Recommendation:
     """For the `model` that was chosen. `are_shown` is whether the `repairs` are models of this evaluation too."""
-    subject = "intervals" if use.name == ACCURACY else use.main.question.name
+    subject = STEPS.label("intervals", found.panel) if use.name == ACCURACY else use.main.question.name
     failures = use.failures(found.verdicts)
     failed = failures[failures["model"] == model]
     alarms = alarms_of(found.monitor.table, use)

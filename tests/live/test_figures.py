@@ -125,6 +125,14 @@ def test_quantiles_are_neither_summed_nor_stretched_to_other_levels(tmp_path):
     assert ge.forecast(tmp_path, DATA, models=models, level=0.99).table["high"].isna().all()
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_model_without_a_total_stands_quietly_beside_the_one_in_use(tmp_path, few_paths):
+    models = {"ewma": ge.models.Ewma(4), "q": Quantiles(4)}
+    make_run(tmp_path, models)
+    outlook = ge.forecast(tmp_path, DATA, models=models, use="ewma")
+    assert sum(str(block).startswith("q: ") for block in outlook.blocks()) == 1
+
+
 def test_uneven_series(tmp_path, few_paths):
     data = DATA.assign(flat=0.0, late=DATA["a"][305:], stopped=DATA["b"][:302], empty=np.nan)
     make_run(tmp_path, data=data[:300].drop(columns=["late", "empty"]))

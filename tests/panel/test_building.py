@@ -69,7 +69,7 @@ def test_an_empty_history_is_named_and_left_out_for_all_models(three):
     actuals[1].iloc[:-4] = np.nan
     panel = ge.Panel.from_gluonts(actuals, {"x": forecasts, "y": forecasts})
     assert panel.items == ("a", "c")
-    assert "1 window left out: no recent observed history to forecast from (b)." in ge.score(panel).summary
+    assert "1 forecast left out: no recent observed history to forecast from (b)." in ge.score(panel).summary
 
 
 @pytest.mark.parametrize("named", [True, False])

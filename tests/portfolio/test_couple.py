@@ -125,7 +125,7 @@ def test_log_returns_become_the_portfolios_exact_return(unit, whole, tail, rng):
     worst = np.argsort(parts.sum(axis=0) * (1 if tail == "lower" else -1))[None, :, :4]
     assert result.contributions["es"].tolist() == close(np.take_along_axis(parts, worst, 2).mean(axis=(1, 2)))
     assert result.contributions["es"].sum() == close(result.table["es"][0])
-    assert "5 windows left out: fewer than 20 earlier steps" in " ".join(result.notes)
+    assert "5 forecasts left out: fewer than 20 earlier steps" in " ".join(result.notes)
 
 
 def test_late_constant_and_missing_assets(rng):
