@@ -10,7 +10,7 @@ import pandas as pd
 from gluonts_eval.errors import require_choice
 from gluonts_eval.live.holdings import overall
 from gluonts_eval.live.sampling import Sampler
-from gluonts_eval.live.sheet import Standing, risk_in_words
+from gluonts_eval.live.sheet import Standing, var_in_words
 from gluonts_eval.panel.forecasts import Forecasts, Form
 from gluonts_eval.present.chart import Chart, figure_from, lines_by_model
 from gluonts_eval.present.formats import figure, label, labels, level_name
@@ -140,7 +140,8 @@ class Outlook(Result):
         )
         widths = widths[prefix + "high"] - widths[prefix + "low"]
         for model in (model for model in self.style.palette if model != self.standing.model):
-            said = [risk_in_words(row) for row in rows_with(risk, model=model).itertuples()]
+            # These rest on fewer paths, which settle a VaR but not the mean of a heavy tail.
+            said = [var_in_words(row) for row in rows_with(risk, model=model).itertuples()]
             ratios = (widths[model] / widths.get(self.standing.model, np.nan)).dropna()
             said += [f"bands {ratios.median():.2f} times as wide"] if np.isfinite(ratios.median()) else []
             others.append(f"{model}: {'; '.join(said) or 'it has a forecast too'}.")

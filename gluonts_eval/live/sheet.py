@@ -13,7 +13,7 @@ from gluonts_eval.live.watching import Judged, judge, track_record
 from gluonts_eval.live.window import NextWindow
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import ticks
-from gluonts_eval.present.formats import aside, capital, label, level_name, plural
+from gluonts_eval.present.formats import aside, label, level_name, plural
 from gluonts_eval.present.result import rows_with
 from gluonts_eval.stats.sequential import apart
 from gluonts_eval.stats.tails import BASEL_WINDOW, traffic_light
@@ -93,7 +93,7 @@ def sheet(
     )
     lines.append(f"The next window runs from {label(origin)} {end}. The model in use is {model}.")
     if len(own := rows_with(risk, model=model)):
-        lines += [f"{capital(risk_in_words(row))}." for row in own[::-1].itertuples()]
+        lines += [f"{var_in_words(row)}, expected shortfall {money(row.es)}." for row in own[::-1].itertuples()]
     lines.append(f"Status: {standing.finding}.")
     if recent := standing.recent:
         others = recent.windows - recent.in_book
@@ -109,8 +109,8 @@ def sheet(
     return tuple(lines)
 
 
-def risk_in_words(row: Any) -> str:
-    return f"{level_name(row.level)} VaR {money(row.var)}, expected shortfall {money(row.es)}"
+def var_in_words(row: Any) -> str:
+    return f"{level_name(row.level)} VaR {money(row.var)}"
 
 
 def _outcomes(book: pd.DataFrame, earlier: pd.DataFrame) -> list[str]:
