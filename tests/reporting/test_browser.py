@@ -216,7 +216,7 @@ def test_tables_sort_and_save_with_names_as_text(tab, result):
 
 def test_a_range_is_saved_as_two_numbers_and_a_forecast_explains_itself(tab, result):
     table = tab.locator("#intervals .table").first
-    table.get_by_role("button", name="range", exact=True).click()
+    table.get_by_role("button", name="range").click()
     sheet, verdicts = saved(tab, table), result.verdicts.query("question.str.startswith('intervals')")
     assert list(sheet["range, from"]) == pytest.approx(sorted(verdicts["ci_low"]))
     assert sorted(sheet["range, to"]) == pytest.approx(sorted(verdicts["ci_high"]))
