@@ -62,7 +62,7 @@ def test_a_pegged_coin_mostly_stays_put_even_after_a_break(rng):
 def test_short_and_constant_series_are_named(rng):
     short, flat = draw(*fitted(rng.normal(0, 0.01, 30))), draw(*fitted(np.zeros(500)))
     assert short.samples.std() == pytest.approx(0.01, rel=0.4)
-    assert "short history of a" in str(short.info)
+    assert "history of a was short" in str(short.info)
     assert not flat.samples.any()
     assert "never moved" in str(flat.info)
 
