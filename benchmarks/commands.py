@@ -16,6 +16,8 @@ from benchmarks import designs
 from benchmarks.tools import ROOT, markdown, release_folder
 
 ROUNDS, HOURS = 3, 17_496
+# Version 0.2.0 takes a column "c" for the close of a single asset.
+NAMES = list("abdefg")
 JUDGING = "--recalibrate temperature --portfolio a=0.6,b=-0.4,d=0.3"
 COMMANDS = {
     "`backtest` with a repair and a portfolio": f"backtest ../prices.csv --out run {JUDGING}",
@@ -31,10 +33,10 @@ def prices():
     """The five real assets and a cross rate; or else the simulated market."""
     if "MARKET_DATA" in os.environ:
         table = ge.read_prices(os.environ["MARKET_DATA"], quiet=True)
-        return table.assign(cross=table.iloc[:, 1] / table.iloc[:, 0]).set_axis(list("abcdef"), axis=1)
+        return table.assign(cross=table.iloc[:, 1] / table.iloc[:, 0]).set_axis(NAMES, axis=1)
     rng = np.random.default_rng(0)
     moves = 0.005 * np.exp(0.4 * designs.autoregression(rng, HOURS, 0.98)) * designs.noise(rng, HOURS, assets=6)
-    return pd.DataFrame(100 * np.exp(moves.T.cumsum(0)), pd.date_range("2022", periods=HOURS, freq="h"), list("abcdef"))
+    return pd.DataFrame(100 * np.exp(moves.T.cumsum(0)), pd.date_range("2022", periods=HOURS, freq="h"), NAMES)
 
 
 def measured(arguments, package, folder):
