@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from gluonts_eval.constants import FEW_STEPS, FEW_TERMS, FEWEST_SERIES, PAST_STEPS
+from gluonts_eval.constants import FEW_STEPS, FEW_TERMS, PAST_STEPS
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError, require_choice
 from gluonts_eval.panel import Panel
@@ -139,9 +139,9 @@ class Grouping:
 
 
 def is_short(panel: Panel) -> bool:
-    """Whether its series can tell more than its windows."""
+    """Whether its windows are too few to show how its series move together."""
     terms = min(cosine_terms(panel.windows, 1), cosine_terms(len(panel.origins), panel.overlap))
-    return terms <= FEW_TERMS and panel.windows / panel.overlap < 8 and len(panel.items) >= FEWEST_SERIES
+    return terms <= FEW_TERMS and panel.windows / panel.overlap < 8 and len(panel.items) > 1
 
 
 def _past_shocks(panel: Panel) -> Array | None:

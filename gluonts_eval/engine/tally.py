@@ -154,13 +154,16 @@ class Tally:
     def rate(self, events: Callable[["Tally"], Array], models: Sequence[str], commoner: Array | None = None) -> Rate:
         """The rate of `events` (slot, model). See `clustered_rate`."""
         mean, apart = self.infer_over_seeds(events, models), np.ceil(self.origins.count / self.overlaps)[:, None]
+        alike = np.ones(mean.estimate.shape)
         if self.series is not None:
             r, count = self._correlation(models, mean.estimate.shape).mean, self.series.count[:, None]
-            apart = np.where(mean.across_series, np.fmax(count / (1 + (count - 1) * r), 1), apart)
+            alike = np.fmax(1 + (count - 1) * r, 1)
+            apart = np.where(mean.across_series, count / alike, apart)
         milder = None if commoner is None else self.infer(commoner, models)
         rate = clustered_rate(mean, self.cells[:, None], apart, milder)
-        # A calm stretch has no events in any of the windows that overlap it, and hides how little they add.
-        return rate._replace(size_for_high=np.minimum(rate.size_for_high, (self.cells / self.overlaps)[:, None]))
+        # A calm stretch has no events in the windows that overlap it, nor rare ones in series that move together.
+        repeats = self.overlaps[:, None] * (1 if commoner is None else alike)
+        return rate._replace(size_for_high=np.minimum(rate.size_for_high, self.cells[:, None] / repeats))
 
     def nearest(self, least: Array, most: Array, target: Array | float) -> Array:
         """Ties may count or not, which gives the `least` and the `most`. Each group gets the count nearest `target`."""

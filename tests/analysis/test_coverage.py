@@ -32,6 +32,17 @@ def test_the_three_verdicts(rng):
     assert verdicts((1, 21, 1)) == ["inconclusive"] * 3
 
 
+@pytest.mark.parametrize("copies", [4, 20])
+def test_a_calm_spell_in_series_that_move_as_one_does_not_prove_an_interval_too_wide(copies, rng):
+    calm = rng.uniform(-1, 1, (1, 5, 24))
+    calm[0, :, :3] = calm[0, 0, 3] = 1.5  # outside the 80% interval
+    calm[0, 1:, 0] = 2  # outside the 90% interval too
+    paths = rng.standard_normal((1, 5, 1000, 24))
+    panel = panel_of(calm.repeat(copies, axis=0), {"m": paths.repeat(copies, axis=0)})
+    row = ge.coverage(panel, levels=[0.9], by=None).table.iloc[0]
+    assert (row["estimate"], row["status"]) == (close(116 / 120), "inconclusive")
+
+
 def test_no_miss_at_all_is_worth_only_the_windows():
     def low(items):
         panel = panel_of(
