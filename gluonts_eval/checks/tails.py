@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Breaches(Check):
     def short(self) -> str:
         return f"at {level_name(self.level)}"
 
-    @property
+    @cached_property
     def share(self) -> float:
         return tail_share(self.level)
 

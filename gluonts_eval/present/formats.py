@@ -132,9 +132,10 @@ def label(period: pd.Period) -> str:
 
 def labels(times: Any) -> list[str]:
     """`label`, for many at once. A missing time is empty."""
-    index = pd.Index(times)
-    texts = pd.Index(shown(index) if isinstance(index, pd.PeriodIndex) else index).astype(str)
-    return ["" if missing else text.split("/")[0] for text, missing in zip(texts, index.isna(), strict=True)]
+    places, distinct = pd.Index(times).factorize()
+    texts = pd.Index(shown(distinct) if isinstance(distinct, pd.PeriodIndex) else distinct).astype(str)
+    names = [*(text.split("/")[0] for text in texts), ""]
+    return [names[place] for place in places.tolist()]
 
 
 def whole_in(unit: str) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import bdtr
+from scipy.special import bdtr, chdtrc, rel_entr
 
 from gluonts_eval.errors import InputError
 from gluonts_eval.stats.arrays import Array, as_levels, complete_rows
@@ -50,24 +50,38 @@ def var_backtest(
         >>> result.breaches, result.traffic_light
         (5, 'yellow')
     """
-    from arch.univariate import backtest
-
     tail = tail_share(level)
     (y, limit), missing = complete_rows(observed=observed, var=var)
-    limit = _sign(y, limit, as_loss) * limit
-    tests = {
-        "Kupiec": backtest.kupiec_pof(y, -limit, tail),
-        "Christoffersen, independence": backtest.christoffersen_independence(y, -limit),
-        "Christoffersen, conditional coverage": backtest.christoffersen_conditional_coverage(y, -limit, tail),
-    }
-    breaches = int((y < limit).sum())
-    kupiec, independence, both = (
-        TestResult(breaches / len(y), np.nan, np.nan, test.stat, float(test.pval), name, test.null, len(y), missing)
-        for name, test in tests.items()
+    breached = y < _sign(y, limit, as_loss) * limit
+    breaches, n = int(breached.sum()), len(y)
+
+    def likelihood_ratio(statistic: float, df: int, method: str, null: str) -> TestResult:
+        return TestResult(
+            breaches / n, np.nan, np.nan, statistic, float(chdtrc(df, statistic)), method, null, n, missing
+        )
+
+    # By whether a row was breached, and whether the next was.
+    pairs = np.bincount(2 * breached[:-1] + breached[1:], minlength=4).reshape(2, 2)
+    rate = _g_statistic([breaches, n - breaches], [n * tail, n * (1 - tail)])
+    clustering = _g_statistic(pairs, np.outer(pairs.sum(axis=1), pairs.sum(axis=0)) / max(n - 1, 1))
+    basel = n >= BASEL_WINDOW and math.isclose(level, 0.99)
+    return VarBacktest(
+        breaches,
+        tail * n,
+        likelihood_ratio(rate, 1, "Kupiec", "breaches come at the promised rate."),
+        likelihood_ratio(clustering, 1, "Christoffersen, independence", "breaches do not cluster."),
+        likelihood_ratio(
+            rate + clustering,
+            2,
+            "Christoffersen, conditional coverage",
+            "breaches come at the promised rate, and do not cluster.",
+        ),
+        traffic_light(int(breached[-BASEL_WINDOW:].sum()), BASEL_WINDOW, tail) if basel else None,
     )
-    basel = len(y) >= BASEL_WINDOW and math.isclose(level, 0.99)
-    zone = traffic_light(int((y < limit)[-BASEL_WINDOW:].sum()), BASEL_WINDOW, tail) if basel else None
-    return VarBacktest(breaches, tail * len(y), kupiec, independence, both, zone)
+
+
+def _g_statistic(counts: ArrayLike, expected: ArrayLike) -> float:
+    return max(2 * float(rel_entr(counts, expected).sum()), 0.0)
 
 
 def traffic_light(breaches: int, windows: int, tail: float) -> str:

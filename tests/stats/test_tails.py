@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from arch.univariate import backtest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest, norm
@@ -16,6 +17,16 @@ def test_var_tests_match_r(inputs, expected):
     assert result.breaches == expected["exceedances"]
     for key, test in {"uc": result.kupiec, "ind": result.independence, "cc": result.conditional_coverage}.items():
         assert (test.statistic, test.p_value) == close([expected[f"{key}_statistic"], expected[f"{key}_p"]])
+
+
+@given(st.lists(st.booleans(), min_size=2, max_size=60))
+def test_var_tests_match_arch(breached):
+    y, loss = -2.0 * np.array(breached), np.ones(len(breached))
+    result = ge.stats.var_backtest(y, -loss, level=0.9)
+    theirs = backtest.kupiec_pof(y, loss, 0.1), backtest.christoffersen_independence(y, loss)
+    theirs += (backtest.christoffersen_conditional_coverage(y, loss, 0.1),)
+    ours = result.kupiec, result.independence, result.conditional_coverage
+    assert [test.p_value for test in ours] == pytest.approx([test.pval for test in theirs], abs=1e-6)
 
 
 @reference("es")
