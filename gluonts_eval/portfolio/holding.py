@@ -26,6 +26,8 @@ MOST_LOG_RETURN = 200
 # The mean of exp() of a heavy tail is infinite, so a short's shortfall would never settle without a ceiling on paths.
 LARGEST_RISE = np.log(10)
 Shares = Mapping[float, float]
+Valued = dict[tuple[bool, str], tuple[Array, Array]]
+"""By (total, model): its draws (seed, origin, step, sample), and the sum of its shortfall's parts (share, holding)."""
 
 
 class Holding(NamedTuple):
@@ -120,24 +122,21 @@ def hold(
     dependence = Dependence(panel) if apart else None
     panel = _whole_windows(panel, items, dependence)
     valuation = _Valuation(items, amounts, list(shares.values()), -1 if upper else 1, apart, dependence)
-    light = panel.changed(recent={})
-    blocks = list(in_order(valuation.of_block, ((light.take(rows), totals) for rows in _blocks(panel)), executor))
-
-    holdings = []
-    for number, total in enumerate(totals):
-        view, pieces = path_totals(panel) if total else panel, [block[number] for block in blocks]
+    valued, holdings = valuation.of_panel(panel, totals, executor), []
+    for total in totals:
+        view = path_totals(panel) if total else panel
         observed, judged, lengths = valuation.outcomes(view)
         forecasts, rows = {}, []
         for name, model in view.forecasts.items():
-            sums, parts = zip(*(piece.pop(name) for piece in pieces), strict=True)
-            for (level, share), own in zip(shares.items(), np.sum(parts, 0) / max(judged.sum(), 1), strict=True):
+            sums, parts = valued[total, name]
+            for (level, share), own in zip(shares.items(), parts / max(judged.sum(), 1), strict=True):
                 known = own if judged.any() and not model.form.lacks(share) else np.full(len(items), np.nan)
                 columns = {"item": items, "weight": amounts, "es": known, "share": known / (known.sum() or np.nan)}
                 rows.append(pd.DataFrame({"model": name, "level": level, **columns}))
             # Simple returns do not add up over steps, and steps that were coupled one by one are no path.
             paths = model.form.paths and name not in apart and not view.about.is_return
             form = replace(model.form, joint=False, paths=paths, members=1 if name in apart else model.form.members)
-            source = joined([InMemory(own) for own in np.concatenate(sums, axis=1)])
+            source = joined([InMemory(own) for own in sums])
             forecasts[name] = replace(model, form=form, source=source)
         contents = Contents(_cases(view, amounts, lengths), observed, forecasts, replace(view.about, recent={}))
         notes = (_note(weights, view.about),)
@@ -164,12 +163,28 @@ class _Valuation:
         observed[~trading.any(axis=1) | (steps > lengths[:, None])] = np.nan
         return observed, np.isfinite(observed) & ((steps == steps[-1]) | (not panel.about.cumulative)), lengths
 
-    def of_block(self, block: Panel, totals: Sequence[bool]) -> list[dict[str, tuple[Array, Array]]]:
+    def of_panel(self, panel: Panel, totals: Sequence[bool], executor: Executor | None) -> Valued:
+        light, blocks, valued = panel.changed(recent={}), _blocks(panel), Valued()
+        tasks = ((light.take(rows), totals) for rows in blocks)
+        for rows, block in zip(blocks, in_order(self._of_block, tasks, executor), strict=True):
+            # Each block is put in its place as it comes, so that the draws are never held twice.
+            for key, (sums, parts) in block.items():
+                if key not in valued:
+                    valued[key] = (
+                        np.empty((len(sums), len(panel.origins), *sums.shape[2:]), sums.dtype),
+                        np.zeros(parts.shape),
+                    )
+                all_sums, all_parts = valued[key]
+                all_sums[:, rows[:: len(self.items)] // len(self.items)] = sums
+                all_parts += parts
+        return valued
+
+    def _of_block(self, block: Panel, totals: Sequence[bool]) -> Valued:
         block = block.in_memory()
-        return [self._of_models(path_totals(block) if total else block) for total in totals]
+        views = {total: self._of_models(path_totals(block) if total else block) for total in totals}
+        return {(total, name): own for total, models in views.items() for name, own in models.items()}
 
     def _of_models(self, panel: Panel) -> dict[str, tuple[Array, Array]]:
-        """Each model's draws (seed, origin, step, sample), and the sum of its shortfall's parts (share, holding)."""
         judged, origins, found = self.outcomes(panel)[1], panel.origins.asi8.tolist(), {}
 
         @cache
