@@ -16,7 +16,7 @@ from gluonts_eval.panel.periods import from_ordinals, to_periods
 from gluonts_eval.present.formats import is_counted, label
 from gluonts_eval.stats.arrays import Array
 
-CHUNK_VALUES_PER_MODEL, CHUNK_VALUES = 2**21, 2**24
+CHUNK_VALUES_PER_MODEL, CHUNK_VALUES = 2**21, 2**23
 # The verbs' own working arrays weigh about as much as this many samples a cell.
 LEAST_WIDTH = 100
 # Results have columns of these names beside those of the groups.

@@ -14,7 +14,7 @@ from gluonts_eval.errors import InputError, as_amounts, name_some, option
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.cases import LABEL, PAST_COLUMNS, About, Contents, case_table
 from gluonts_eval.panel.closures import as_marks, marked_cells
-from gluonts_eval.panel.forecasts import InMemory, joined, trainings
+from gluonts_eval.panel.forecasts import InMemory, joined, take_rows, trainings
 from gluonts_eval.panel.subsets import CHUNK_VALUES, LEAST_WIDTH
 from gluonts_eval.portfolio.coupling import TOO_LITTLE_PAST, Dependence, coupled_steps, is_joint, with_past
 from gluonts_eval.present.formats import some, whole_in
@@ -26,8 +26,20 @@ MOST_LOG_RETURN = 200
 # The mean of exp() of a heavy tail is infinite, so a short's shortfall would never settle without a ceiling on paths.
 LARGEST_RISE = np.log(10)
 Shares = Mapping[float, float]
-Valued = dict[tuple[bool, str], tuple[Array, Array]]
-"""By (total, model): its draws (seed, origin, step, sample), and the sum of its shortfall's parts (share, holding)."""
+
+
+class Valued(NamedTuple):
+    """The portfolio under one model."""
+
+    origins: Array
+    draws: Array
+    """(origin, seed, step, sample)"""
+    parts: Array
+    """(origin, share, holding): of the shortfall, summed over the steps that are judged."""
+
+
+Valuations = Mapping[tuple[bool, str], Valued]
+"""By whether it is of the horizon's sum, and by model."""
 
 
 class Holding(NamedTuple):
@@ -36,6 +48,7 @@ class Holding(NamedTuple):
     weights: dict[str, float]
     contributions: pd.DataFrame
     notes: tuple[str, ...]
+    valuations: Valuations
 
 
 def as_weights(weights: Mapping[Any, float], items: tuple[str, ...]) -> dict[str, float]:
@@ -89,7 +102,12 @@ def require_joint(panel: Panel, weights: Mapping[str, float]) -> None:
 
 
 def holdings_of(
-    panel: Panel, weights: dict[str, float], shares: Shares, each_step: bool = True, executor: Executor | None = None
+    panel: Panel,
+    weights: dict[str, float],
+    shares: Shares,
+    each_step: bool = True,
+    executor: Executor | None = None,
+    earlier: Holding | None = None,
 ) -> list[Holding]:
     """The portfolio under each model that gives samples: step by step and, with paths, over the whole horizon."""
     sampled = [name for name, form in panel.forms.items() if form.kind == "samples"]
@@ -98,7 +116,7 @@ def holdings_of(
     own = panel.select(models=sampled, items=weights)
     has_total = own.summable and any(form.paths for form in own.forms.values())
     totals = [False] * (each_step or not has_total) + [True] * has_total
-    return hold(own, weights, shares, totals, executor=executor)
+    return hold(own, weights, shares, totals, executor=executor, earlier=earlier)
 
 
 def hold(
@@ -108,11 +126,13 @@ def hold(
     totals: Sequence[bool] = (False,),
     upper: bool = False,
     executor: Executor | None = None,
+    earlier: Holding | None = None,
 ) -> list[Holding]:
     """The portfolio of a panel of samples. Those that were drawn apart are coupled, each step or sum on its own.
 
     There is one for each of the `totals`, which say whether it is of the horizon's sum or of the panel as it is.
     `shares` are the tails, by VaR level, whose shortfall at the last sum, or over all single steps, is shared out.
+    The raw models of an `earlier` call, which had these windows among its own, are not valued again.
     """
     items, amounts = tuple(weights), np.array(list(weights.values()))
     panel = panel.select(items=items)
@@ -122,26 +142,37 @@ def hold(
     dependence = Dependence(panel) if apart else None
     panel = _whole_windows(panel, items, dependence)
     valuation = _Valuation(items, amounts, list(shares.values()), -1 if upper else 1, apart, dependence)
-    valued, holdings = valuation.of_panel(panel, totals, executor), []
+    known = _at_origins(earlier.valuations, panel) if earlier else {}
+    new = [name for name in panel.models if name not in {model for _, model in known}]
+    valued, holdings = known | (valuation.of_panel(panel.select(models=new), totals, executor) if new else {}), []
     for total in totals:
         view = path_totals(panel) if total else panel
         observed, judged, lengths = valuation.outcomes(view)
         forecasts, rows = {}, []
         for name, model in view.forecasts.items():
-            sums, parts = valued[total, name]
-            for (level, share), own in zip(shares.items(), parts / max(judged.sum(), 1), strict=True):
-                known = own if judged.any() and not model.form.lacks(share) else np.full(len(items), np.nan)
-                columns = {"item": items, "weight": amounts, "es": known, "share": known / (known.sum() or np.nan)}
+            _, draws, parts = valued[total, name]
+            for (level, share), own in zip(shares.items(), parts.sum(axis=0) / max(judged.sum(), 1), strict=True):
+                es = own if judged.any() and not model.form.lacks(share) else np.full(len(items), np.nan)
+                columns = {"item": items, "weight": amounts, "es": es, "share": es / (es.sum() or np.nan)}
                 rows.append(pd.DataFrame({"model": name, "level": level, **columns}))
             # Simple returns do not add up over steps, and steps that were coupled one by one are no path.
             paths = model.form.paths and name not in apart and not view.about.is_return
             form = replace(model.form, joint=False, paths=paths, members=1 if name in apart else model.form.members)
-            source = joined([InMemory(own) for own in sums])
+            source = joined([InMemory(own) for own in draws.swapaxes(0, 1)])
             forecasts[name] = replace(model, form=form, source=source)
         contents = Contents(_cases(view, amounts, lengths), observed, forecasts, replace(view.about, recent={}))
         notes = (_note(weights, view.about),)
-        holdings.append(Holding(Panel(contents), weights, pd.concat(rows, ignore_index=True), notes))
+        holdings.append(Holding(Panel(contents), weights, pd.concat(rows, ignore_index=True), notes, valued))
     return holdings
+
+
+def _at_origins(valuations: Valuations, panel: Panel) -> dict[tuple[bool, str], Valued]:
+    raw, found = [name for name, model in panel.forecasts.items() if not model.repair], {}
+    for (total, name), own in valuations.items():
+        if name in raw:
+            rows = own.origins.searchsorted(panel.origins.asi8)
+            found[total, name] = Valued(*(take_rows(values, rows) for values in own))
+    return found
 
 
 @dataclass(frozen=True)
@@ -163,28 +194,26 @@ class _Valuation:
         observed[~trading.any(axis=1) | (steps > lengths[:, None])] = np.nan
         return observed, np.isfinite(observed) & ((steps == steps[-1]) | (not panel.about.cumulative)), lengths
 
-    def of_panel(self, panel: Panel, totals: Sequence[bool], executor: Executor | None) -> Valued:
-        light, blocks, valued = panel.changed(recent={}), _blocks(panel), Valued()
-        tasks = ((light.take(rows), totals) for rows in blocks)
-        for rows, block in zip(blocks, in_order(self._of_block, tasks, executor), strict=True):
-            # Each block is put in its place as it comes, so that the draws are never held twice.
-            for key, (sums, parts) in block.items():
+    def of_panel(
+        self, panel: Panel, totals: Sequence[bool], executor: Executor | None
+    ) -> dict[tuple[bool, str], Valued]:
+        light, origins, valued = panel.changed(recent={}), panel.origins.asi8, {}
+        tasks = ((light.take(rows), totals) for rows in _blocks(panel))
+        # Each block is put in its place as it comes, so that the draws are never held twice.
+        for block in in_order(self._of_block, tasks, executor):
+            for key, piece in block.items():
                 if key not in valued:
-                    valued[key] = (
-                        np.empty((len(sums), len(panel.origins), *sums.shape[2:]), sums.dtype),
-                        np.zeros(parts.shape),
-                    )
-                all_sums, all_parts = valued[key]
-                all_sums[:, rows[:: len(self.items)] // len(self.items)] = sums
-                all_parts += parts
+                    valued[key] = Valued(*(np.empty((len(origins), *own.shape[1:]), own.dtype) for own in piece))
+                for whole, own in zip(valued[key], piece, strict=True):
+                    whole[origins.searchsorted(piece.origins)] = own
         return valued
 
-    def _of_block(self, block: Panel, totals: Sequence[bool]) -> Valued:
+    def _of_block(self, block: Panel, totals: Sequence[bool]) -> Valuations:
         block = block.in_memory()
         views = {total: self._of_models(path_totals(block) if total else block) for total in totals}
         return {(total, name): own for total, models in views.items() for name, own in models.items()}
 
-    def _of_models(self, panel: Panel) -> dict[str, tuple[Array, Array]]:
+    def _of_models(self, panel: Panel) -> dict[str, Valued]:
         judged, origins, found = self.outcomes(panel)[1], panel.origins.asi8.tolist(), {}
 
         @cache
@@ -193,7 +222,7 @@ class _Valuation:
             return [self.dependence.copula(origin, self.items, span).ranks(samples, origin) for origin in origins]
 
         for name, model in panel.forecasts.items():
-            sums, parts = [], []
+            sums, parts = [], np.zeros((*judged.shape, len(self.shares), len(self.items)))
             for source in trainings(model.source):
                 values = source.read()
                 if name in self.apart:
@@ -201,8 +230,8 @@ class _Valuation:
                 gains = self._gains(panel, self._by_origin(values))
                 sums.append(gains.sum(axis=1))
                 cells = self.sign * gains.swapaxes(1, 2)[judged]
-                parts.append(self.sign * shortfall_parts(cells, self.shares).sum(axis=1))
-            found[name] = np.stack(sums), np.mean(parts, axis=0)
+                parts[judged] += self.sign * shortfall_parts(cells, self.shares).swapaxes(0, 1) / model.seeds
+            found[name] = Valued(panel.origins.asi8, np.stack(sums, axis=1), parts.sum(axis=1))
         return found
 
     def _by_origin(self, values: Array) -> Array:

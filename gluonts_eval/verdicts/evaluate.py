@@ -18,6 +18,7 @@ from gluonts_eval.engine.streaming import require_panel
 from gluonts_eval.errors import InputError, option, require_choice
 from gluonts_eval.metrics.loss import AnyLoss
 from gluonts_eval.panel import Panel
+from gluonts_eval.portfolio.coupling import with_past
 from gluonts_eval.portfolio.holding import as_weights
 from gluonts_eval.present.result import rows_with, stacked
 from gluonts_eval.verdicts.answers import advice_line, alarm_line, answers_in_words
@@ -97,7 +98,7 @@ def evaluate(
     if recalibrate is not None:
         if not (raw := [name for name, model in panel.forecasts.items() if not model.repair]):
             raise InputError(f"These models are repaired already. Leave out {option('recalibrate')}.")
-        paired = _conclude(_with_repairs(panel.select(models=raw), recalibrate, options), options, None)
+        paired = _conclude(_with_repairs(found, raw, recalibrate, options), options, None)
     return replace(_conclude(found, options, paired), options=_given(options, recalibrate))
 
 
@@ -144,12 +145,15 @@ def _given(options: Options, method: str | None) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value != usual.get(name)}
 
 
-def _with_repairs(panel: Panel, method: str, options: Options) -> Evidence:
+def _with_repairs(found: Evidence, raw: Sequence[str], method: str, options: Options) -> Evidence:
     """Raw and repaired models, on the windows that the repair does not need for learning."""
+    panel = found.panel.select(models=raw)
+    # The first windows are about to be dropped, but they still show how the series move together.
+    panel = with_past(panel) if options.weights else panel
     repaired = recalibration.recalibrate(panel, method=method, executor=options.executor)
     both = Panel.combine(panel, repaired.rename({name: f"{name} ({method})" for name in repaired.models}))
     weights = options.weights if any(form.kind == "samples" for form in both.forms.values()) else None
-    return gather(both, replace(options, metrics=(), loss="crps", min_effect=0, weights=weights))
+    return gather(both, replace(options, metrics=(), loss="crps", min_effect=0, weights=weights), earlier=found.holding)
 
 
 def _tried_repairs(choices: Sequence[tuple[Use, str, str]], found: Evidence, options: Options) -> list[pd.DataFrame]:
@@ -166,5 +170,5 @@ def _tried_repairs(choices: Sequence[tuple[Use, str, str]], found: Evidence, opt
         # There may be too few windows to learn from, or no spread to repair.
         with suppress(InputError):
             own = options if is_for_portfolio else replace(options, weights=None)
-            tables.append(repair_table(_with_repairs(alone, method, own)))
+            tables.append(repair_table(_with_repairs(found, [model], method, own)))
     return tables

@@ -92,8 +92,11 @@ def repaired_models(panel: Panel) -> dict[str, str]:
     return {name: raw[model.lineage] for name, model in models.items() if model.repair and model.lineage in raw}
 
 
-def gather(panel: Panel, options: Options, each_step: bool = True) -> Evidence:
-    """Without `each_step`, a portfolio is judged only over the longest span, which is all that chooses a model."""
+def gather(panel: Panel, options: Options, each_step: bool = True, earlier: Holding | None = None) -> Evidence:
+    """Without `each_step`, a portfolio is judged only over the longest span, which is all that chooses a model.
+
+    `earlier` is as for `hold`.
+    """
     scope, repaired = Scope(panel, options.across), repaired_models(panel)
     raw = [model for model in panel.models if model not in repaired]
     # Each repair meets its raw model alone, so that it changes neither the loss nor the p-values of the others.
@@ -108,7 +111,7 @@ def gather(panel: Panel, options: Options, each_step: bool = True) -> Evidence:
     spans = {STEPS: steps, TOTAL: watched.pop()} if on_sums else {STEPS: steps}
     monitor, holding = alarms(panel, watched, options.var_levels), None
     if options.weights:
-        of_portfolio, holding = _on_portfolio(panel, options.weights, options, each_step)
+        of_portfolio, holding = _on_portfolio(panel, options.weights, options, each_step, earlier)
         spans |= of_portfolio
         monitor = together(monitor, watch_portfolio(holding.panel, options.var_levels))
 
@@ -133,11 +136,11 @@ class _OnSpan(NamedTuple):
 
 
 def _on_portfolio(
-    panel: Panel, weights: dict[str, float], options: Options, each_step: bool
+    panel: Panel, weights: dict[str, float], options: Options, each_step: bool, earlier: Holding | None
 ) -> tuple[dict[Span, _OnSpan], Holding]:
     """With the holding over the longest span."""
     spans, shares = {}, tail_shares(options.var_levels or VAR_LEVELS)
-    for holding in holdings_of(panel, weights, shares, each_step, options.executor):
+    for holding in holdings_of(panel, weights, shares, each_step, options.executor, earlier):
         span = Span(is_total=holding.panel.about.cumulative != panel.about.cumulative, is_portfolio=True)
         found = run(holding.panel, _plan_span(Scope(holding.panel), span, options), options.executor)
         risk = found.results.risk and with_holding(found.results.risk, holding)

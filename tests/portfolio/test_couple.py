@@ -196,3 +196,13 @@ def test_too_many_series_are_refused(rng):
     for join in (ge.couple, lambda own: ge.evaluate(own, weights=dict.fromkeys(own.items, 1))):
         with pytest.raises(ge.InputError, match="at most 500"):
             join(panel)
+
+
+@pytest.mark.parametrize("history", [True, False])
+def test_a_repair_meets_its_raw_model_in_the_portfolio_as_if_both_were_valued_anew(history, rng):
+    panel = returns_panel(*market(rng), history=together(rng, 100) if history else None)
+    paired = ge.evaluate(panel, weights=EVEN, recalibrate="temperature").repaired
+    assert paired.portfolio.total.risk.panel.windows == 20
+    anew = ge.evaluate(paired.panel, weights=EVEN).portfolio
+    pd.testing.assert_frame_equal(paired.portfolio.contributions, anew.contributions)
+    pd.testing.assert_frame_equal(paired.portfolio.steps.risk.table, anew.steps.risk.table)
