@@ -31,7 +31,7 @@ from .dropin.univariate import Evaluator as Evaluator
 from .errors import InputError as InputError
 from .live import Outlook as Outlook
 from .live import forecast as forecast
-from .metrics.builtin import Metric as Metric
+from .metrics.metric import Metric as Metric
 from .models.training import train as train
 from .models.validation import ValidationScore as ValidationScore
 from .panel import Panel as Panel

@@ -15,16 +15,8 @@ from gluonts_eval.engine.scope import exclusion_notes
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError, option, require_choice
-from gluonts_eval.metrics.builtin import (
-    Forecast,
-    Metric,
-    lack,
-    measure,
-    needs_history,
-    require_history,
-    value,
-    with_options,
-)
+from gluonts_eval.metrics.builtin import needs_history, require_history, with_options
+from gluonts_eval.metrics.metric import Forecast, Metric, lack, measure, value
 from gluonts_eval.panel import Panel
 from gluonts_eval.present.charts.rows import by_group
 from gluonts_eval.present.formats import Style, capital, level_name, listing, percent, some

@@ -15,8 +15,8 @@ from gluonts_eval.engine.scope import exclusion_notes
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, require_panel, run
 from gluonts_eval.engine.tally import Tally, require_own_names
 from gluonts_eval.errors import InputError, require_choice, require_count
-from gluonts_eval.metrics.builtin import value
 from gluonts_eval.metrics.loss import AnyLoss, Loss, choose_loss
+from gluonts_eval.metrics.metric import value
 from gluonts_eval.panel import Panel
 from gluonts_eval.present.chart import figure_from
 from gluonts_eval.present.charts.forecast import fan_chart

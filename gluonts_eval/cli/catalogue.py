@@ -10,7 +10,7 @@ from typing import Any
 
 from gluonts_eval import models
 from gluonts_eval.errors import InputError
-from gluonts_eval.metrics.builtin import Metric
+from gluonts_eval.metrics.metric import Metric
 
 FOR_RETURNS, FOR_LEVELS = ("deepar", "har", "garch", "ewma"), ("deepar", "seasonal-naive", "random-walk")
 AROUND_ZERO = ("har", "garch", "garch-seasonal", "ewma")

@@ -12,7 +12,7 @@ from gluonts_eval.analysis.compare.pairs import WORSE
 from gluonts_eval.checks.findings import has_failed
 from gluonts_eval.cli import catalogue, options
 from gluonts_eval.errors import InputError, name_some, require_choice
-from gluonts_eval.metrics.builtin import Metric
+from gluonts_eval.metrics.metric import Metric
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.pooling import POOL, pool, require_members
 from gluonts_eval.present.terminal import show

@@ -10,16 +10,8 @@ import numpy as np
 from gluonts_eval.constants import WIDELY_DIFFERENT
 from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.errors import InputError, option
-from gluonts_eval.metrics.builtin import (
-    DECILES,
-    POWERS,
-    Forecast,
-    Metric,
-    lack,
-    measure,
-    require_history,
-    with_options,
-)
+from gluonts_eval.metrics.builtin import DECILES, require_history, with_options
+from gluonts_eval.metrics.metric import POWERS, Forecast, Metric, lack, measure
 from gluonts_eval.panel import Panel
 from gluonts_eval.present.formats import level_name, listing, some
 from gluonts_eval.stats.arrays import Array

@@ -14,7 +14,7 @@ from lightning.pytorch.callbacks import Callback, Checkpoint, EarlyStopping
 from gluonts_eval.analysis.coverage import coverage
 from gluonts_eval.analysis.score import Metrics, as_metrics, score
 from gluonts_eval.errors import InputError, name_some, require_count
-from gluonts_eval.metrics.builtin import Metric
+from gluonts_eval.metrics.metric import Metric
 from gluonts_eval.models.prediction import context_length, forecast_many
 from gluonts_eval.models.randomness import isolated
 from gluonts_eval.models.training import require_known

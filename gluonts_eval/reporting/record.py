@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gluonts_eval.metrics.builtin import REGISTRY, Metric
+from gluonts_eval.metrics.builtin import REGISTRY
+from gluonts_eval.metrics.metric import Metric
 from gluonts_eval.panel.provenance import Record
 from gluonts_eval.present.formats import plural, some
 from gluonts_eval.store.runs import library_versions

@@ -25,8 +25,8 @@ from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.spans import STEPS, TOTAL, Span
 from gluonts_eval.engine.streaming import Cells, PerCase, Plan, as_one, path_totals, run, run_all
 from gluonts_eval.errors import InputError
-from gluonts_eval.metrics.builtin import Metric
 from gluonts_eval.metrics.loss import AnyLoss, choose_loss
+from gluonts_eval.metrics.metric import Metric
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import cycle_length, ticks
 from gluonts_eval.portfolio.holding import Holding, holdings_of

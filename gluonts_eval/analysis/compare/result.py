@@ -11,7 +11,7 @@ from gluonts_eval import stats
 from gluonts_eval.analysis.compare.pairs import both_ways, marks_of
 from gluonts_eval.constants import FEWEST_SERIES
 from gluonts_eval.errors import require_choice
-from gluonts_eval.metrics.builtin import Metric
+from gluonts_eval.metrics.metric import Metric
 from gluonts_eval.present.chart import Chart, figure_from
 from gluonts_eval.present.charts import calibration, comparison
 from gluonts_eval.present.charts.rows import dots

@@ -27,12 +27,9 @@ from gluonts_eval.engine.scope import Scope
 from gluonts_eval.engine.streaming import Cells, Plan, Sums, run
 from gluonts_eval.engine.tally import Tally
 from gluonts_eval.errors import InputError, option, require_choice
-from gluonts_eval.metrics.builtin import (
-    POWERS,
-    squared_error,
-    value,
-)
+from gluonts_eval.metrics.builtin import squared_error
 from gluonts_eval.metrics.loss import AnyLoss, Loss, choose_loss
+from gluonts_eval.metrics.metric import POWERS, value
 from gluonts_eval.panel import Panel
 from gluonts_eval.present.formats import Style, percent
 from gluonts_eval.present.result import stacked
