@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +26,11 @@ COMMANDS = {
 }
 IMPORTS = ["import gluonts.evaluation", "import gluonts_eval", "from gluonts_eval import Evaluator"]
 IMPORTS += ["from gluonts_eval import backtest, evaluate"]
+# A process inherits its parent's peak memory, so a small one starts each command.
+LAUNCHER = """import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def prices():
@@ -41,12 +45,10 @@ def prices():
 
 def measured(arguments, package, folder):
     """Seconds, and the gigabytes of the largest process."""
-    started, quiet = time.perf_counter(), subprocess.DEVNULL
-    environment = os.environ | {"PYTHONPATH": str(package)}
-    child = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - started, usage.ru_maxrss / 1e6
+    command = [sys.executable, "-S", "-c", LAUNCHER, sys.executable, *arguments]
+    output = subprocess.check_output(command, cwd=folder, env=os.environ | {"PYTHONPATH": str(package)})
+    elapsed, kilobytes = map(float, output.split())
+    return elapsed, kilobytes / 1e6
 
 
 def commands(folder):

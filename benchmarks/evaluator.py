@@ -39,15 +39,15 @@ def quantile_forecasts(count):
 
 
 def race(rivals, make_forecasts):
-    """The best time of each, in turns: two runs of each peer, and two of ours after each of those."""
-    best = dict.fromkeys(rivals, np.inf)
-    for peer in 2 * [name for name in rivals if name != "ours"]:
+    """The median time of each, in turns: three runs of each peer, and two of ours after each of those."""
+    times = {name: [] for name in rivals}
+    for peer in 3 * [name for name in rivals if name != "ours"]:
         for name in (peer, "ours", "ours"):
             # New forecasts each time, because GluonTS keeps the sorted samples on them.
             work = partial(rivals[name], list(make_forecasts()))
             with contextlib.redirect_stderr(io.StringIO()):
-                best[name] = min(best[name], seconds(work))
-    return best
+                times[name].append(seconds(work))
+    return {name: np.median(own) for name, own in times.items()}
 
 
 def evaluator(samples):
@@ -57,13 +57,13 @@ def evaluator(samples):
         "serial": partial(evaluation.Evaluator(num_workers=0), frames),
         "pooled": partial(evaluation.Evaluator(), frames),
     }
-    best = race(rivals, partial(forecasts, FORECASTS, samples))
+    times = race(rivals, partial(forecasts, FORECASTS, samples))
     return {
         "Samples": samples,
-        "Ours": f"{best['ours']:.3f} s",
-        "GluonTS, serial": f"{best['serial']:.1f} s",
-        "GluonTS, pooled": f"{best['pooled']:.1f} s",
-        "Speed against the faster": f"{min(best['serial'], best['pooled']) / best['ours']:.0f}x",
+        "Ours": f"{times['ours']:.3f} s",
+        "GluonTS, serial": f"{times['serial']:.1f} s",
+        "GluonTS, pooled": f"{times['pooled']:.1f} s",
+        "Speed against the faster": f"{min(times['serial'], times['pooled']) / times['ours']:.0f}x",
     }
 
 
@@ -71,12 +71,12 @@ def gift_eval(kind, make_forecasts):
     entries = [{"start": INDEX[0], "target": frame[0].to_numpy()} for frame in series(FORECASTS)]
     options = {"test_data": split(entries, offset=-STEPS)[1].generate_instances(STEPS), "metrics": GIFT_EVAL}
     rivals = {"ours": partial(ge.evaluate_forecasts, **options), "stock": partial(evaluate_forecasts, **options)}
-    best = race(rivals, make_forecasts)
+    times = race(rivals, make_forecasts)
     return {
         "Forecasts": kind,
-        "Ours": f"{best['ours']:.3f} s",
-        "GluonTS": f"{best['stock']:.1f} s",
-        "Speed": f"{best['stock'] / best['ours']:.1f}x",
+        "Ours": f"{times['ours']:.3f} s",
+        "GluonTS": f"{times['stock']:.1f} s",
+        "Speed": f"{times['stock'] / times['ours']:.1f}x",
     }
 
 
@@ -107,9 +107,9 @@ def rolling():
         yield {
             "Function": function,
             "Series given as": source,
-            "500 windows": f"{best['few']:.3f} s",
-            "5,000 windows": f"{best['many']:.3f} s",
-            "Time, relative": f"{best['many'] / best['few']:.1f}",
+            "500 windows": f"{times['few']:.3f} s",
+            "5,000 windows": f"{times['many']:.3f} s",
+            "Time, relative": f"{times['many'] / times['few']:.1f}",
         }
 
 
@@ -125,7 +125,7 @@ def growth():
         tracemalloc.stop()
         yield {
             "Forecasts": f"{count:,}",
-            "Time, relative": f"{time / best[FORECASTS]:.1f}",
+            "Time, relative": f"{time / times[FORECASTS]:.1f}",
             "Peak memory": f"{peak / 1e6:.1f} MB",
             "The item table": f"{items.memory_usage(deep=True).sum() / 1e6:.1f} MB",
             "The samples": f"{count * STEPS * 100 * 4 / 1e6:.0f} MB",
