@@ -143,7 +143,8 @@ def plan_coverage(
         nearest_last = sorted(grid, key=lambda level: -abs(level - MAIN_LEVEL))
         main = {m: at for m, form in panel.forms.items() for at in nearest_last if not form.lacks(*central(at))}
         notes = scope.notes(tallies[1], overall["across"])
-        headline = (headline_of(_at_main_levels(overall, main), "coverage"), *notes.headline)
+        is_grouped = groupings[0].by not in ([], ["horizon"])
+        headline = (headline_of(_at_main_levels(overall, main), "coverage", is_grouped), *notes.headline)
         style, over_time = Style.of(panel, groupings[0].by), _over_time(panel, tallies[1], checks)
         return Coverage(table, headline, style, notes.every, overall, over_time, main, left_out=notes.left_out)
 

@@ -144,7 +144,7 @@ def plan_pit(
         shapes = [_shapes(tallies[0], models, form, edges, inner_edges) for form, models in _alike(panel)]
         histogram, reliability = map(stacked, zip(*shapes, strict=True))
         notes, style = scope.notes(tallies[1], overall["across"]), Style.of(panel, groupings[0].by)
-        headline, memory = (headline_of(overall, "PIT"), *notes.headline), _memory(panel, first_steps)
+        headline, memory = (headline_of(overall, "PIT", bool(by)), *notes.headline), _memory(panel, first_steps)
         return Pit(table, headline, style, notes.every, histogram, reliability, memory, left_out=notes.left_out)
 
     return Plan([Sums(partial(_measure, edges=edges, checks=checks), groupings), PerCase(_first_step)], finish)

@@ -227,7 +227,7 @@ def plan_risk(
             table.insert(2, "horizon", panel.about.steps[-1])
         notes, style = scope.notes(tallies[1], overall["across"]), Style.of(panel, groupings[0].by)
         deep = overall.assign(status=overall["es_status"], fault=overall["es_fault"])[overall["es_fault"] != ""]
-        headline = (headline_of(stacked([overall, deep]), STEPS.label("VaR", panel)), *notes.headline)
+        headline = (headline_of(stacked([overall, deep]), STEPS.label("VaR", panel), bool(by)), *notes.headline)
         return Risk(table, headline, style, notes.every, panel, upper, limits, left_out=notes.left_out)
 
     sums = Sums(partial(measure_checks, checks=[BreachDepth(check) for check in checks]), groupings)

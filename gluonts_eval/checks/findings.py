@@ -94,8 +94,12 @@ def as_figure(value: float, promised: float) -> str:
     return f"{value:.2f}" if promised == 1 else percent(value)
 
 
-def headline_of(rows: pd.DataFrame, subject: str) -> str:
-    """One sentence on what was found in rows of one or more models, such as for the `subject` "90% coverage"."""
+def headline_of(rows: pd.DataFrame, subject: str, is_grouped: bool = False) -> str:
+    """What was found in each model's pooled rows. The table below it may be grouped, and then differ."""
+    return _finding(rows, subject) + " That is for all groups together." * is_grouped
+
+
+def _finding(rows: pd.DataFrame, subject: str) -> str:
     flagged = rows[rows["fault"] != ""]
     if len(flagged):
         found = deciding_rows(flagged.assign(is_main=True), ["model"]).groupby(["status", "fault"], sort=False)["model"]
