@@ -167,8 +167,10 @@ def _series(result: Evaluation, views: Sequence[View]) -> Section | None:
     if len(result.panel.items) == 1:
         return None
     flagged = result.verdicts[["model", "series"]].explode("series").dropna()
-    series, models = (some(flagged[name].value_counts().index, 6) for name in ("series", "model"))
-    answer = f"There is a fault or a warning for {series}, under {models}." if len(flagged) else "No series stands out."
+    answer = "No series stands out."
+    if len(flagged):
+        series, models = (some(flagged[name].value_counts().index, 6) for name in ("series", "model"))
+        answer = f"There is a fault or a warning for {series}, under {models}."
     best, most = result.comparison.by_series if result.comparison else None, tables.MOST_SERIES_ROWS // len(views)
     meaning = "Among many series a few look off by chance, so each one's range is widened for their number."
     blocks = [meaning, _each(views, lambda view: [tables.each_series(view, best, most)])]
