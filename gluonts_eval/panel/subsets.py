@@ -17,6 +17,8 @@ from gluonts_eval.present.formats import is_counted, label
 from gluonts_eval.stats.arrays import Array
 
 CHUNK_VALUES_PER_MODEL, CHUNK_VALUES = 2**21, 2**23
+# Each model costs a fixed time in each chunk, so very many models do not get less than this.
+LEAST_PER_MODEL = 2**18
 # The verbs' own working arrays weigh about as much as this many samples a cell.
 LEAST_WIDTH = 100
 # Results have columns of these names beside those of the groups.
@@ -60,7 +62,8 @@ def chunks(contents: Contents) -> list[Array]:
     """No chunk splits a stored part, or the items of a joint draw."""
     cases, observed, forecasts, _ = contents
     widths = [max(model.form.width, LEAST_WIDTH) for model in forecasts.values() for _ in range(model.seeds)]
-    size = max(1, min(CHUNK_VALUES_PER_MODEL // max(widths), CHUNK_VALUES // sum(widths)) // observed.shape[1])
+    together = max(CHUNK_VALUES, LEAST_PER_MODEL * len(widths))
+    size = max(1, min(CHUNK_VALUES_PER_MODEL // max(widths), together // sum(widths)) // observed.shape[1])
     if "part" in cases:
         keys = cases["part"].to_numpy()
     elif any(model.form.joint for model in forecasts.values()):
