@@ -107,9 +107,9 @@ def rolling():
         yield {
             "Function": function,
             "Series given as": source,
-            "500 windows": f"{times['few']:.3f} s",
-            "5,000 windows": f"{times['many']:.3f} s",
-            "Time, relative": f"{times['many'] / times['few']:.1f}",
+            "500 windows": f"{best['few']:.3f} s",
+            "5,000 windows": f"{best['many']:.3f} s",
+            "Time, relative": f"{best['many'] / best['few']:.1f}",
         }
 
 
@@ -125,7 +125,7 @@ def growth():
         tracemalloc.stop()
         yield {
             "Forecasts": f"{count:,}",
-            "Time, relative": f"{time / times[FORECASTS]:.1f}",
+            "Time, relative": f"{time / best[FORECASTS]:.1f}",
             "Peak memory": f"{peak / 1e6:.1f} MB",
             "The item table": f"{items.memory_usage(deep=True).sum() / 1e6:.1f} MB",
             "The samples": f"{count * STEPS * 100 * 4 / 1e6:.0f} MB",
