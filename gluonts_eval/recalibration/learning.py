@@ -16,7 +16,7 @@ from gluonts_eval.errors import InputError, require_choice, require_count
 from gluonts_eval.panel import Panel
 from gluonts_eval.panel.periods import ticks
 from gluonts_eval.recalibration.methods import CONFORMAL_LEVELS, Repair
-from gluonts_eval.recalibration.peers import Profiles, comovement, window_means
+from gluonts_eval.recalibration.peers import Profiles, comovement, window_sums
 from gluonts_eval.stats.arrays import Array, as_levels
 
 WARM_UP, MEMORY, LEARNING_RATE = 20, 500, 0.02
@@ -53,9 +53,9 @@ class Learner:
         self.times, self.series = times[rows], self.series_of_case[rows]
         self.scores = np.ascontiguousarray(measured[rows, :, 0].T)
         self.errors = measured[rows, : self.steps, 1].T
-        self.means = window_means(self.errors)
         self.strides = pd.Series(self.times).groupby(self.series).diff().fillna(np.inf).to_numpy()
         self.fresh = np.minimum(self.strides / self.delays.max(), 1)
+        self.sums = window_sums(self.errors, self.fresh)
         regimes = self.regime_of_case[rows]
         self.subsets = {name: regimes == name for name in pd.unique(regimes)} | {ALL_CASES: np.ones(len(rows), bool)}
 
@@ -89,7 +89,7 @@ class Learner:
             for name, subset in self.subsets.items():
                 rows = known.start + np.flatnonzero(inside[self.series[known]] & subset[known])
                 # Among very many short series, a few resemble each other by chance.
-                if self._enough(rows[rows < finished], 10 * len(members) >= len(profiles.known)):
+                if self._enough(rows[: rows.searchsorted(finished)], 10 * len(members) >= len(profiles.known)):
                     aims = aci[name].aims(members) if aci else None
                     in_all_groups = int(np.count_nonzero(subset[known.start : finished]))
                     parameters[name] = self._learn(rows, moment, aims, in_all_groups)
@@ -100,14 +100,14 @@ class Learner:
         return Estimates([parameters for *_, parameters in ready], group_of)
 
     def _profiles(self, known: slice, finished: int, moment: float) -> Profiles:
-        means = self.means[:, known]
+        sums = self.sums[known]
         if finished < known.stop:
             pending = slice(finished, known.stop)
             errors = np.where(
                 self.times[pending] + self.delays[: self.steps] <= moment, self.errors[:, pending], np.nan
             )
-            means = np.hstack([self.means[:, known.start : finished], window_means(errors)])
-        return Profiles.of(self.series[known], len(self.items), means, self.fresh[known])
+            sums = np.vstack([self.sums[known.start : finished], window_sums(errors, self.fresh[pending])])
+        return Profiles.of(self.series[known], len(self.items), sums)
 
     def _enough(self, rows: Array, series_count: bool) -> bool:
         """Whether these finished windows end the warm-up. With `series_count`, short series may add up."""
@@ -131,12 +131,12 @@ class Learner:
     def _learn(self, rows: Array, moment: float, aims: Array | None, finished: int) -> Array:
         """`finished` counts the windows of all groups. Neither closed steps nor grouping should leave a step bare."""
         scores = self.scores.take(rows, axis=1)
-        first = np.searchsorted(self.times[rows], moment - self.delays.max(), side="right")
+        first = np.searchsorted(rows, self.count_until(moment - self.delays.max()))
         scores[:, first:][self.times[rows[first:]] + self.delays > moment] = np.nan
         parameters = self.repair.learn(scores, aims)
 
         wanted = max(self.warm_up, min(self.repair.scores_needed, finished))
-        if first >= wanted and not np.isnan(scores[:, :wanted]).any():
+        if not np.isnan(scores[:, :wanted]).any() and len(rows) >= wanted:
             return parameters
         counts = (~np.isnan(scores)).sum(axis=1)
         for column in np.flatnonzero(counts < wanted):

@@ -94,40 +94,63 @@ class Repair:
         return both
 
     def learn(self, scores: Array, aims: Array | None = None) -> Array:
-        """Parameters (column, size) from past `scores` (column, any), among which NaN is passed over.
+        """Parameters (column, size) from past `scores` (column, any), which it reorders. NaN is passed over.
 
         ACI passes the levels (column, size) that it now `aims` at.
         """
-        ordered = np.sort(scores)
         if self.method == "temperature":
             low, high = aimed_levels(self.form) or (0, 1)
             # A forecast with no spread on one side cannot be stretched to reach anything.
-            counts = _count_below(ordered, MOST_STRETCH)
-            stretch = _at_ranks(ordered, counts, (high - low) * (counts + 1))
+            counts = np.array([[np.count_nonzero(row < MOST_STRETCH)] for row in scores])
+            ranks = (high - low) * (counts + 1)
+            # Only the highest scores are read, and sorting them all at every origin would take most of the time.
+            unread = max(int(ranks.min()) - 1, 0)
+            scores.partition(unread)
+            scores[:, unread:].sort()
+            stretch = _at_ranks(scores, counts, ranks)
             return np.where((counts > 0) & (stretch > 0), stretch, 1)
-        counts = _count_below(ordered, np.nan)
+        scores.sort()
+        # NaN is sorted last.
+        counts = np.array([[row.searchsorted(np.nan)] for row in scores])
         if self.conformal:
             levels = np.array(self.levels)
             exact = np.round((levels if aims is None else aims) * (counts + 1), 9)
             ranks = np.where(levels < 0.5, np.floor(exact), np.ceil(exact))
             # The median bounds no interval, so it is never given up as unbounded.
             ranks = np.where(levels == 0.5, np.clip(ranks, 1, counts), ranks)
-            found = _at_ranks(ordered, counts, ranks)
+            found = _at_ranks(scores, counts, ranks)
             return np.sort(np.where(ranks < 1, -np.inf, np.where(ranks > counts, np.inf, found)))
-        return _isotonic_map(ordered, counts)
+        return _isotonic_map(scores, counts)
 
     def apply(self, values: Array, scale: Array, is_open: Array, parameters: Array) -> Array:
         """Repaired values, from `parameters` (case, column, size)."""
-        if not self.repairs_sum:
-            return self._each_step(values, scale, parameters).astype(values.dtype, copy=False)
-        steps = self._each_step(values, scale, parameters[:, :-1])
-        total = self._each_step(_open_sum(values, is_open), scale, parameters[:, -1:])
-        return _with_total(steps, total, is_open).astype(values.dtype, copy=False)
+        if self.conformal or self.form.kind != "samples":
+            return self._quantiles(values, scale, parameters).astype(values.dtype, copy=False)
+        steps, widths = self._samples(values, scale, parameters[:, : values.shape[1]])
+        if self.repairs_sum:
+            total, _ = self._samples(_open_sum(values, is_open), scale, parameters[:, -1:])
+            steps = _with_total(steps, widths, total, is_open)
+        return steps.astype(values.dtype, copy=False)
 
-    def _each_step(self, values: Array, scale: Array, parameters: Array) -> Array:
-        if self.method == "temperature" and self.form.kind == "samples":
-            centre = _median(values)
-            return centre + parameters.astype(values.dtype) * (values - centre)
+    def _samples(self, values: Array, scale: Array, parameters: Array) -> tuple[Array, Array]:
+        """With the widths of their 90% intervals."""
+        if self.method == "temperature":
+            ordered, last = np.sort(values), values.shape[-1] - 1
+            centre = ordered[..., [last // 2, (last + 1) // 2]].mean(axis=-1, keepdims=True)
+            stretched = values - centre
+            stretched *= parameters.astype(values.dtype)
+            stretched += centre
+            return stretched, parameters[..., 0] * _widths(ordered)
+        moved = self._quantiles(values, scale, parameters)
+        # Each path keeps its rank at every step, and so its shape.
+        # Ties are ranked in another order at each step, or the same paths would be raised throughout.
+        order = np.random.default_rng(0).permuted(np.indices(values.shape[1:])[1], axis=-1)[None]
+        ranked = np.take_along_axis(order, np.argsort(np.take_along_axis(values, order, -1), axis=-1), -1)
+        repaired = np.empty(moved.shape)
+        np.put_along_axis(repaired, ranked, moved, axis=-1)
+        return repaired, _widths(moved)
+
+    def _quantiles(self, values: Array, scale: Array, parameters: Array) -> Array:
         forecast = self.form.marginals(np.zeros(values.shape[:2]), values)
         normal = NormalScores(forecast, self.form, scale, self.edge)
         if self.conformal:
@@ -139,29 +162,13 @@ class Repair:
         position = (ndtri(own_levels(self.form)) - ISOTONIC_KNOTS[0]) / (ISOTONIC_KNOTS[1] - ISOTONIC_KNOTS[0])
         knot = np.clip(np.floor(position).astype(int), 0, len(ISOTONIC_KNOTS) - 2)
         low, high = parameters[..., knot], parameters[..., knot + 1]
-        moved = normal.read(low + (position - knot) * (high - low))
-        if self.form.kind != "samples":
-            return moved
-        # Each path keeps its rank at every step, and so its shape.
-        # Ties are ranked in another order at each step, or the same paths would be raised throughout.
-        order = np.random.default_rng(0).permuted(np.indices(values.shape[1:])[1], axis=-1)[None]
-        ranked = np.take_along_axis(order, np.argsort(np.take_along_axis(values, order, -1), axis=-1), -1)
-        repaired = np.empty(moved.shape)
-        np.put_along_axis(repaired, ranked, moved, axis=-1)
-        return repaired
+        return normal.read(low + (position - knot) * (high - low))
 
 
-def _median(values: Array) -> Array:
-    """Along the last axis, which is kept. NumPy's is several times slower, since it partitions at three places."""
-    middle = values.shape[-1] // 2
-    parted = np.partition(values, middle)
-    below = parted[..., : middle + values.shape[-1] % 2].max(axis=-1, keepdims=True)
-    return (below + parted[..., [middle]]) / 2
-
-
-def _count_below(ordered: Array, limit: float) -> Array:
-    """By row. NaN is sorted last, so below NaN are all numbers."""
-    return np.array([[row.searchsorted(limit)] for row in ordered])
+def _widths(ordered: Array) -> Array:
+    """Of the 90% intervals of sorted samples."""
+    inset = ordered.shape[-1] // 20
+    return ordered[..., -1 - inset] - ordered[..., inset]
 
 
 def _at_ranks(ordered: Array, counts: Array, ranks: Array) -> Array:
@@ -199,26 +206,30 @@ def _open_sum(paths: Array, is_open: Array) -> Array:
     return (paths if is_open.all() else paths * is_open[..., None]).sum(axis=1, keepdims=True)
 
 
-def _with_total(paths: Array, total: Array, is_open: Array) -> Array:
+def _with_total(paths: Array, widths: Array, total: Array, is_open: Array) -> Array:
     """Paths (case, step, sample) whose open steps add up to `total`, the correction spread evenly over them.
 
     That alone would change the steps' width, much so on a short horizon. So each path's swings about its
-    own mean are rescaled until the steps' 90% intervals are as wide as they were. Widths are matched and not
+    own mean are rescaled until the steps' 90% intervals have their `widths` again. These are matched and not
     variances, which a few extreme draws would decide.
     """
     count = np.maximum(is_open.sum(axis=1), 1).astype(paths.dtype)
 
-    def squared_width(values: Array) -> Array:
-        ordered, inset = np.sort(values), values.shape[-1] // 20
-        widths = ordered[..., -1 - inset] - ordered[..., inset]
+    def squared_mean(widths: Array) -> Array:
         return ((widths * is_open).sum(axis=1, dtype=float) / count) ** 2
 
     level = total / count[:, None, None]
     swings = paths - _open_sum(paths, is_open) / count[:, None, None]
-    offsets, floor = swings.mean(axis=2, keepdims=True), squared_width(level)
-    wanted, given = squared_width(paths) - floor, squared_width(level + swings) - floor
+    unscaled = level + swings
+    unscaled.sort()
+    floor = squared_mean(_widths(np.sort(level)))
+    wanted, given = squared_mean(widths) - floor, squared_mean(_widths(unscaled)) - floor
     factor = np.sqrt(np.clip(np.divide(wanted, given, out=np.ones(len(given)), where=given > 0), 0, 4))
-    repaired = level + offsets + factor.astype(paths.dtype)[:, None, None] * (swings - offsets)
+    offsets = swings.mean(axis=2, keepdims=True)
+    repaired = np.subtract(swings, offsets, out=unscaled)
+    repaired *= factor.astype(paths.dtype)[:, None, None]
+    repaired += offsets
+    repaired += level
     repaired[~is_open] = paths[~is_open]
     return repaired
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from gluonts_eval.stats.arrays import Array
 
@@ -13,12 +14,17 @@ CALIBRATED = np.sqrt(2 / np.pi)
 SMALLEST, LARGEST = 1e-12, 1e12
 
 
-def window_means(errors: Array) -> Array:
-    """From `errors` (step, case): how many each case has, and the means of their size, square and value."""
+def window_sums(errors: Array, fresh: Array) -> Array:
+    """What each case adds to its series' profile, as (case, 8), from `errors` (step, case).
+
+    That is how many errors it has; the share of it that is `fresh`, overlapping no earlier window; and, once for each
+    error, the means of their size, square and value, and then the squares of those means.
+    """
     known = ~np.isnan(errors)
     values, counts = np.clip(np.where(known, errors, 0), -LARGEST, LARGEST), known.sum(axis=0)
-    sums = np.stack([np.abs(values).sum(axis=0), (values**2).sum(axis=0), values.sum(axis=0)])
-    return np.vstack([counts, sums / np.maximum(counts, 1)])
+    sums = np.abs(values).sum(axis=0), (values**2).sum(axis=0), values.sum(axis=0)
+    squares = [own**2 / np.maximum(counts, 1) for own in sums]
+    return np.column_stack([counts, fresh * (counts > 0), *sums, *squares])
 
 
 @dataclass(frozen=True)
@@ -35,19 +41,16 @@ class Profiles:
     """The series that have any error yet."""
 
     @classmethod
-    def of(cls, series: Array, count: int, means: Array, fresh: Array) -> "Profiles":
-        """From each case's series, its `window_means`, and the share of it that overlaps no earlier window."""
-        cells = np.bincount(series, means[0], count)
-
-        def average(values: Array) -> Array:
-            return np.stack([np.bincount(series, means[0] * row, count) for row in values]) / np.maximum(cells, 1)
-
-        centre = average(means[1:])
+    def of(cls, series: Array, count: int, sums: Array) -> "Profiles":
+        """From each case's series and its `window_sums`."""
+        adder = csc_array((np.ones(len(series)), series, np.arange(len(series) + 1)), (count, len(series)))
+        totals = (adder @ sums).T
+        cells, windows = totals[0], np.maximum(totals[1], 1)
+        centre, squares = totals[2:5] / np.maximum(cells, 1), totals[5:] / np.maximum(cells, 1)
         size, square, bias = np.maximum(centre[0], SMALLEST), np.maximum(centre[1], SMALLEST**2), centre[2]
         traits = np.stack([np.log(size / CALIBRATED), np.log(square) / 2, bias / size])
-        scatter = (average(means[1:] ** 2) - centre**2) / np.stack([size, 2 * square, size]) ** 2
+        scatter = (squares - centre**2) / np.stack([size, 2 * square, size]) ** 2
         # The scatter is capped, so that an erratic series cannot hide behind it, and starts from that cap.
-        windows = np.maximum(np.bincount(series, fresh * (means[0] > 0), count), 1)
         variance = (windows * np.clip(scatter, 0, 1) + 1) / (windows + 1)
         return cls(traits.T, np.sqrt(variance / windows).T, np.flatnonzero(cells))
 

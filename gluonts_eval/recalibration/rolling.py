@@ -97,7 +97,7 @@ def _walk(learner: Learner, times: Array, flat: Array) -> tuple[Array, Array, li
     at_moment = pd.Series(times).groupby(times).indices
     moments = np.array(sorted(at_moment))
     table: list[Array] = []
-    rows, apart = np.full(len(times), WARMING_UP), []
+    rows, apart = np.full(len(times), WARMING_UP), np.zeros(len(learner.items), bool)
     for moment, estimates in zip(moments, learner.estimates_at(moments), strict=True):
         if not estimates.groups:
             continue
@@ -111,8 +111,8 @@ def _walk(learner: Learner, times: Array, flat: Array) -> tuple[Array, Array, li
             if group >= 0:
                 rows[cases[(groups == group) & (regimes == regime)]] = len(table)
                 table.append(estimates.groups[group].get(regime, estimates.groups[group][ALL_CASES]))
-        apart = learner.items[estimates.group_of > 0].tolist()
-    return np.array(table), rows, apart
+        apart = estimates.group_of > 0
+    return np.array(table), rows, learner.items[apart].tolist()
 
 
 def _apply(values: Array, scale: Array, is_open: Array, rows: Array, *, repair: Repair, table: Array) -> Array:
