@@ -49,6 +49,7 @@ class Holding(NamedTuple):
     contributions: pd.DataFrame
     notes: tuple[str, ...]
     valuations: Valuations
+    dependence: Dependence | None
 
 
 def as_weights(weights: Mapping[Any, float], items: tuple[str, ...]) -> dict[str, float]:
@@ -132,14 +133,15 @@ def hold(
 
     There is one for each of the `totals`, which say whether it is of the horizon's sum or of the panel as it is.
     `shares` are the tails, by VaR level, whose shortfall at the last sum, or over all single steps, is shared out.
-    The raw models of an `earlier` call, which had these windows among its own, are not valued again.
+    The raw models of an `earlier` call, which had these windows among its own, are not valued again, nor are its
+    copulas fitted again.
     """
     items, amounts = tuple(weights), np.array(list(weights.values()))
     panel = panel.select(items=items)
     apart = [name for name in panel.models if len(items) > 1 and not is_joint(panel, name)]
     require_few(len(items) if apart else 0)
     panel = with_past(panel)
-    dependence = Dependence(panel) if apart else None
+    dependence = ((earlier and earlier.dependence) or Dependence(panel)) if apart else None
     panel = _whole_windows(panel, items, dependence)
     valuation = _Valuation(items, amounts, list(shares.values()), -1 if upper else 1, apart, dependence)
     known = _at_origins(earlier.valuations, panel) if earlier else {}
@@ -162,7 +164,9 @@ def hold(
             forecasts[name] = replace(model, form=form, source=source)
         contents = Contents(_cases(view, amounts, lengths), observed, forecasts, replace(view.about, recent={}))
         notes = (_note(weights, view.about),)
-        holdings.append(Holding(Panel(contents), weights, pd.concat(rows, ignore_index=True), notes, valued))
+        holdings.append(
+            Holding(Panel(contents), weights, pd.concat(rows, ignore_index=True), notes, valued, dependence)
+        )
     return holdings
 
 

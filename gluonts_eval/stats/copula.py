@@ -150,10 +150,10 @@ def _grid_places(values: Array) -> Array:
     """Each value's rank in its column, as a place among GRID levels. Ties share one; NaN gets the middle."""
     places = np.full(values.shape, GRID // 2)
     for column, own in zip(places.T, values.T, strict=True):
-        seen = ~np.isnan(own)
-        _, groups, counts = np.unique(own[seen], return_inverse=True, return_counts=True)
-        ranks = counts.cumsum() - (counts - 1) / 2
-        column[seen] = np.round(GRID * ranks / (seen.sum() + 1))[groups]
+        order = own.argsort()[: np.count_nonzero(~np.isnan(own))]
+        ordered = own[order]
+        ranks = (ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right") + 1) / 2
+        column[order] = np.round(GRID * ranks / (len(order) + 1))
     return places
 
 
