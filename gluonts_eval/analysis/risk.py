@@ -222,7 +222,8 @@ def plan_risk(
     checks, groupings = [Breaches(level, upper, tolerance) for level in shares], [scope.grouping(by), scope.grouping()]
 
     def finish(tallies: list[Tally], limits: Arrays) -> Risk:
-        table, overall = (_table(checks, tally, panel) for tally in tallies)
+        overall = _table(checks, tallies[1], panel)
+        table = _table(checks, tallies[0], panel) if by else overall.copy()
         if panel.about.cumulative and "horizon" not in table:
             table.insert(2, "horizon", panel.about.steps[-1])
         notes, style = scope.notes(tallies[1], overall["across"]), Style.of(panel, groupings[0].by)

@@ -24,7 +24,7 @@ from gluonts_eval.present.markup import as_latex, as_markdown
 from gluonts_eval.present.result import Figure, MaybeAxes, Result
 from gluonts_eval.present.table import SEED_SPREAD, Table, amounts, keys_of, numbers, with_field, with_spread
 from gluonts_eval.stats import crps_samples
-from gluonts_eval.stats.arrays import Array, as_levels
+from gluonts_eval.stats.arrays import Array, as_levels, side_by_side
 
 Metrics = str | Metric | Sequence[str | Metric]
 USUAL = ("crps", "crps_fair", "mae", "too_high", "too_low", "spread", "rmse", "interval_score", "crps_scaled")
@@ -238,7 +238,7 @@ def _measure(cells: Cells, metrics: Mapping[str, Metric]) -> Arrays:
         forecast = Forecast(cells, model)
         for name, metric in metrics.items():
             if not lack(metric, form):
-                arrays[model, name] = np.stack(measure(metric, forecast), axis=-1)
+                arrays[model, name] = side_by_side(*measure(metric, forecast))
         arrays[model, "n_unbounded"] = np.isinf(forecast.marginals.crps)
         if form.members > 1:
             members = (forecast.samples[..., first :: form.members] for first in range(form.members))

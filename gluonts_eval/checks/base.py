@@ -85,8 +85,8 @@ class Check(ABC):
         """One row of its table, as the end of a sentence that starts with "its" and the check's name."""
         return f"was {percent(row.estimate)}"
 
-    def table(self, tally: Tally, forms: Mapping[str, Form], alpha: float = ALPHA) -> pd.DataFrame:
-        """A row for each model and group. The intervals have the confidence 1 - `alpha`."""
+    def table(self, tally: Tally, forms: Mapping[str, Form], alpha: float = ALPHA, **more: Any) -> pd.DataFrame:
+        """A row for each model and group, with any `more` columns. The intervals have the confidence 1 - `alpha`."""
         found = self.infer(tally, list(forms), alpha)
         lacks = np.array([self.lacks(form) for form in forms.values()], object)
         claimed = np.where(lacks == "", 1, np.nan)
@@ -114,6 +114,7 @@ class Check(ABC):
             n=tally.cells,
             across=found.across,
             **{name: values * defined for name, values in found.columns.items()},
+            **more,
         )
 
 

@@ -27,7 +27,7 @@ from gluonts_eval.present.table import Cell, ranges
 
 def rows_by_level(checks: Sequence[Any], tally: Tally, forms: Mapping[str, Form]) -> pd.DataFrame:
     """For checks that differ in their `level`: a row for each model, level and group, in that order."""
-    table = stacked(check.table(tally, forms).assign(level=check.level) for check in checks)
+    table = stacked(check.table(tally, forms, level=check.level) for check in checks)
     table = table.iloc[np.argsort(pd.factorize(table["model"])[0], kind="stable")].reset_index(drop=True)
     return table[["model", "level", *table.columns.drop(["model", "level"])]]
 
@@ -48,13 +48,10 @@ def rows_of(
     for model, form in forms.items():
         for check in main(form):
             own.setdefault(check, {})[model] = form
-    tables = [
-        check.table(tally, theirs, alphas[0]).assign(is_main=True, confidence=1 - alphas[0])
-        for check, theirs in own.items()
-    ]
+    tables = [check.table(tally, own[check], alphas[0], is_main=True, confidence=1 - alphas[0]) for check in own]
     for check in further:
         if others := {model: form for model, form in forms.items() if model not in own.get(check, ())}:
-            tables.append(check.table(tally, others, alphas[1]).assign(is_main=False, confidence=1 - alphas[1]))
+            tables.append(check.table(tally, others, alphas[1], is_main=False, confidence=1 - alphas[1]))
     return stacked(tables)
 
 
@@ -75,18 +72,16 @@ def deciding_rows(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
 def estimate_cells(rows: pd.DataFrame) -> list[Cell]:
     """Each row's figure with its status."""
     cells = []
-    for row in rows.itertuples():
-        is_known = np.isfinite(row.estimate)
+    for estimate, promised, status in zip(rows["estimate"], rows["promised"], rows["status"], strict=True):
         cells.append(
-            Cell(as_figure(row.estimate, row.promised) if is_known else "", (row.estimate,) * int(is_known), row.status)
+            Cell(as_figure(estimate, promised), (estimate,), status) if np.isfinite(estimate) else Cell("", (), status)
         )
     return cells
 
 
-def range_cells(rows: pd.DataFrame) -> list[Cell]:
-    return [
-        ranges([row.ci_low], [row.ci_high], partial(as_figure, promised=row.promised))[0] for row in rows.itertuples()
-    ]
+def range_cells(rows: pd.DataFrame, low: str = "ci_low", high: str = "ci_high") -> list[Cell]:
+    each = zip(rows[low], rows[high], rows["promised"], strict=True)
+    return [ranges([first], [last], partial(as_figure, promised=promised))[0] for first, last, promised in each]
 
 
 def as_figure(value: float, promised: float) -> str:

@@ -14,7 +14,7 @@ from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.engine.tally import Tally, tested_across
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.present.formats import level_name
-from gluonts_eval.stats.arrays import INTERVAL_LEVELS, Array, central
+from gluonts_eval.stats.arrays import INTERVAL_LEVELS, Array, central, side_by_side
 from gluonts_eval.stats.marginals.base import Marginals
 from gluonts_eval.stats.uniformity import share_below
 
@@ -59,10 +59,11 @@ class CentralCoverage(Check):
     def measure(self, cells: Cells, model: str) -> Array:
         given, judged = cells[model], cells.as_observed(model)
         lower, upper = np.moveaxis(given.quantile(central(self.level)), -1, 0)
-        least, most = _misses(judged, self.level)
+        least, most = given.misses(lower, upper, self.level) if judged is given else _misses(judged, self.level)
         common = cells.measured((model, "common misses"), lambda: _misses(judged, COMMON_LEVEL)[0].sum(axis=-1))
         width = upper - lower
-        return np.dstack([least, most, common, given.inside(lower, upper), width, np.isinf(width)])
+        tails = least[..., 0], least[..., 1], most[..., 0], most[..., 1]
+        return side_by_side(*tails, common, given.inside(lower, upper), width, np.isinf(width))
 
     def misses(self, tally: Tally, models: Sequence[str]) -> Array:
         """Each tail shares out its own ties, so that one cannot make up for the other."""
@@ -124,8 +125,9 @@ class ShareBelow(Check):
         low, high = forecast.pit_range
         if cells.forms[model].kind == "quantiles":
             # How much weight lies on a tie is not known, so it is counted both ways.
-            return np.dstack([high <= self.level, low < self.level])
-        return share_below(low, high, np.array([self.level, self.level]))
+            return side_by_side(high <= self.level, low < self.level)
+        share = share_below(low, high, np.array([self.level]))[..., 0]
+        return side_by_side(share, share)
 
     def infer(self, tally: Tally, models: Sequence[str], alpha: float) -> Figures:
         def below(own: Tally) -> Array:

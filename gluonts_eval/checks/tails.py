@@ -15,7 +15,7 @@ from gluonts_eval.engine.streaming import Cells
 from gluonts_eval.engine.tally import Tally, tested_across
 from gluonts_eval.panel.forecasts import Form
 from gluonts_eval.present.formats import level_name, plural
-from gluonts_eval.stats.arrays import Array, as_levels
+from gluonts_eval.stats.arrays import Array, as_levels, side_by_side
 from gluonts_eval.stats.marginals.base import Marginals, pinball
 from gluonts_eval.stats.tails import tail_share
 
@@ -68,7 +68,7 @@ class Breaches(Check):
             (model, "common breaches", self.upper), lambda: self.excess(given, self.var(given, COMMON_TAIL)) > 0
         )
         loss = pinball(given.observed, var, 1 - self.share if self.upper else self.share)
-        return np.dstack([excess > 0, excess >= 0, common, self.excess(given, var) > 0, var, np.isinf(var), loss])
+        return side_by_side(excess > 0, excess >= 0, common, self.excess(given, var) > 0, var, np.isinf(var), loss)
 
     def infer(self, tally: Tally, models: Sequence[str], alpha: float) -> Figures:
         def breaches(own: Tally) -> Array:
@@ -127,7 +127,7 @@ class BreachDepth(Check):
         # In units of the way from median to VaR, so that prices and returns, calm and wild, count alike.
         depth, foreseen = ((end - forecast.median) / (var - forecast.median) for end in ends)
         deep = (self.breaches.excess(forecast, var) > 0) & np.isfinite(depth + foreseen)
-        return np.dstack([np.where(deep, depth, 0), np.where(deep, foreseen, 0), deep, shortfall])
+        return side_by_side(np.where(deep, depth, 0), np.where(deep, foreseen, 0), deep, shortfall)
 
     def infer(self, tally: Tally, models: Sequence[str], alpha: float) -> Figures:
         count, shortfall = np.moveaxis(self.sums(tally, models)[..., 2:], -1, 0)

@@ -33,7 +33,7 @@ class Placing(NamedTuple):
 
 
 class Packed(NamedTuple):
-    """Arrays side by side as one (row, step, column), so that adding them up is one operation."""
+    """Arrays side by side as one (row, column, step), so that adding them up is one operation."""
 
     values: Array
     shapes: dict[Hashable, tuple[int, ...]]
@@ -41,12 +41,14 @@ class Packed(NamedTuple):
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Packed":
-        columns = [array.reshape(*array.shape[:2], -1) for array in arrays.values()]
-        return cls(np.concatenate(columns, axis=-1, dtype=float), {key: own.shape[2:] for key, own in arrays.items()})
+        columns = [array.reshape(*array.shape[:2], -1).swapaxes(1, 2) for array in arrays.values()]
+        values = np.empty((len(columns[0]), sum(own.shape[1] for own in columns), columns[0].shape[2]))
+        return cls(np.concatenate(columns, axis=1, out=values), {key: own.shape[2:] for key, own in arrays.items()})
 
-    def unpacked(self) -> Arrays:
-        """(row and step, ...)"""
-        rows, first, arrays = self.values.reshape(-1, self.values.shape[-1]), 0, Arrays()
+    def unpacked(self, order: Array) -> Arrays:
+        """(row and step, ...), in this `order`."""
+        places, steps = np.divmod(order, self.values.shape[2])
+        rows, first, arrays = self.values[places, :, steps], 0, Arrays()
         for key, shape in self.shapes.items():
             arrays[key] = rows[:, first : (first := first + math.prod(shape))].reshape(-1, *shape)
         return arrays
@@ -105,15 +107,13 @@ class Grouping:
         groups = (self._groups[members, None] * len(steps) + np.arange(len(steps))).ravel()
         by_origin = len(self._members[0]) * len(steps)
         order = np.lexsort([groups, np.arange(len(groups)) >= by_origin])
-        values = sums.values[: self.slot_count].reshape(len(order), 1, -1)
-        flat = sums._replace(values=values[order] if self.by_step else values).unpacked()
         times = ticks(self.panel.column("origin"))[self._kept[members]].repeat(len(steps))[order[:by_origin]]
         correlations = self._correlations(shocks, len(steps)) if self.needs_shocks else {}
         if self._past is not None:
             correlations = dict.fromkeys(self.panel.models, self._correlations({"": self._past}, len(steps))[""])
         panel = self.panel
         facts = panel.leads[times].to_numpy(), panel.windows, panel.seeds, self.across or ""
-        return Tally(labels[self.by], groups[order], flat, times, *facts, correlations)
+        return Tally(labels[self.by], groups[order], sums.unpacked(order), times, *facts, correlations)
 
     def reduce(self, arrays: Arrays, shocks: Mapping[Hashable, Array]) -> Tally:
         """The tally of arrays that are already in memory for the whole panel."""

@@ -246,21 +246,23 @@ class _Summer:
     def __init__(self, request: Sums, shocks: Arrays) -> None:
         self.request, self.shocks = request, shocks
         self.measure = partial(_over_seeds, request.measure)
-        self.totals: dict[int, Packed] = {}
+        self.groupings = list(dict.fromkeys(request.groupings))
+        self.totals: dict[Grouping, Packed] = {}
 
     def task(self, rows: Array) -> list[Placing]:
-        return [grouping.placing(rows) for grouping in self.request.groupings]
+        return [grouping.placing(rows) for grouping in self.groupings]
 
     def add(self, rows: Array, answer: list[tuple[Array, Packed]]) -> None:
-        for number, (slots, sums) in enumerate(answer):
-            if number not in self.totals:
-                shape = (self.request.groupings[number].slot_count + 1, *sums.values.shape[1:])
-                self.totals[number] = sums._replace(values=np.zeros(shape))
-            self.totals[number].values[slots] += sums.values
+        for grouping, (slots, sums) in zip(self.groupings, answer, strict=True):
+            if grouping not in self.totals:
+                self.totals[grouping] = sums._replace(
+                    values=np.zeros((grouping.slot_count + 1, *sums.values.shape[1:]))
+                )
+            self.totals[grouping].values[slots] += sums.values
 
     def finish(self) -> list[Any]:
-        tallies = [each.tally(self.totals[number], self.shocks) for number, each in enumerate(self.request.groupings)]
-        return [_with_trainings(tally) for tally in tallies]
+        tallies = {each: _with_trainings(each.tally(sums, self.shocks)) for each, sums in self.totals.items()}
+        return [tallies[each] for each in self.request.groupings]
 
 
 class _Gatherer:

@@ -400,10 +400,12 @@ class Panel:
         """The most windows that any item has."""
         return int(self.column("item").value_counts().max())
 
-    @property
+    @cached_property
     def expected(self) -> Array:
         """Which cells should have an outcome: all, unless horizons differ or a market was closed."""
-        return closures.expected_cells(self._contents)
+        cells = closures.expected_cells(self._contents)
+        cells.flags.writeable = False
+        return cells
 
     @property
     def season(self) -> int:

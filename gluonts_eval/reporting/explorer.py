@@ -130,8 +130,8 @@ def _fan(keys: pd.MultiIndex, view: View, span: Span, steps: int) -> Array:
         if own == span:
             # Of running sums, only the last has a VaR.
             var[:, -len(risk.panel.about.steps) :] = risk.limits[view.model, level]
-    fan = np.concatenate([_at(keys, panel, band), _at(keys, panel, var)[..., None]], axis=-1)
-    return np.where(_at(keys, panel, panel.expected)[:, None] == 1, fan.swapaxes(1, 2), np.nan)
+    fan = np.where(panel.expected[..., None], np.concatenate([band, var[..., None]], axis=-1), np.nan)
+    return _at(keys, panel, fan).swapaxes(1, 2)
 
 
 def _steps_before(panel: Panel) -> Array:

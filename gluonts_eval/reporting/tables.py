@@ -24,14 +24,17 @@ WIDENED = "The confidence of a range is above 95% where it is widened for the nu
 
 def _checks(rows: pd.DataFrame) -> dict[str, Any]:
     """The columns from which a reader can tell the status. The rows have the name of their `span`."""
-    names = [f"{row.span} {row.check}{place_of(row.item, row.horizon)}".strip() for row in rows.itertuples()]
+    places = map(place_of, rows["item"], rows["horizon"])
+    names = [
+        f"{span} {check}{place}".strip() for span, check, place in zip(rows["span"], rows["check"], places, strict=True)
+    ]
     known = rows["confidence"].where(rows["ci_low"].notna())
     levels = ["" if pd.isna(level) else f"({confidence_name(level)})" for level in known]
     return {
         "check": names,
         "estimate": estimate_cells(rows),
         "range": with_field(range_cells(rows), note=levels),
-        "tolerance": range_cells(rows.assign(ci_low=rows["tolerance_low"], ci_high=rows["tolerance_high"])),
+        "tolerance": range_cells(rows, "tolerance_low", "tolerance_high"),
     }
 
 

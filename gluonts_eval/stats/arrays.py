@@ -36,6 +36,11 @@ def central(level: float) -> Array:
     return np.array([(1 - level) / 2, (1 + level) / 2]).round(12)
 
 
+def side_by_side(*arrays: Array) -> Array:
+    """As `np.stack` on a last axis, but with each array in one piece. NumPy is slow along a short last axis."""
+    return np.moveaxis(np.array(arrays), 0, -1)
+
+
 def cells_and_members(observed: ArrayLike, members: ArrayLike, axis: int, name: str) -> tuple[Array, Array]:
     """Outcomes, and their samples or quantiles moved to the last axis. Shapes never broadcast."""
     outcomes, values = as_floats(observed, "observed"), as_floats(members, name)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from gluonts_eval.stats.arrays import Array
 
-# A block and its float64 copy fit a 1 MB level-2 cache, and stay below the size at which BLAS starts threads.
-BLOCK_VALUES = 2**16
+# A block stays in the processor's cache, and below the size at which BLAS starts threads.
+BLOCK_VALUES = 2**17
 VALUES_PER_THREAD = 2**19
 MOST_THREADS = 8
 
@@ -78,7 +79,9 @@ def scan(
                 np.dot(errors, ones, out=absolute[block].reshape(-1))
 
     starts = range(0, len(samples), rows)
-    workers = min(threads or usable_cores(), samples.size // VALUES_PER_THREAD, len(starts))
+    # In a pool of threads, the others have the other cores.
+    cores = usable_cores() if threading.current_thread() is threading.main_thread() else 1
+    workers = min(threads or cores, samples.size // VALUES_PER_THREAD, len(starts))
     if workers > 1:
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(work, [starts[first::workers] for first in range(workers)]))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gluonts_eval.errors import InputError
-from gluonts_eval.stats.arrays import Array
+from gluonts_eval.stats.arrays import Array, side_by_side
 from gluonts_eval.stats.kernel import scan
 
 GRID_SIZE = 500
@@ -105,7 +105,7 @@ class Marginals(ABC):
 
     def misses(self, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
         """The least and the most that each tail (last axis) can have been missed, given ties with its end."""
-        beyond = np.stack([lower - self.observed, self.observed - upper], axis=-1)
+        beyond = side_by_side(lower - self.observed, self.observed - upper)
         return beyond > 0, beyond >= 0
 
     def crps_weighted(self, lower: float, upper: float, *, fair: bool) -> Array:
@@ -145,7 +145,7 @@ class Marginals(ABC):
     def _misses_by_pit(self, tied: Array, lower: Array, upper: Array, level: float) -> tuple[Array, Array]:
         """Where the PIT range of a tie is known, its share in each tail is exact."""
         low, high = self.pit_range
-        outside = np.stack([(1 - level) / 2 - low, high - (1 + level) / 2], axis=-1)
+        outside = side_by_side((1 - level) / 2 - low, high - (1 + level) / 2)
         shares = np.clip(outside / np.maximum(high - low, 1e-300)[..., None], 0, 1)
         exact = np.where(tied[..., None], shares, Marginals.misses(self, lower, upper, level)[0])
         return exact, exact
