@@ -37,15 +37,15 @@ class Block:
         """For each row, the number of its forecast."""
         self._own_class: dict[int, Any] = {}
         self._quantile_arrays: dict[tuple[str, ...], dict[int, Array]] = {}
-        for cached in ("marginals", "_quantile_readers"):
+        for cached in ("absent", "marginals", "_quantile_readers"):
             vars(self).pop(cached, None)
 
     def add(self, row: int, forecast: Any, values: Array, outcomes: Array) -> None:
         """`values` are those of `read_forecast`."""
         first, kind = len(self.rows), type(forecast)
+        places = slice(first, first + len(values))
         self.rows += [row] * len(values)
-        self._values[first : len(self.rows)] = values
-        self._observed[first : len(self.rows)] = outcomes
+        self._values[places], self._observed[places] = values, outcomes
         if kind is QuantileForecast:
             self._quantile_arrays.setdefault(tuple(forecast.forecast_keys), {})[first] = forecast.forecast_array.copy()
         elif kind is not SampleForecast and not _inherits(kind, SampleForecast):
@@ -65,7 +65,7 @@ class Block:
     def observed(self) -> Array:
         return self._observed[: len(self.rows)]
 
-    @property
+    @cached_property
     def absent(self) -> Array:
         """The cells whose forecast holds a NaN. Sorting has put one among samples last."""
         values = self._values[: len(self.rows)]

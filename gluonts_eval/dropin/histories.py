@@ -11,7 +11,7 @@ from gluonts_eval.panel.cases import lacks_history, season_of
 from gluonts_eval.readers.gluonts.pairing import SplitWindow, shows_history
 from gluonts_eval.stats.arrays import Array
 
-BUFFER_VALUES = 2**15
+BUFFER_VALUES = 2**16
 
 
 def masked(values: Array, masking: bool) -> Array:
@@ -54,18 +54,17 @@ class SeasonalErrors:
         return np.array([self._errors[number] for number in numbers])
 
     def _empty_buffer(self) -> None:
-        sums = iter(self._sums())
+        sums, total, count = iter(self._sums()), self._total, self._count
         for _, size, extends in self._waiting:
-            total, count = next(sums) if size > 0 else (0.0, 0)
-            self._total = total + (self._total if extends else 0.0)
-            self._count = count + (self._count if extends else 0)
-            self._errors.append(self._total / self._count if self._count else math.nan)
-        self._waiting, self._filled = [], 0
+            added, more = next(sums) if size > 0 else (0.0, 0)
+            total, count = (total + added, count + more) if extends else (added, more)
+            self._errors.append(total / count if count else math.nan)
+        self._waiting, self._filled, self._total, self._count = [], 0, total, count
 
     def _sums(self) -> Iterable[tuple[float, int]]:
         """The sum and count of the absolute changes of each waiting history that has some."""
-        edges = [edge for start, size, _ in self._waiting if size > 0 for edge in (start, start + size)]
-        if not edges:
+        edges = np.array([edge for start, size, _ in self._waiting if size > 0 for edge in (start, start + size)])
+        if not len(edges):
             return []
         values = self._buffer[: edges[-1] + self._lag]
         changes = values[self._lag :] - values[: -self._lag]

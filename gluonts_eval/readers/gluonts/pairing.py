@@ -187,7 +187,8 @@ def _read_window(window: SplitWindow, start: pd.Period, name: object) -> tuple[A
 
 def _read_frame(series: Any, start: pd.Period, steps: int, name: object) -> tuple[Array, int]:
     """The values, with NaN for absent rows, and the ordinal of their first period."""
-    index, values, freq = series.index, series.values, start.freq
+    # The public accessors of the values and the ordinals are slow enough to show in the Evaluator's time.
+    index, values, freq = series.index, series._values, start.freq
     if type(values) is not np.ndarray or values.dtype.char not in "fd":
         values = as_floats(series.to_numpy(np.float64, na_value=np.nan), "A series")
     if values.ndim == 1:
@@ -196,8 +197,8 @@ def _read_frame(series: Any, start: pd.Period, steps: int, name: object) -> tupl
         return values, start.ordinal
     if type(index) is not pd.PeriodIndex or index.dtype._dtype_code != freq._period_dtype_code:
         index = _as_periods(index, start, steps, name)
-    ordinals = index.asi8
-    first = int(ordinals[0])
+    ordinals = index._data._ndarray
+    first = ordinals.item(0)
     if _is_unbroken(ordinals, first, freq.n):
         return values, first
     positions = grid_positions(index, freq.n, f"Series {name}")

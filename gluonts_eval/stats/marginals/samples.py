@@ -76,7 +76,10 @@ class SortedSamples(Marginals):
         ends = self.order_statistics(positions)
         low, high = ends[..., : len(levels)], ends[..., len(levels) :]
         with np.errstate(invalid="ignore"):
-            return low + shares * (high - low)
+            found = high - low
+            found *= shares
+            found += low
+        return found
 
     def probability_above(self, threshold: Array) -> Array:
         return (self.ensemble > threshold[..., None]).mean(axis=-1)
