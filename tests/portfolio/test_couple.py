@@ -10,7 +10,7 @@ from scipy import stats
 
 import gluonts_eval as ge
 from gluonts_eval.panel.combining import as_seeds
-from gluonts_eval.stats.copula import fit_copula
+from gluonts_eval.stats.copula import GRID, _grid_places, fit_copula
 from tests.helpers import close, gaussian_panel, gaussian_quantiles, panel_of
 
 EVEN, HEDGED = {"a": 0.5, "b": 0.3, "c": 0.2}, {"a": 1, "b": -1}
@@ -44,6 +44,12 @@ def test_the_copula_finds_the_correlation_and_the_tails(df, low, high, rng):
     loadings, found = fit_copula(past)
     assert loadings @ loadings.T == pytest.approx(shape, abs=0.1)
     assert low <= found <= high
+
+
+def test_the_copula_ranks_ties_and_gaps_as_scipy_does(rng):
+    past = np.where(rng.random((300, 3)) < [0, 0.3, 0.9], np.nan, rng.poisson([0.2, 3, 900], (300, 3)))
+    levels = stats.rankdata(past, axis=0, nan_policy="omit") / (np.isfinite(past).sum(axis=0) + 1)
+    assert _grid_places(past) / GRID == close(np.nan_to_num(levels, nan=0.5), 0.51 / GRID)
 
 
 def test_sums_are_coupled_by_sums_where_one_asset_follows_another(rng):

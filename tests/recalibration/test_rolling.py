@@ -1,9 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import gluonts_eval as ge
-from gluonts_eval.recalibration.methods import METHODS
+from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.recalibration.methods import METHODS, Repair
 from tests.helpers import close, gaussian_panel, gaussian_quantiles, panel_of
 
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -50,6 +53,17 @@ def test_conformal_takes_the_exact_rank_and_is_unbounded_until_it_exists(rng):
     assert ends[19] == close([y[0, :39].min(), y[0, :39].max()])
     assert ge.coverage(repaired, levels=[0.95], by=None).table["n_unbounded"][0] == 19
     assert ge.score(repaired).table.loc[0, ["crps", "n_unbounded"]].tolist() == [np.inf, 19]
+
+
+@given(st.integers(0, 10**6), st.integers(1, 600), st.sampled_from([0, 0.1, 0.9]))
+def test_the_stretch_is_the_90_percent_quantile_of_each_steps_usable_scores(seed, count, lost):
+    rng = np.random.default_rng(seed)
+    scores = 0.1 + rng.exponential(size=(4, count)).round(1)
+    scores[1, rng.random(count) < lost] = np.nan
+    scores[2, rng.random(count) < lost] = np.inf
+    usable = [row[np.isfinite(row)] for row in scores]
+    expected = [np.quantile(row, 0.9, method="weibull") if len(row) else 1 for row in usable]
+    assert Repair("temperature", Form("samples", 100), (), False).learn(scores)[:, 0] == close(expected)
 
 
 def test_aci_recovers_from_a_doubling_of_volatility_where_split_conformal_lags(rng):
