@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import gluonts_eval as ge
 from benchmarks import designs
-from benchmarks.tools import fastest, markdown
+from benchmarks.tools import markdown, seconds
 
 SMALL, STEPS, SAMPLES, PAST = {"series": 20, "windows": 60, "models": 2}, 6, 100, 100
 
@@ -58,14 +58,14 @@ VERBS = {f"`{verb.__name__}`": verb for verb in (ge.score, ge.coverage, ge.pit, 
 
 
 def cost(verb, panel):
-    seconds = fastest({"": partial(verb, panel)}, 2)[""]
+    time = np.median([seconds(partial(verb, panel)) for _ in range(3)])
     tracemalloc.start()
     # Arrow has an allocator of its own, which holds what was read until the result is dropped.
     before, result = pa.total_allocated_bytes(), verb(panel)
     peak = tracemalloc.get_traced_memory()[1] + pa.total_allocated_bytes() - before
     del result
     tracemalloc.stop()
-    return np.array([seconds, peak])
+    return np.array([time, peak])
 
 
 def run():

@@ -261,7 +261,7 @@ class _Summer:
             self.totals[grouping].values[slots] += sums.values
 
     def finish(self) -> list[Any]:
-        tallies = {each: _with_trainings(each.tally(sums, self.shocks)) for each, sums in self.totals.items()}
+        tallies = {each: _with_trainings(each.tally(self.totals.pop(each), self.shocks)) for each in self.groupings}
         return [tallies[each] for each in self.request.groupings]
 
 
