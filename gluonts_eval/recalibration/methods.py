@@ -273,11 +273,12 @@ class NormalScores:
     def read(self, scores: Array) -> Array:
         """The values at `scores` (case, step, any)."""
         position = np.interp(scores, self.marks, np.arange(len(self.marks)))
-        low, high = (np.take_along_axis(self.values, end(position).astype(int), -1) for end in (np.floor, np.ceil))
+        before = np.floor(position)
+        low, high = (np.take_along_axis(self.values, end.astype(int), -1) for end in (before, np.ceil(position)))
         past_end = scores - np.clip(scores, self.marks[0], self.marks[-1])
-        slopes = np.nan_to_num(np.where(past_end < 0, *(slope[..., None] for slope in self._slopes)))
-        beyond = np.where(np.isinf(scores), scores, slopes * np.nan_to_num(past_end, posinf=0, neginf=0))
-        return low + (position % 1) * (high.astype(float) - low) + beyond
+        slopes = np.where(past_end < 0, *(np.nan_to_num(slope[..., None]) for slope in self._slopes))
+        beyond = np.multiply(slopes, past_end, out=past_end, where=np.isfinite(past_end))
+        return low + (position - before) * (high.astype(float) - low) + beyond
 
     def score(self, jitter: Array) -> Array:
         """Where each outcome falls. One that ties with several quantiles is placed among them by `jitter`."""

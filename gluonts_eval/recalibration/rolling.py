@@ -1,5 +1,6 @@
 """The `recalibrate` verb: each origin is repaired with what was known at that origin."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -19,6 +20,7 @@ from gluonts_eval.stats.arrays import Array
 
 # In place of a row of parameters: no series has enough past yet, or none that resembles this one.
 WARMING_UP, NO_PEERS = -1, -2
+BLOCK_VALUES = 2**18
 
 
 def recalibrate(
@@ -116,4 +118,7 @@ def _walk(learner: Learner, times: Array, flat: Array) -> tuple[Array, Array, li
 
 
 def _apply(values: Array, scale: Array, is_open: Array, rows: Array, *, repair: Repair, table: Array) -> Array:
-    return repair.apply(values, scale, is_open, table[rows])
+    """A few cases at a time, because a repair works on many copies of them."""
+    size = max(BLOCK_VALUES // math.prod(values.shape[1:]), 1)
+    blocks = [slice(first, first + size) for first in range(0, len(values) or 1, size)]
+    return np.concatenate([repair.apply(values[own], scale[own], is_open[own], table[rows[own]]) for own in blocks])

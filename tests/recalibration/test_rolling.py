@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import gluonts_eval as ge
 from gluonts_eval.panel.forecasts import Form
+from gluonts_eval.recalibration import rolling
 from gluonts_eval.recalibration.methods import METHODS, Repair
 from tests.helpers import close, gaussian_panel, gaussian_quantiles, panel_of
 
@@ -42,6 +43,15 @@ def test_outcomes_not_yet_known_change_no_interval(method, by, lead_time, rng):
 
     np.testing.assert_array_equal(intervals(y), intervals(np.where(time >= moment - lead_time, 50, y)))
     assert not np.array_equal(intervals(y), intervals(np.where(time >= moment - lead_time - 1, 50, y)))
+
+
+@every_method
+def test_a_case_is_repaired_alike_whichever_are_read_with_it(method, rng, monkeypatch):
+    panel = panel_of(rng.normal(size=(2, 45, 3)), {"m": rng.normal(size=(2, 45, 40, 3))}, is_return=True)
+    source = ge.recalibrate(panel, method=method).forecasts["m"].source
+    together = source.read()
+    monkeypatch.setattr(rolling, "BLOCK_VALUES", 7 * 3 * 40)
+    np.testing.assert_array_equal(source.read(), together)
 
 
 def test_conformal_takes_the_exact_rank_and_is_unbounded_until_it_exists(rng):
