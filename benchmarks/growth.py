@@ -25,6 +25,11 @@ def panel_of(series, windows, models):
     return ge.Panel.from_arrays(observed, paths, origins=origins, history=moves[:, :PAST], is_return=True)
 
 
+def repaired(panel, method):
+    # The usual warm-up would take a third of the small panel, and ten times the windows would be 14.5 times the job.
+    return ge.recalibrate(panel, method=method, warm_up=2).in_memory()
+
+
 def stored(panel):
     with tempfile.TemporaryDirectory() as folder:
         panel.save(Path(folder) / "run")
@@ -48,8 +53,8 @@ VERBS = {f"`{verb.__name__}`": verb for verb in (ge.score, ge.coverage, ge.pit, 
     "`compare`": partial(ge.compare, baseline="m0"),
     "`worst`": partial(ge.worst, model="m0"),
     "`pool`": lambda panel: ge.pool(panel, panel.models).in_memory(),
-    # The usual warm-up would take a third of the small panel, and ten times the windows would be 14.5 times the job.
-    "`recalibrate`": lambda panel: ge.recalibrate(panel, method="temperature", warm_up=2).in_memory(),
+    "`recalibrate`, temperature": partial(repaired, method="temperature"),
+    "`recalibrate`, conformal": partial(repaired, method="conformal"),
     "`couple`": lambda panel: ge.couple(panel).in_memory(),
     "`save` and `load`": stored,
     "`evaluate` and `report`": reported,
